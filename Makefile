@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint example
+
+demo: .venv/installed
+	$(BIN)/trialctl demo
+
+test: lint
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+example: .venv/installed .cache/model-server/installed
+	$(BIN)/python examples/capitals/run.py .cache/model-server/bin/transformers
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch .venv/installed $@
+
+.cache/model-server/installed:
+	$(PYTHON) -m venv .cache/model-server
+	.cache/model-server/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
+	touch $@

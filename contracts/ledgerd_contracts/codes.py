@@ -1,0 +1,161 @@
+"""The stable words that appear in the log and in JSON output."""
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    """What a host does: nothing real, model requests, or run a program."""
+
+    STUB = "stub"
+    MODEL = "model"
+    AGENT = "agent"
+
+
+class Isolation(StrEnum):
+    SANDBOX = "sandbox"
+    NONE = "none"
+
+
+class Scope(StrEnum):
+    """What a verdict speaks about: these very cases, or cases like them."""
+
+    FROZEN = "frozen"
+    GENERAL = "general"
+
+
+class State(StrEnum):
+    """Where a unit or an attempt stands. SUCCEEDED means that the host finished, not that the unit passed."""
+
+    PENDING = "PENDING"
+    RESERVED = "RESERVED"
+    PREPARED = "PREPARED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED_KNOWN = "FAILED_KNOWN"
+    RESULT_UNKNOWN = "RESULT_UNKNOWN"
+    REFUSED = "REFUSED"
+
+
+class Blame(StrEnum):
+    AGENT = "agent"
+    INFRASTRUCTURE = "infrastructure"
+
+
+class Cause(StrEnum):
+    """Why an attempt did not succeed. The cause alone decides its state and blame."""
+
+    TIMEOUT = "timeout"
+    TURN_LIMIT = "turn_limit"
+    CONTEXT_LIMIT = "context_limit"
+    OUTPUT_LIMIT = "output_limit"
+    ATTEMPT_LIMIT = "attempt_limit"
+    DECLINED = "declined"
+
+    PROVIDER_ERROR = "provider_error"
+    PROVIDER_CAPACITY = "provider_capacity"
+    PROVIDER_UNREACHABLE = "provider_unreachable"
+    KEY_REJECTED = "key_rejected"
+    MALFORMED_OUTPUT = "malformed_output"
+    WRONG_MODEL = "wrong_model"
+    REQUEST_REFUSED = "request_refused"
+    HOST_ERROR = "host_error"
+    UNAUTHORIZED = "unauthorized"
+    CANCELLED = "cancelled"
+
+    ANSWER_LOST = "answer_lost"
+    DAEMON_DIED = "daemon_died"
+
+    @property
+    def state(self) -> State:
+        return State.RESULT_UNKNOWN if self in _UNKNOWN_CAUSES else State.FAILED_KNOWN
+
+    @property
+    def blame(self) -> Blame | None:
+        if self in _UNKNOWN_CAUSES:
+            return None
+        return Blame.AGENT if self in _AGENT_CAUSES else Blame.INFRASTRUCTURE
+
+
+_UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED})
+_AGENT_CAUSES = frozenset(
+    {
+        Cause.TIMEOUT,
+        Cause.TURN_LIMIT,
+        Cause.CONTEXT_LIMIT,
+        Cause.OUTPUT_LIMIT,
+        Cause.ATTEMPT_LIMIT,
+        Cause.DECLINED,
+    }
+)
+
+
+class Ending(StrEnum):
+    """How a request ended, which decides what it costs."""
+
+    METERED = "metered"  # Answered with final usage: charged at that usage.
+    FREE = "free"  # A 4xx, 503, 529 or no connection: costs nothing.
+    UNMETERED = "unmetered"  # Ended without usable usage: keeps its reservation.
+    LOST = "lost"  # Sent, and the answer never arrived whole: keeps its reservation.
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+
+
+class Recovery(StrEnum):
+    RETRY = "retry"
+    ABANDON = "abandon"
+
+
+class Verdict(StrEnum):
+    BETTER = "BETTER"
+    WORSE = "WORSE"
+    INCONCLUSIVE = "INCONCLUSIVE"
+
+
+class Reason(StrEnum):
+    """Why a guard said no, or why a run stopped."""
+
+    NOT_AUTHORIZED = "not_authorized"
+    AUTHORIZATION_NOT_YET_VALID = "authorization_not_yet_valid"
+    AUTHORIZATION_EXPIRED = "authorization_expired"
+    AUTHORIZATION_REVOKED = "authorization_revoked"
+    MODE_MISMATCH = "mode_mismatch"
+    ISOLATION_TOO_WEAK = "isolation_too_weak"
+
+    SPENDING_CAP = "spending_cap"
+    MONTHLY_CEILING = "monthly_ceiling"
+    ATTEMPT_CAP = "attempt_cap"
+    REQUEST_CAP = "request_cap"
+    ATTEMPT_REQUEST_CAP = "attempt_request_cap"
+    ATTEMPT_ALLOWANCE = "attempt_allowance"
+    REQUESTS_IN_FLIGHT = "requests_in_flight"
+
+    MODEL_NOT_ALLOWED = "model_not_allowed"
+    ROUTE_NOT_ALLOWED = "route_not_allowed"
+    UNBOUNDED_REQUEST = "unbounded_request"
+    ATTEMPT_CLOSED = "attempt_closed"
+
+    UNKNOWN_STREAK = "unknown_streak"
+    CAPACITY_STREAK = "capacity_streak"
+    KEY_REJECTED = "key_rejected"
+    USAGE_OVERRUN = "usage_overrun"
+    STRICT = "strict"
+    CANCELLED = "cancelled"
+    DAEMON_STOPPED = "daemon_stopped"
+    DAEMON_DIED = "daemon_died"
+
+    DRIFT = "drift"
+    PROVIDER_UNAVAILABLE = "provider_unavailable"
+
+    BAD_SIGNATURE = "bad_signature"
+    UNKNOWN_KEY = "unknown_key"
+    WRONG_LEDGER = "wrong_ledger"
+    UNKNOWN_PLAN = "unknown_plan"
+    COMMAND_CONFLICT = "command_conflict"
+    NOT_RECOVERABLE = "not_recoverable"
+    RUN_IN_PROGRESS = "run_in_progress"
+    NO_RUN = "no_run"
+    OUT_OF_ORDER = "out_of_order"
+    INVALID_TRANSITION = "invalid_transition"

@@ -1,0 +1,183 @@
+"""The body of each type of log entry. Fields that hold a blob's digest end in `_blob` or `_blobs`."""
+
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.commands import Envelope
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.prices import Bound, Price, Usage
+from ledgerd_contracts.records import Count, Digest, Positive, Record
+
+
+class Event(Record):
+    entry_type: ClassVar[str]
+
+
+class Opened(Event):
+    """The first entry. The verifier key's name is the ledger's identity."""
+
+    entry_type = "LEDGER"
+
+    verifier_key: str
+    rules: Positive
+
+
+class KeyEnrolled(Event):
+    entry_type = "KEY"
+
+    public_key: str  # 32 Ed25519 bytes in base64.
+
+
+class PolicySet(Event):
+    entry_type = "POLICY"
+
+    monthly_microusd: Count | None
+
+
+class PlanEvent(Event):
+    plan: Digest
+
+
+class GitState(Record):
+    commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+    dirty: bool
+
+
+class Frozen(PlanEvent):
+    entry_type = "PLAN"
+
+    design: Design
+    settings_blob: Digest
+    cases_blob: Digest
+    arm_blobs: tuple[Digest, ...]
+    script_blob: Digest | None = None
+    git: GitState | None = None
+
+
+class SignedEvent(PlanEvent):
+    envelope: Envelope
+
+
+class Authorized(SignedEvent):
+    entry_type = "AUTHORIZATION"
+
+
+class Revoked(SignedEvent):
+    entry_type = "REVOCATION"
+
+
+class Recovered(SignedEvent):
+    entry_type = "RECOVERY"
+
+
+class RunStarted(PlanEvent):
+    entry_type = "RUN"
+
+    concurrency: Positive
+    isolation: Isolation
+    prices: tuple[Price, ...]
+
+
+class RunHalted(PlanEvent):
+    """A stop that the results do not imply: no further attempt starts."""
+
+    entry_type = "HALT"
+
+    reason: Reason
+
+
+class RunEnded(PlanEvent):
+    entry_type = "RUN_END"
+
+
+class Refused(PlanEvent):
+    """Units that will not start, as half-open ranges; or, with `attempt`, one request that was not sent."""
+
+    entry_type = "REFUSED"
+
+    reason: Reason
+    units: tuple[tuple[Count, Count], ...] = ()
+    attempt: Count | None = None
+
+
+class AttemptEvent(PlanEvent):
+    attempt: Count
+
+
+class Reserved(AttemptEvent):
+    entry_type = "RESERVE"
+
+    unit: Count
+    hold_microusd: Count
+    together: Positive  # This many consecutive entries reserve one block, all or none.
+
+
+class Prepared(AttemptEvent):
+    entry_type = "PREPARED"
+
+
+class Requested(AttemptEvent):
+    entry_type = "REQUEST"
+
+    request: Count
+    model: str
+    bound: Bound
+    reserved_microusd: Count
+    body_blob: Digest
+
+
+class Settled(AttemptEvent):
+    entry_type = "SETTLEMENT"
+
+    request: Count
+    ending: Ending
+    charged_microusd: Count
+    status: Count | None = None
+    usage: Usage | None = None
+    served_model: str | None = None
+    body_blob: Digest | None = None
+    scripted: bool = False
+
+
+class Resulted(AttemptEvent):
+    entry_type = "RESULT"
+
+    state: State
+    cause: Cause | None = None
+    blame: Blame | None = None
+    evidence_blob: Digest | None = None
+    duration_ms: Count | None = None
+
+
+class Graded(AttemptEvent):
+    entry_type = "GRADE"
+
+    grader: str
+    outcome: Outcome
+    reason_blob: Digest | None = None
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    kind.entry_type: kind
+    for kind in (
+        Opened,
+        KeyEnrolled,
+        PolicySet,
+        Frozen,
+        Authorized,
+        Revoked,
+        Recovered,
+        RunStarted,
+        RunHalted,
+        RunEnded,
+        Refused,
+        Reserved,
+        Prepared,
+        Requested,
+        Settled,
+        Resulted,
+        Graded,
+    )
+}

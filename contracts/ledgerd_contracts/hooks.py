@@ -1,0 +1,25 @@
+"""The pluggy hooks. A plugin is a module named by an entry point in the group `ledgerd`."""
+
+from collections.abc import Sequence
+
+import pluggy
+
+from ledgerd_contracts.graders import GraderClass
+from ledgerd_contracts.hosts import HostClass
+
+PLUGIN_GROUP = "ledgerd"
+
+hookspec = pluggy.HookspecMarker(PLUGIN_GROUP)
+hookimpl = pluggy.HookimplMarker(PLUGIN_GROUP)
+
+
+@hookspec
+def ledgerd_hosts() -> Sequence[HostClass]:
+    """Return the plugin's host classes."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_graders() -> Sequence[GraderClass]:
+    """Return the plugin's grader classes."""
+    raise NotImplementedError

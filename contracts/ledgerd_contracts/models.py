@@ -1,0 +1,41 @@
+"""Model requests and answers, as a host sees them."""
+
+from enum import StrEnum
+from typing import Any
+
+from ledgerd_contracts.evidence import Failure
+from ledgerd_contracts.prices import Usage
+from ledgerd_contracts.records import Record
+
+
+class Api(StrEnum):
+    CHAT_COMPLETIONS = "chat-completions"
+
+
+class ModelRequest(Record):
+    api: Api
+    body: dict[str, Any]
+
+
+class Stop(StrEnum):
+    FINISHED = "finished"
+    OUTPUT_LIMIT = "output_limit"
+    CONTEXT_LIMIT = "context_limit"
+    DECLINED = "declined"
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str
+
+
+class Answer(Record):
+    """A response in one form for all APIs. With a `failure`, the other fields hold what did arrive."""
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    stop: Stop | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    failure: Failure | None = None

@@ -1,0 +1,74 @@
+"""The public part of a plan: all that the rules and the analysis need, and none of the study's text."""
+
+import hashlib
+
+from ledgerd_contracts.codes import Mode, Scope
+from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, canonical_json
+
+
+class ArmDesign(Record):
+    name: str
+    host: str
+    host_version: str
+    max_output_tokens: Positive
+    max_requests: Count
+    provider: str | None = None
+    models: tuple[str, ...] = ()  # The arm's own model comes first.
+    allowance_microusd: Count | None = None  # None: the worst case of the host's only request.
+
+
+class GraderDesign(Record):
+    name: str
+    plugin: str
+    version: str
+    required: bool
+
+
+class Analysis(Record):
+    version: Positive
+    scope: Scope
+    alpha: DecimalText
+    margin: DecimalText | None = None
+
+
+class Design(Record):
+    name: str
+    round: Positive
+    content: Digest  # Of the study's settings, cases and texts together.
+    mode: Mode
+    cases: Positive
+    repetitions: Positive
+    seed: Count
+    arms: tuple[ArmDesign, ...]  # The control comes first.
+    graders: tuple[GraderDesign, ...]
+    analysis: Analysis
+    strict: bool = False
+    runs_study_code: bool = False
+    rehearsal: Digest | None = None  # Of the script that stands in for the provider.
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(canonical_json(self)).hexdigest()
+
+    @property
+    def blocks(self) -> int:
+        """A block is one case and repetition. Unit `u` is arm `u % arms` of block `u // arms`."""
+        return self.cases * self.repetitions
+
+    @property
+    def units(self) -> int:
+        return self.blocks * len(self.arms)
+
+    @property
+    def free(self) -> bool:
+        return self.mode is Mode.STUB or self.rehearsal is not None
+
+    @property
+    def needs_authorization(self) -> bool:
+        return self.runs_study_code or not self.free
+
+    def arm_of(self, unit: int) -> ArmDesign:
+        return self.arms[unit % len(self.arms)]
+
+    def units_of(self, block: int) -> range:
+        return range(block * len(self.arms), (block + 1) * len(self.arms))

@@ -1,0 +1,44 @@
+"""Token counts and what they cost."""
+
+from ledgerd_contracts.records import Count, DecimalText, Record
+
+
+class Usage(Record):
+    """Disjoint token counts, whichever way the provider's API overlaps them."""
+
+    input_uncached: Count
+    output: Count
+    cache_read: Count = 0
+    cache_write: Count = 0
+    cache_write_1h: Count = 0
+
+    @property
+    def input_total(self) -> int:
+        return self.input_uncached + self.cache_read + self.cache_write + self.cache_write_1h
+
+
+class Rates(Record):
+    """USD per million tokens, for a request whose whole input is at least `from_input_tokens`."""
+
+    input: DecimalText
+    output: DecimalText
+    cache_read: DecimalText
+    cache_write: DecimalText
+    cache_write_1h: DecimalText
+    from_input_tokens: Count = 0
+
+
+class Price(Record):
+    """One model's rates, in ascending tiers from zero tokens."""
+
+    provider: str
+    model: str
+    tiers: tuple[Rates, ...]
+
+
+class Bound(Record):
+    """The most that one request can use."""
+
+    input_tokens: Count
+    output_tokens: Count
+    long_cache: bool = False

@@ -1,0 +1,36 @@
+"""The base of every stored record, and its canonical bytes (RFC 8785 without floats or non-ASCII keys)."""
+
+from typing import Annotated
+
+import msgspec
+
+LARGEST_INTEGER = 2**53 - 1
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=LARGEST_INTEGER)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=LARGEST_INTEGER)]
+Digest = Annotated[str, msgspec.Meta(min_length=64, max_length=64)]
+DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Defaults are left out of the bytes, so a field added later changes no earlier record's hash."""
+
+
+def canonical_json(value: object) -> bytes:
+    """Encode a value for hashing. Raises ValueError for what other languages could encode differently."""
+    plain = msgspec.to_builtins(value)
+    _require_portable(plain)
+    return msgspec.json.encode(plain, order="sorted")
+
+
+def _require_portable(value: object) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not (isinstance(key, str) and key.isascii()):
+                raise ValueError(f"canonical JSON has only ASCII keys, not {key!r}")
+            _require_portable(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _require_portable(item)
+    elif isinstance(value, float) or (isinstance(value, int) and abs(value) > LARGEST_INTEGER):
+        raise ValueError(f"canonical JSON has only integers below 2^53, not {value!r}")

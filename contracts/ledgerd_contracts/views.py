@@ -1,0 +1,134 @@
+"""What the daemon's API takes and gives. `trialctl --json` prints the same records."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, Recovery, State
+from ledgerd_contracts.commands import Authorization, Envelope
+from ledgerd_contracts.evidence import Evidence
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.prices import Usage
+
+MAX_CONCURRENCY = 1024
+DEFAULT_CONCURRENCY = 4
+
+
+class ErrorView(Struct, frozen=True):
+    code: str
+    message: str
+    key: tuple[str, ...] = ()
+    case: int | None = None
+
+
+class Health(Struct, frozen=True):
+    version: str
+    pid: int
+    ledger: str
+    on_demand: bool  # A client started it, and so may restart it.
+    busy: bool
+    stopping: bool
+    surroundings: dict[str, str]
+
+
+class CheckpointView(Struct, frozen=True):
+    note: str
+    verifier_key: str
+    size: int
+
+
+class Forecast(Struct, frozen=True):
+    worst_case_microusd: int  # If every unit is tried once and uses all that it may.
+    least_cap_microusd: int  # Admits the dearest block.
+
+
+class Preview(Struct, frozen=True):
+    plan: str
+    frozen: bool
+    rehearsal: bool
+    units: int
+    design: Design
+    forecast: Forecast
+    warnings: list[str]
+    previous_plan: str | None
+    changes: list[str]  # Since the previous plan.
+    leaves_unfinished: str | None  # A plan of this study that running this one would leave behind.
+
+
+class Status(Struct, frozen=True):
+    plan: str
+    name: str
+    design: Design
+    frozen_ms: int
+    rehearsal: bool
+    running: bool
+    units: dict[State, int]  # States with no units are left out.
+    units_waiting: int
+    units_needing_a_person: int
+    finished: bool
+    attempts: int
+    requests: int
+    charged_microusd: int
+    held_microusd: int
+    authorization: Authorization | None
+    revoked: bool
+    stop_reason: Reason | None
+
+
+class SignedCommand(Struct, frozen=True):
+    envelope: Envelope
+    public_key: str
+
+
+class RunOrder(Struct, frozen=True):
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = DEFAULT_CONCURRENCY
+    isolation: Isolation = Isolation.SANDBOX
+    only_units: list[int] | None = None
+
+
+class UnitView(Struct, frozen=True):
+    unit: str  # case/arm/repetition
+    number: int
+    state: State
+    passed: bool | None
+    attempt: int | None
+    cause: str | None  # A Cause, or the Reason for a refusal.
+    recoverable: bool
+    recovery: Recovery | None
+    charged_microusd: int
+    held_microusd: int
+
+
+class RequestView(Struct, frozen=True):
+    request: int
+    model: str
+    reserved_microusd: int
+    ending: Ending | None
+    status: int | None
+    served_model: str | None
+    usage: Usage | None
+    charged_microusd: int
+
+
+class GradeView(Struct, frozen=True):
+    outcome: Outcome
+    reason: str
+
+
+class AttemptView(Struct, frozen=True):
+    attempt: int
+    state: State
+    cause: Cause | None
+    blame: Blame | None
+    requests: list[RequestView]
+    evidence: Evidence | None
+    grades: dict[str, GradeView]
+
+
+class UnitDetail(Struct, frozen=True):
+    summary: UnitView
+    rehearsal: bool
+    instructions: str
+    prompt: str
+    expected: object
+    attempts: list[AttemptView]

@@ -1,0 +1,78 @@
+"""What each refusal means, and what to do about it."""
+
+from ledgerd.errors import Refusal
+from ledgerd_contracts.codes import Reason
+
+_SIGN = "trialctl submit {plan} --max-usd N"
+_RESUME = "trialctl submit {plan}"
+
+_ADVICE = {
+    Reason.NOT_AUTHORIZED: ("Nobody has authorized this plan.", f"Sign and run it with: {_SIGN}"),
+    Reason.AUTHORIZATION_NOT_YET_VALID: (
+        "The authorization starts later than the daemon's clock says it is now.",
+        f"Check the clock, then sign again with: {_SIGN}",
+    ),
+    Reason.AUTHORIZATION_EXPIRED: ("The authorization has expired.", f"Sign a new one with: {_SIGN}"),
+    Reason.AUTHORIZATION_REVOKED: ("The authorization was revoked.", f"Sign a new one with: {_SIGN}"),
+    Reason.MODE_MISMATCH: ("The authorization is for another execution mode.", f"Sign again with: {_SIGN}"),
+    Reason.ISOLATION_TOO_WEAK: (
+        "The authorization demands a sandbox.",
+        f"To run without one, sign for that with: {_SIGN} --isolation none",
+    ),
+    Reason.SPENDING_CAP: (
+        "The spending cap leaves no room for the worst case of the next units.",
+        f"To go on, raise the cap, which counts all that the plan has spent: {_SIGN}",
+    ),
+    Reason.MONTHLY_CEILING: (
+        "The monthly ceiling leaves no room for the worst case of the next units.",
+        f"Raise `monthly_usd` in ledgerd.toml or wait for next month (UTC), then: {_RESUME}",
+    ),
+    Reason.ATTEMPT_CAP: (
+        "The authorization's cap on attempts is reached.",
+        "Raise it with: trialctl authorize {plan} --max-usd N --max-attempts N",
+    ),
+    Reason.REQUEST_CAP: (
+        "The authorization's cap on requests is reached.",
+        "Raise it with: trialctl authorize {plan} --max-usd N --max-requests N",
+    ),
+    Reason.UNKNOWN_STREAK: (
+        "Three attempts in a row lost their answers.",
+        f"Check the provider and the network, then resume with: {_RESUME}",
+    ),
+    Reason.CAPACITY_STREAK: (
+        "Three attempts in a row found the provider overloaded, failing or unreachable.",
+        f"Once it is back, resume with: {_RESUME}",
+    ),
+    Reason.KEY_REJECTED: ("The provider rejected its key.", f"Correct the key, then resume with: {_RESUME}"),
+    Reason.USAGE_OVERRUN: (
+        "The provider reported more usage than a request had reserved, so the cap cannot be relied on.",
+        f"Check that it honours the output limit (`output_limit_field`) before you resume with: {_RESUME}",
+    ),
+    Reason.STRICT: (
+        "The study is strict: it stops at a failed attempt and allows no retry.",
+        "Raise `round` in study.toml to run it afresh.",
+    ),
+    Reason.CANCELLED: ("The run was cancelled.", f"Resume with: {_RESUME}"),
+    Reason.DAEMON_STOPPED: ("The daemon was asked to stop.", f"Resume with: {_RESUME}"),
+    Reason.DAEMON_DIED: ("The daemon died during the run.", f"Resume with: {_RESUME}"),
+    Reason.DRIFT: (
+        "Refused as drift: what would run now is not what was frozen.",
+        "Restore what changed, or raise `round` in study.toml to freeze the study afresh.",
+    ),
+    Reason.PROVIDER_UNAVAILABLE: ("The provider cannot be used.", f"Correct that, then: {_RESUME}"),
+    Reason.RUN_IN_PROGRESS: ("The plan is running.", "Wait for it, or stop it with: trialctl cancel {plan}"),
+    Reason.NOT_RECOVERABLE: (
+        "Only units with an unknown result or an infrastructure failure can be recovered.",
+        "List them with: trialctl recover {plan}",
+    ),
+    Reason.WRONG_LEDGER: ("The command was signed for another ledger.", "Sign it again for this one."),
+}
+
+
+def explain(reason: Reason, plan: str, detail: str = "", money: str = "") -> str:
+    happened, next_step = _ADVICE.get(reason, (f"Refused: {reason}.", ""))
+    return " ".join(filter(None, [happened, detail, money, next_step.format(plan=plan[:12])]))
+
+
+def refusal(reason: Reason, plan: str, detail: str = "") -> Refusal:
+    return Refusal(explain(reason, plan, detail, "This command spent nothing."), code=reason)

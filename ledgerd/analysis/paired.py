@@ -1,0 +1,104 @@
+"""The paired interval and its verdict: Bonett-Price, with a t quantile and a continuity term."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from statistics import NormalDist
+
+from ledgerd.analysis.distributions import t_quantile_above, t_tail
+from ledgerd_contracts.codes import Scope, Verdict
+
+# One list per case, one value per repetition: from 0 (fail) to 1 (pass), or None where it is missing.
+Outcomes = Sequence[Sequence[float | None]]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Of the blocks' differences, candidate minus control."""
+
+    blocks: int
+    pairs_per_block: int
+    total: float
+    squares: float
+
+    @classmethod
+    def of(cls, differences: Sequence[float], pairs_per_block: int) -> "Sums":
+        squares = math.fsum(each * each for each in differences)
+        return cls(len(differences), pairs_per_block, math.fsum(differences), squares)
+
+    @property
+    def estimate(self) -> float:
+        return self.total / self.blocks
+
+    @property
+    def centre(self) -> float:
+        """With one imaginary win and one imaginary loss, which keep small samples honest."""
+        return self.total / (self.blocks + 2)
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(((self.squares + 2) / (self.blocks + 2) - self.centre**2) / (self.blocks + 2))
+
+    @property
+    def continuity(self) -> float:
+        return 0.5 / (self.pairs_per_block * (self.blocks + 2))
+
+    def half_width(self, alpha: float) -> float:
+        return self.continuity + t_quantile_above(alpha / 2, self.blocks - 1) * self.error
+
+    def tail(self, direction: int) -> float:
+        return t_tail((direction * self.centre - self.continuity) / self.error, self.blocks - 1)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A comparison at its two extremes: every missing outcome against the candidate, and every one for it."""
+
+    worst: Sums
+    best: Sums
+
+    @classmethod
+    def of(cls, control: Outcomes, candidate: Outcomes, scope: Scope) -> "Paired":
+        return cls(_sums(control, candidate, scope, 0.0), _sums(control, candidate, scope, 1.0))
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        if self.worst.blocks < 2:
+            return -1.0, 1.0
+        lower = self.worst.centre - self.worst.half_width(alpha)
+        return max(-1.0, lower), min(1.0, self.best.centre + self.best.half_width(alpha))
+
+    def p_value(self) -> float:
+        return 1.0 if self.worst.blocks < 2 else min(1.0, 2 * self.worst.tail(1), 2 * self.best.tail(-1))
+
+
+def _sums(control: Outcomes, candidate: Outcomes, scope: Scope, missing_candidate: float) -> Sums:
+    by_case = [
+        [
+            (missing_candidate if theirs is None else theirs)
+            - (1 - missing_candidate if ours is None else ours)
+            for ours, theirs in zip(control_case, candidate_case, strict=True)
+        ]
+        for control_case, candidate_case in zip(control, candidate, strict=True)
+    ]
+    if scope is Scope.GENERAL:
+        return Sums.of([math.fsum(case) / len(case) for case in by_case], len(by_case[0]))
+    return Sums.of([difference for case in by_case for difference in case], 1)
+
+
+def verdict_of(lower: float, upper: float) -> Verdict:
+    return Verdict.BETTER if lower > 0 else Verdict.WORSE if upper < 0 else Verdict.INCONCLUSIVE
+
+
+def fewest_blocks_for_a_verdict(alpha: float, pairs_per_block: int) -> int:
+    """Below this, even a candidate that wins every pair is INCONCLUSIVE."""
+    all_wins = (Sums(blocks, pairs_per_block, blocks, blocks) for blocks in count(2))
+    return next(sums.blocks for sums in all_wins if sums.centre > sums.half_width(alpha))
+
+
+def wilson_interval(passes: int, trials: int, alpha: float) -> tuple[float, float]:
+    # Written out because the library's version costs a second to import.
+    z = NormalDist().inv_cdf(1 - alpha / 2)
+    centre = (passes + z * z / 2) / (trials + z * z)
+    half_width = z * math.sqrt(passes * (trials - passes) / trials + z * z / 4) / (trials + z * z)
+    return max(0.0, centre - half_width), min(1.0, centre + half_width)

@@ -1,0 +1,1 @@
+"""Checking a ledger without trusting its daemon."""

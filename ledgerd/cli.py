@@ -1,0 +1,81 @@
+"""The `ledgerd` command."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ledgerd.errors import BadInput, Problem
+from ledgerd.home import Home
+from ledgerd.lock import hold_lock, lock_holder
+from ledgerd.terminal import tell
+
+app = typer.Typer(
+    help="The daemon that runs trials and keeps their ledger. trialctl starts one when it needs one.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def serve(on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False) -> None:
+    """Run in the foreground, on the socket in LEDGERD_HOME."""
+    home = Home.from_environment()
+    hold_lock(home)
+    from ledgerd.server import daemon
+
+    daemon.serve(home, on_demand)
+
+
+@app.command()
+def stop() -> None:
+    """Let the attempts in flight finish, then stop the daemon."""
+    home = Home.from_environment()
+    while (pid := lock_holder(home)) == 0:
+        time.sleep(0.02)
+    if pid is None:
+        tell("No daemon is running.")
+        return
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    tell("Stopping once the attempts in flight have finished.")
+    while lock_holder(home) == pid:
+        time.sleep(0.02)
+
+
+@app.command()
+def scripted(
+    script: Annotated[Path | None, typer.Argument(help="Rules in the form of rehearsal.toml.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+) -> None:
+    """Run the scripted provider on loopback, and print its address."""
+    import asyncio
+
+    from ledgerd.scripted.provider import ScriptedProvider
+    from ledgerd.study.reading import read_script
+    from ledgerd.toml import TomlFile, decode_text
+
+    async def serve_for_ever(provider: ScriptedProvider) -> None:
+        print(await provider.start(port), flush=True)
+        await asyncio.Event().wait()
+
+    try:
+        text = decode_text(script.read_bytes(), str(script)) if script else ""
+        asyncio.run(serve_for_ever(ScriptedProvider(read_script(TomlFile(str(script), text)))))
+    except OSError as error:
+        raise BadInput(f"Cannot start the scripted provider: {error}") from None
+
+
+def main() -> None:
+    try:
+        app()
+    except Problem as problem:
+        tell(f"Error: {problem}")
+        sys.exit(problem.exit_code)

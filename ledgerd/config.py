@@ -1,0 +1,110 @@
+"""`ledgerd.toml`: what the operator, and never a study, decides."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ledgerd import __version__
+from ledgerd.errors import BadInput
+from ledgerd.home import Home
+from ledgerd.money import MAX_USD
+from ledgerd.toml import TomlFile, convert, decode_text
+from ledgerd_contracts.hosts import ProviderApi
+
+Usd = Annotated[float, msgspec.Meta(ge=0, le=MAX_USD)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86_400)]
+
+
+class ModelPrices(msgspec.Struct, frozen=True):
+    """USD per million tokens."""
+
+    input: Usd
+    output: Usd
+    cache_read: Usd | None = None
+    cache_write: Usd | None = None
+    cache_write_1h: Usd | None = None
+
+
+class Provider(msgspec.Struct, frozen=True):
+    api: ProviderApi
+    base_url: str
+    key_env: str | None = None
+    key_file: str | None = None
+    prices: dict[str, ModelPrices] = {}
+    served_as: dict[str, list[str]] = {}
+    output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    proxy: str | None = None
+    timeout_s: Seconds = 600
+
+    @property
+    def hostname(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
+
+    def read_key(self) -> str | None:
+        """None where no key is configured, and empty where one is configured but absent."""
+        if self.key_file:
+            try:
+                return Path(self.key_file).read_text(errors="replace").strip()
+            except OSError:
+                return ""
+        return os.environ.get(self.key_env, "").strip() if self.key_env else None
+
+
+class Config(msgspec.Struct, frozen=True):
+    monthly_usd: Usd | None = None
+    providers: dict[str, Provider] = {}
+
+
+DEFAULT_PROVIDERS = {
+    "openai": {"api": "openai", "base_url": "https://api.openai.com/v1", "key_env": "OPENAI_API_KEY"},
+    "anthropic": {
+        "api": "anthropic",
+        "base_url": "https://api.anthropic.com",
+        "key_env": "ANTHROPIC_API_KEY",
+    },
+}
+
+
+def load_config(home: Home) -> Config:
+    name = str(home.config)
+    try:
+        document = TomlFile(name, decode_text(home.config.read_bytes(), name))
+    except FileNotFoundError:
+        document = TomlFile(name, "")
+    except OSError as error:
+        raise BadInput(f"cannot read this file: {error.strerror}.", file=name) from None
+    providers = document.table.setdefault("providers", {})
+    for default_name, defaults in DEFAULT_PROVIDERS.items():
+        if isinstance(providers, dict) and isinstance(own := providers.get(default_name, {}), dict):
+            providers[default_name] = defaults | ({"key_env": None} if "key_file" in own else {}) | own
+    with document.locating_errors():
+        config = convert(document.table, Config)
+        checked = {name: _checked(name, provider, home) for name, provider in config.providers.items()}
+    return msgspec.structs.replace(config, providers=checked)
+
+
+def _checked(name: str, provider: Provider, home: Home) -> Provider:
+    try:
+        url = urlsplit(provider.base_url)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or url.username or url.query:
+        message = "`base_url` must look like https://host/v1, with no user, key or query in it."
+        raise BadInput(message, key=("providers", name, "base_url"))
+    if provider.key_env and provider.key_file:
+        raise BadInput("set `key_env` or `key_file`, not both.", key=("providers", name, "key_file"))
+    key_file = provider.key_file and str(home.path / Path(provider.key_file).expanduser())
+    return msgspec.structs.replace(provider, base_url=provider.base_url.rstrip("/"), key_file=key_file)
+
+
+def surroundings(config: Config) -> dict[str, str]:
+    """Digests of all that a daemon takes from where it starts, by the name under which users know each."""
+    parts = {"version": __version__, "ledgerd.toml": repr(config), "PATH": os.environ.get("PATH", "")}
+    for name, provider in config.providers.items():
+        parts[provider.key_env or f"the key of provider {name}"] = provider.read_key() or ""
+    return {name: hashlib.sha256(os.fsencode(value)).hexdigest() for name, value in parts.items()}

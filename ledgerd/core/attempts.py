@@ -1,0 +1,104 @@
+"""Decisions about attempts: RESERVE, then PREPARED, then RESULT, then grades."""
+
+from collections.abc import Mapping
+
+from ledgerd.core.authority import cannot_start_attempts
+from ledgerd.core.decision import Decision
+from ledgerd.core.months import month_of
+from ledgerd.core.state import AttemptState, LedgerState, PlanState
+from ledgerd_contracts import entries
+from ledgerd_contracts.codes import Cause, Mode, Outcome, Reason, State
+
+
+def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int, int]) -> Decision:
+    """Reserve all of one block's waiting units or none. `holds` maps units to micro-dollars."""
+    refusal = (
+        cannot_start_attempts(plan, at_ms)
+        or _not_the_next_block(plan, holds)
+        or _over_count_caps(plan, len(holds))
+        or _over_money_caps(state, plan, month_of(at_ms), sum(holds.values()))
+    )
+    return refusal or [
+        entries.Reserved(plan.digest, len(plan.attempts) + index, unit, hold, together=len(holds))
+        for index, (unit, hold) in enumerate(holds.items())
+    ]
+
+
+def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | None:
+    design = plan.design
+    block = min(holds) // len(design.arms)
+    if block >= design.blocks or sorted(holds) != plan.waiting_units(block):
+        return Reason.INVALID_TRANSITION
+    if block > plan.blocks_begun:
+        return Reason.OUT_OF_ORDER
+    for unit, hold in holds.items():
+        allowance = 0 if design.free else design.arm_of(unit).allowance_microusd
+        if allowance is not None and hold != allowance:
+            return Reason.INVALID_TRANSITION
+    return None
+
+
+def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
+    if plan.authorization is None:
+        return None
+    if len(plan.attempts) + new_attempts > plan.authorization.max_attempts:
+        return Reason.ATTEMPT_CAP
+    if plan.design.mode is Mode.STUB:
+        return None
+    # Every attempt needs a request. Counting those to come keeps the cap from splitting a block.
+    first_requests = new_attempts + sum(not attempt.requests for attempt in plan.open_attempts.values())
+    return Reason.REQUEST_CAP if plan.requests + first_requests > plan.authorization.max_requests else None
+
+
+def _over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
+    if plan.authorization and plan.committed_microusd + more_microusd > plan.authorization.max_microusd:
+        return Reason.SPENDING_CAP
+    if plan.design.free or state.monthly_microusd is None:
+        return None
+    over = state.committed_by_month[month] + more_microusd > state.monthly_microusd
+    return Reason.MONTHLY_CEILING if over else None
+
+
+def prepare(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState) -> Decision:
+    """The only way into PREPARED, and nothing leads back to RESERVED: this is "at most once"."""
+    if attempt.state is not State.RESERVED:
+        return Reason.INVALID_TRANSITION
+    # A lower cap or ceiling may have replaced the one under which it was reserved.
+    refusal = cannot_start_attempts(plan, at_ms) or _over_money_caps(state, plan, attempt.month, 0)
+    if not refusal and plan.authorization and attempt.number >= plan.authorization.max_attempts:
+        refusal = Reason.ATTEMPT_CAP
+    return refusal or [entries.Prepared(plan.digest, attempt.number)]
+
+
+def finish(
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    attempt: AttemptState,
+    cause: Cause | None,
+    evidence_blob: str | None = None,
+    duration_ms: int | None = None,
+) -> Decision:
+    """Needs no authority: what has happened must always be recordable."""
+    if attempt.state is not State.PREPARED or attempt.requests_in_flight:
+        return Reason.INVALID_TRANSITION
+    if cause is None and (attempt.answer_lost or evidence_blob is None):
+        return Reason.INVALID_TRANSITION
+    result, blame = (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
+    return [entries.Resulted(plan.digest, attempt.number, result, cause, blame, evidence_blob, duration_ms)]
+
+
+def grade(
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    attempt: AttemptState,
+    grader: str,
+    outcome: Outcome,
+    reason_blob: str | None = None,
+) -> Decision:
+    if attempt.state is not State.SUCCEEDED or grader in attempt.grades:
+        return Reason.INVALID_TRANSITION
+    if all(each.name != grader for each in plan.design.graders):
+        return Reason.INVALID_TRANSITION
+    return [entries.Graded(plan.digest, attempt.number, grader, outcome, reason_blob)]

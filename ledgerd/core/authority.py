@@ -1,0 +1,25 @@
+"""Whether a plan may do anything at this moment. Asked before every run, attempt and request."""
+
+from ledgerd.core.state import PlanState
+from ledgerd_contracts.codes import Isolation, Reason
+
+
+def lacks_authority(plan: PlanState, at_ms: int, isolation: Isolation) -> Reason | None:
+    authorization = plan.authorization
+    if authorization is None:
+        return Reason.NOT_AUTHORIZED if plan.design.needs_authorization else None
+    if plan.revoked:
+        return Reason.AUTHORIZATION_REVOKED
+    if at_ms < authorization.not_before_ms:
+        return Reason.AUTHORIZATION_NOT_YET_VALID
+    if max(at_ms, plan.latest_ms) >= authorization.expires_ms:
+        return Reason.AUTHORIZATION_EXPIRED
+    if isolation is Isolation.NONE and authorization.least_isolation is Isolation.SANDBOX:
+        return Reason.ISOLATION_TOO_WEAK
+    return None
+
+
+def cannot_start_attempts(plan: PlanState, at_ms: int) -> Reason | None:
+    if plan.run is None:
+        return Reason.NO_RUN
+    return plan.run.stop or lacks_authority(plan, at_ms, plan.run.isolation)

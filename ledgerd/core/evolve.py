@@ -1,0 +1,153 @@
+"""How each event changes the state. The events are trusted here: the decisions have checked them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ledgerd.core import breakers
+from ledgerd.core.envelope import command_in, from_base64, key_id
+from ledgerd.core.months import month_of
+from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
+from ledgerd_contracts import entries
+from ledgerd_contracts.codes import Ending, Isolation, Mode, State
+from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Revocation
+
+
+def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
+    """Changes the state in place: copying it for each of a million entries would dominate a replay."""
+    if isinstance(event, entries.Frozen):
+        state.plans[event.plan] = PlanState(event, at_ms)
+        state.plans[event.plan].unit_counts[State.PENDING] = event.design.units
+    match event:
+        case entries.PlanEvent():
+            plan = state.plans[event.plan]
+            plan.last_seq = state.size
+            plan.latest_ms = max(plan.latest_ms, at_ms)
+            _evolve_plan(state, plan, at_ms, event)
+        case entries.Opened():
+            state.verifier_key = event.verifier_key
+        case entries.KeyEnrolled():
+            public_key = from_base64(event.public_key)
+            state.keys[key_id(public_key)] = public_key
+        case entries.PolicySet():
+            state.monthly_microusd = event.monthly_microusd
+    state.size += 1
+
+
+def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries.PlanEvent) -> None:
+    match event:
+        case entries.Reserved():
+            _reserve(state, plan, at_ms, event)
+        case entries.AttemptEvent():
+            attempt = plan.attempts[event.attempt]
+            with _totals_follow(state, plan, attempt.unit):
+                _evolve_attempt(plan, attempt, event)
+        case entries.Refused():
+            for start, end in event.units:
+                for unit in range(start, end):
+                    _release(state, plan, unit, event)
+        case entries.SignedEvent():
+            command = command_in(event.envelope)
+            state.commands[command.id] = command
+            _obey(plan, at_ms, command)
+        case entries.RunStarted():
+            plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
+            plan.runs += 1
+            plan.unsandboxed |= plan.design.mode is Mode.AGENT and event.isolation is Isolation.NONE
+        case entries.RunHalted() if plan.run:
+            breakers.halt(plan.run, event.reason)
+        case entries.RunEnded() if plan.run:
+            plan.last_stop, plan.run = plan.run.stop, None
+
+
+def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
+    match command:
+        case Authorization():
+            plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
+        case Revocation():
+            plan.revoked = True
+        case RecoveryOrder():
+            for number in command.attempts:
+                plan.attempts[number].recovery = command.action
+
+
+def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
+    attempt = AttemptState(
+        event.attempt, event.unit, month_of(at_ms), event.hold_microusd, plan.latest.get(event.unit)
+    )
+    plan.unit_counts[plan.unit_state(event.unit)] -= 1
+    plan.unit_counts[State.RESERVED] += 1
+    plan.attempts.append(attempt)
+    plan.open_attempts[attempt.number] = plan.latest[event.unit] = attempt
+    plan.refused.pop(event.unit, None)
+    plan.blocks_begun = max(plan.blocks_begun, event.unit // len(plan.design.arms) + 1)
+    plan.committed_microusd += event.hold_microusd
+    state.committed_by_month[attempt.month] += event.hold_microusd
+
+
+def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refused) -> None:
+    """A reservation that never started gives back its money, though not its attempt slot."""
+    with _totals_follow(state, plan, unit):
+        attempt = plan.latest.get(unit)
+        if attempt and attempt.state is State.RESERVED:
+            attempt.state = State.REFUSED
+            del plan.open_attempts[attempt.number], plan.latest[unit]
+            if attempt.retry_of:
+                plan.latest[unit] = attempt.retry_of
+        plan.refused[unit] = event.reason
+    if plan.run is None:
+        plan.last_stop = event.reason
+
+
+def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.AttemptEvent) -> None:
+    match event:
+        case entries.Prepared():
+            attempt.state = State.PREPARED
+        case entries.Requested():
+            plan.requests += 1
+            plan.open_requests[event.request] = event
+            attempt.requests += 1
+            attempt.requests_in_flight += 1
+            attempt.in_flight_microusd += event.reserved_microusd
+        case entries.Settled():
+            _settle(plan, attempt, event)
+        case entries.Resulted():
+            attempt.state, attempt.cause, attempt.evidence_blob = (
+                event.state,
+                event.cause,
+                event.evidence_blob,
+            )
+            del plan.open_attempts[attempt.number]
+            if plan.run:
+                breakers.after_result(plan.run, plan.design, event.cause)
+        case entries.Graded():
+            attempt.grades[event.grader] = event.outcome
+
+
+def _settle(plan: PlanState, attempt: AttemptState, event: entries.Settled) -> None:
+    request = plan.open_requests.pop(event.request)
+    attempt.requests_in_flight -= 1
+    attempt.in_flight_microusd -= request.reserved_microusd
+    attempt.charged_microusd += event.charged_microusd
+    plan.charged_microusd += event.charged_microusd
+    if event.ending in (Ending.UNMETERED, Ending.LOST):
+        attempt.kept_microusd += request.reserved_microusd
+    attempt.answer_lost |= event.ending is Ending.LOST
+    plan.met_scripted_provider |= event.scripted
+    if event.served_model:
+        plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
+    if plan.run:
+        breakers.after_settlement(plan.run, plan.design, request, event)
+
+
+@contextmanager
+def _totals_follow(state: LedgerState, plan: PlanState, unit: int) -> Iterator[None]:
+    """Keeps the running totals equal to the sums over attempts while one unit changes."""
+    attempt = plan.latest.get(unit)
+    drawn, committed = (attempt.drawn_microusd, attempt.committed_microusd) if attempt else (0, 0)
+    plan.unit_counts[plan.unit_state(unit)] -= 1
+    yield
+    plan.unit_counts[plan.unit_state(unit)] += 1
+    if attempt:
+        plan.drawn_microusd += attempt.drawn_microusd - drawn
+        plan.committed_microusd += attempt.committed_microusd - committed
+        state.committed_by_month[attempt.month] += attempt.committed_microusd - committed

@@ -1,0 +1,109 @@
+"""Checks a log against the rules by taking each decision again: the writer and the auditor share them."""
+
+from itertools import chain
+
+from ledgerd.core import attempts, governance, requests, runs
+from ledgerd.core.decision import Decision
+from ledgerd.core.evolve import evolve
+from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
+from ledgerd_contracts import entries
+from ledgerd_contracts.codes import Reason
+
+
+class RuleBroken(Exception):
+    pass
+
+
+class Replay:
+    def __init__(self) -> None:
+        self.state = LedgerState()
+        self._block: list[entries.Reserved] = []
+
+    def apply(self, at_ms: int, event: entries.Event) -> None:
+        """Raises RuleBroken unless the rules would have written exactly this event."""
+        if isinstance(event, entries.Reserved):
+            self._block.append(event)
+            if len(self._block) >= self._block[0].together:
+                block, self._block = self._block, []
+                self._accept(at_ms, [*block], _reserve_again(self.state, at_ms, block))
+        else:
+            self.finish()
+            self._accept(at_ms, [event], _decide_again(self.state, at_ms, event))
+
+    def finish(self) -> None:
+        if self._block:
+            raise RuleBroken("a block was reserved only in part")
+
+    def _accept(self, at_ms: int, events: list[entries.Event], decision: Decision) -> None:
+        if isinstance(decision, Reason):
+            raise RuleBroken(f"the rules refuse this {events[0].entry_type}: {decision}")
+        if list(decision) != events:
+            raise RuleBroken(f"this {events[0].entry_type} is not what the rules give at this point")
+        for event in events:
+            evolve(self.state, at_ms, event)
+
+
+def _reserve_again(state: LedgerState, at_ms: int, block: list[entries.Reserved]) -> Decision:
+    if block[0].plan not in state.plans:
+        return Reason.UNKNOWN_PLAN
+    holds = {each.unit: each.hold_microusd for each in block}
+    return attempts.reserve(state, at_ms, state.plans[block[0].plan], holds)
+
+
+def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decision:
+    if isinstance(event, entries.Opened):
+        if event.rules != RULES_VERSION:
+            raise RuleBroken(f"it uses rules version {event.rules}, which needs a later ledgerd")
+        return governance.open_ledger(state, at_ms, event.verifier_key)
+    if not state.size:
+        raise RuleBroken("a log must begin with LEDGER")
+    match event:
+        case entries.Frozen():
+            return governance.freeze(state, at_ms, event)
+        case entries.PlanEvent() if event.plan in state.plans:
+            return _decide_for_plan(state, at_ms, state.plans[event.plan], event)
+        case entries.KeyEnrolled():
+            return governance.enrol_key(state, at_ms, event.public_key)
+        case entries.PolicySet():
+            return governance.set_policy(state, at_ms, event.monthly_microusd)
+    return Reason.UNKNOWN_PLAN
+
+
+def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: entries.PlanEvent) -> Decision:
+    match event:
+        case entries.AttemptEvent() if event.attempt < len(plan.attempts):
+            return _decide_for_attempt(state, at_ms, plan, plan.attempts[event.attempt], event)
+        case entries.Refused(attempt=int(number)) if number < len(plan.attempts):
+            return requests.refuse(state, at_ms, plan, plan.attempts[number], event.reason)
+        case entries.Refused() if all(end <= plan.design.units for _, end in event.units):
+            units = chain.from_iterable(range(start, end) for start, end in event.units)
+            return runs.refuse_units(state, at_ms, plan, event.reason, units)
+        case entries.SignedEvent():
+            return governance.accept_command(state, at_ms, event.envelope)
+        case entries.RunStarted():
+            return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices)
+        case entries.RunHalted():
+            return runs.halt(state, at_ms, plan, event.reason)
+        case entries.RunEnded():
+            return runs.end(state, at_ms, plan)
+    return Reason.INVALID_TRANSITION
+
+
+def _decide_for_attempt(
+    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.AttemptEvent
+) -> Decision:
+    match event:
+        case entries.Prepared():
+            return attempts.prepare(state, at_ms, plan, attempt)
+        case entries.Requested():
+            return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob)
+        case entries.Settled():
+            facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
+            return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
+        case entries.Resulted():
+            return attempts.finish(
+                state, at_ms, plan, attempt, event.cause, event.evidence_blob, event.duration_ms
+            )
+        case entries.Graded():
+            return attempts.grade(state, at_ms, plan, attempt, event.grader, event.outcome, event.reason_blob)
+    return Reason.INVALID_TRANSITION

@@ -1,0 +1,59 @@
+"""Decisions about runs. A run is one stretch of work on a plan, from `submit` until it ends or stops."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from ledgerd.core.authority import lacks_authority
+from ledgerd.core.decision import Decision
+from ledgerd.core.pricing import FREE_TIERS
+from ledgerd.core.state import LedgerState, PlanState
+from ledgerd_contracts import entries
+from ledgerd_contracts.codes import Isolation, Reason, State
+from ledgerd_contracts.prices import Price
+
+
+def start(
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    concurrency: int,
+    isolation: Isolation,
+    prices: Sequence[Price],
+) -> Decision:
+    if plan.run:
+        return Reason.RUN_IN_PROGRESS
+    if refusal := lacks_authority(plan, at_ms, isolation):
+        return refusal
+    needed = {(arm.provider, model) for arm in plan.design.arms for model in arm.models}
+    if {(price.provider, price.model) for price in prices} != needed:
+        return Reason.INVALID_TRANSITION
+    if any(not price.tiers or price.tiers[0].from_input_tokens for price in prices):
+        return Reason.INVALID_TRANSITION
+    if plan.design.free and any(price.tiers != FREE_TIERS for price in prices):
+        return Reason.NOT_AUTHORIZED
+    return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices))]
+
+
+def halt(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason) -> Decision:
+    return [entries.RunHalted(plan.digest, reason)] if plan.run else Reason.NO_RUN
+
+
+def end(state: LedgerState, at_ms: int, plan: PlanState) -> Decision:
+    if plan.run is None:
+        return Reason.NO_RUN
+    if any(attempt.state is State.PREPARED for attempt in plan.open_attempts.values()):
+        return Reason.INVALID_TRANSITION
+    return [entries.RunEnded(plan.digest)]
+
+
+def refuse_units(
+    state: LedgerState, at_ms: int, plan: PlanState, reason: Reason, units: Iterable[int]
+) -> Decision:
+    """Nothing was dispatched for these units, so a later run may still take them up."""
+    ranges = []
+    for _, pairs in groupby(enumerate(units), key=lambda pair: pair[1] - pair[0]):
+        consecutive = [unit for _, unit in pairs]
+        if not all(unit < plan.design.units and plan.is_unstarted(unit) for unit in consecutive):
+            return Reason.INVALID_TRANSITION
+        ranges.append((consecutive[0], consecutive[-1] + 1))
+    return [entries.Refused(plan.digest, reason, tuple(ranges))] if ranges else []

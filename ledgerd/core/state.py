@@ -1,0 +1,155 @@
+"""All that the log implies. Only `evolve` changes it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ledgerd_contracts.codes import Blame, Cause, Isolation, Outcome, Reason, Recovery, State
+from ledgerd_contracts.commands import Authorization, Command
+from ledgerd_contracts.entries import Frozen, Requested
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.prices import Price
+
+RULES_VERSION = 1
+
+
+@dataclass(slots=True)
+class AttemptState:
+    number: int
+    unit: int
+    month: int  # All its costs count in the month of its RESERVE, so a month's end blocks nothing.
+    hold_microusd: int
+    retry_of: "AttemptState | None"
+    state: State = State.RESERVED
+    requests: int = 0
+    charged_microusd: int = 0
+    in_flight_microusd: int = 0
+    kept_microusd: int = 0  # Reserved by requests that may or may not have been billed.
+    requests_in_flight: int = 0
+    answer_lost: bool = False
+    cause: Cause | None = None
+    evidence_blob: str | None = None
+    grades: dict[str, Outcome] = field(default_factory=dict)
+    recovery: Recovery | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (State.RESERVED, State.PREPARED)
+
+    @property
+    def drawn_microusd(self) -> int:
+        """The most that its requests can have cost."""
+        return self.charged_microusd + self.in_flight_microusd + self.kept_microusd
+
+    @property
+    def committed_microusd(self) -> int:
+        """What it takes from the cap: the whole hold until it ends, then what it drew."""
+        return max(self.hold_microusd, self.drawn_microusd) if self.is_open else self.drawn_microusd
+
+    @property
+    def is_recoverable(self) -> bool:
+        failed_blindly = self.cause is not None and self.cause.blame is not Blame.AGENT
+        return failed_blindly and self.recovery is not Recovery.ABANDON
+
+
+@dataclass(slots=True)
+class RunState:
+    isolation: Isolation
+    prices: dict[tuple[str | None, str], Price]
+    stop: Reason | None = None
+    requests_blocked: Reason | None = None
+    unknown_streak: int = 0
+    capacity_streak: int = 0
+
+
+@dataclass(slots=True)
+class PlanState:
+    frozen: Frozen
+    frozen_ms: int
+    last_seq: int = 0
+    # The latest time seen since the authorization: a clock set back cannot revive one that has expired.
+    latest_ms: int = 0
+    authorization: Authorization | None = None
+    revoked: bool = False
+    run: RunState | None = None
+    runs: int = 0
+    last_stop: Reason | None = None
+    unsandboxed: bool = False
+
+    attempts: list[AttemptState] = field(default_factory=list)
+    open_attempts: dict[int, AttemptState] = field(default_factory=dict)
+    latest: dict[int, AttemptState] = field(default_factory=dict)  # By unit.
+    refused: dict[int, Reason] = field(default_factory=dict)  # By unit.
+    unit_counts: Counter[State] = field(default_factory=Counter)
+    blocks_begun: int = 0
+
+    requests: int = 0
+    open_requests: dict[int, Requested] = field(default_factory=dict)
+    charged_microusd: int = 0
+    drawn_microusd: int = 0
+    committed_microusd: int = 0
+    served_models: set[tuple[int, str]] = field(default_factory=set)  # With the arm's index.
+    met_scripted_provider: bool = False
+
+    @property
+    def digest(self) -> str:
+        return self.frozen.plan
+
+    @property
+    def design(self) -> Design:
+        return self.frozen.design
+
+    @property
+    def held_microusd(self) -> int:
+        return self.committed_microusd - self.charged_microusd
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self.design.free or self.met_scripted_provider
+
+    def unit_state(self, unit: int) -> State:
+        if unit in self.latest:
+            return self.latest[unit].state
+        return State.REFUSED if unit in self.refused else State.PENDING
+
+    def is_waiting(self, unit: int) -> bool:
+        """Whether the unit may be reserved: it never ran, or a person has signed for its retry."""
+        return unit not in self.latest or self.latest[unit].recovery is Recovery.RETRY
+
+    def is_unstarted(self, unit: int) -> bool:
+        return self.is_waiting(unit) or self.latest[unit].state is State.RESERVED
+
+    def waiting_units(self, block: int) -> list[int]:
+        return [unit for unit in self.design.units_of(block) if self.is_waiting(unit)]
+
+    def unstarted_units(self) -> list[int]:
+        return [unit for unit in range(self.design.units) if self.is_unstarted(unit)]
+
+    def ungraded(self) -> list[AttemptState]:
+        graders = len(self.design.graders)
+        return [
+            each for each in self.attempts if each.state is State.SUCCEEDED and len(each.grades) < graders
+        ]
+
+    def needing_a_person(self) -> list[AttemptState]:
+        return [each for each in self.latest.values() if each.is_recoverable and each.recovery is None]
+
+    def has_work(self) -> bool:
+        return bool(self.open_attempts or self.unstarted_units() or self.ungraded())
+
+    def is_finished(self) -> bool:
+        return self.run is None and not self.has_work() and not self.needing_a_person()
+
+
+@dataclass(slots=True)
+class LedgerState:
+    size: int = 0
+    verifier_key: str = ""
+    keys: dict[str, bytes] = field(default_factory=dict)  # By key id.
+    commands: dict[str, Command] = field(default_factory=dict)  # By command id.
+    monthly_microusd: int | None = None
+    committed_by_month: Counter[int] = field(default_factory=Counter)
+    plans: dict[str, PlanState] = field(default_factory=dict)
+
+    @property
+    def origin(self) -> str:
+        return self.verifier_key.partition("+")[0]

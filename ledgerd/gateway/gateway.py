@@ -1,0 +1,38 @@
+"""Holds the provider keys, and opens a session for each attempt."""
+
+from ledgerd.config import Config
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.scrubbing import Scrubber
+from ledgerd.gateway.session import Session
+from ledgerd.gateway.terms import Terms
+from ledgerd.gateway.upstream import Upstream
+from ledgerd.log.ledger import Ledger
+
+
+class Gateway:
+    def __init__(self, ledger: Ledger, config: Config) -> None:
+        self._ledger = ledger
+        self._config = config
+        self._keys = {name: provider.read_key() for name, provider in config.providers.items()}
+        self.scrubber = Scrubber(self._keys.values())
+        self._upstream = Upstream(self.scrubber)
+
+    def unusable_key(self, provider_name: str) -> str | None:
+        """What is wrong with the provider's key, if anything."""
+        key, provider = self._keys[provider_name], self._config.providers[provider_name]
+        source = provider.key_env or provider.key_file
+        if key == "":
+            return (
+                f"Provider `{provider_name}` has no key: {source} is empty or missing where the daemon runs."
+            )
+        if key and not (key.isascii() and key.isprintable()):
+            return f"The key in {source} holds line breaks or other characters that no key has."
+        return None
+
+    def open(self, plan: PlanState, attempt: AttemptState, terms: Terms) -> Session:
+        provider_name = plan.design.arm_of(attempt.unit).provider
+        key = self._keys[provider_name] if provider_name and not plan.design.free else None
+        return Session(self._ledger, self._upstream, plan, attempt, terms, key)
+
+    async def close(self) -> None:
+        await self._upstream.close()

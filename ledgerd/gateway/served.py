@@ -1,0 +1,25 @@
+"""Whether the model that answered is the one that was asked for."""
+
+import re
+from collections.abc import Iterable
+
+_SNAPSHOT = r"-(?:\d{4}-\d{2}-\d{2}|\d{8}|(?:0[1-9]|1[0-2])[0-3]\d)"
+_PARTS = re.compile(rf"(?P<name>.+?)(?:[-:]latest|(?P<snapshot>{_SNAPSHOT}))?(?:@(?P<revision>[^@]+))?", re.S)
+MODEL_NAME = re.compile(r"[\w.:/@+=~ -]{1,200}", re.ASCII)
+
+
+def is_same_model(asked: str, served: str, aliases: Iterable[str] = ()) -> bool:
+    """Either side may add a dated snapshot or a revision. Where both give one, they must agree."""
+    return any(_agree(name, served) for name in (asked, *aliases))
+
+
+def _agree(asked: str, served: str) -> bool:
+    ours, theirs = _PARTS.fullmatch(asked.lower()), _PARTS.fullmatch(served[:300].lower())
+    if not ours or not theirs or ours["name"] != theirs["name"]:
+        return False
+    return all(ours[part] == theirs[part] for part in ("snapshot", "revision") if ours[part] and theirs[part])
+
+
+def publishable(served: str | None) -> str | None:
+    """The log holds ids, not whatever text a provider puts in this field."""
+    return served if served is None or MODEL_NAME.fullmatch(served) else "(not a model name)"

@@ -1,0 +1,193 @@
+"""One attempt's access to the gateway. It ends with the attempt."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from ledgerd.core import requests
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.dialect import BoundedRequest, Dialect, Unbounded
+from ledgerd.gateway.dialects import DIALECTS
+from ledgerd.gateway.failures import may_pass
+from ledgerd.gateway.served import is_same_model, publishable
+from ledgerd.gateway.terms import Terms
+from ledgerd.gateway.upstream import Listener, Reply, Upstream
+from ledgerd.log.ledger import Ledger
+from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
+from ledgerd_contracts.codes import Ending, Reason
+
+FIRST_BACKOFF_S = 0.5
+LONGEST_RETRY_AFTER_S = 120
+MAX_REFUSED_REQUESTS = 20
+
+# An agent may recover from these by asking differently. Every other failure ends its attempt.
+_SURVIVABLE_CAUSES = (Cause.PROVIDER_ERROR, Cause.CONTEXT_LIMIT)
+_SURVIVABLE_REASONS = (Reason.MODEL_NOT_ALLOWED, Reason.ROUTE_NOT_ALLOWED, Reason.UNBOUNDED_REQUEST)
+_CAUSE_OF_REFUSAL = {
+    Reason.ATTEMPT_ALLOWANCE: Cause.ATTEMPT_LIMIT,
+    Reason.ATTEMPT_REQUEST_CAP: Cause.ATTEMPT_LIMIT,
+    Reason.CANCELLED: Cause.CANCELLED,
+    Reason.AUTHORIZATION_EXPIRED: Cause.UNAUTHORIZED,
+    Reason.AUTHORIZATION_REVOKED: Cause.UNAUTHORIZED,
+}
+
+
+def failure_of(reason: Reason, detail: str = "") -> Failure:
+    return Failure(_CAUSE_OF_REFUSAL.get(reason, Cause.REQUEST_REFUSED), f"{reason}: {detail}".rstrip(": "))
+
+
+class Session:
+    def __init__(
+        self,
+        ledger: Ledger,
+        upstream: Upstream,
+        plan: PlanState,
+        attempt: AttemptState,
+        terms: Terms,
+        key: str | None,
+    ) -> None:
+        self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
+        self._terms, self._key = terms, key
+        self.failure: Failure | None = None
+        self.closed = asyncio.Event()
+        self._last_setback: Failure | None = None
+        self._refused = 0
+        self._exchanges: set[asyncio.Task[Reply]] = set()
+        self._settlement = asyncio.Event()
+        self._waited_s = self._waiting_since = 0.0
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._exchanges)
+
+    @property
+    def waited_s(self) -> float:
+        """For how long at least one request has been with the gateway."""
+        return self._waited_s + (time.monotonic() - self._waiting_since if self._exchanges else 0)
+
+    def fail(self, failure: Failure) -> None:
+        """End the attempt. The first cause wins."""
+        self.failure = self.failure or failure
+        self.closed.set()
+
+    async def close(self, hosts_failure: Failure | None) -> None:
+        """Admit nothing more, and wait for the requests in flight: they are being paid for."""
+        if hosts_failure:
+            # The gateway knows better than the host why the last request went wrong.
+            self.fail(self._last_setback or hosts_failure)
+        self.closed.set()
+        if self._exchanges:
+            await asyncio.gather(*self._exchanges)
+
+    async def ask(self, request: ModelRequest) -> Answer:
+        return (await asyncio.shield(self.forward(request, {}, None))).answer
+
+    def forward(
+        self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None
+    ) -> asyncio.Task[Reply]:
+        """Runs as a task of its own, so that the answer is read to the end even if the asker goes away."""
+        if not self._exchanges:
+            self._waiting_since = time.monotonic()
+        task = asyncio.create_task(self._exchange(request, headers, listener))
+        self._exchanges.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def refuse(self, reason: Reason, detail: str = "") -> Reply:
+        failure = failure_of(reason, detail)
+        if failure.cause is Cause.ATTEMPT_LIMIT and not self._attempt.requests:
+            # The agent has done nothing yet: the study's limit is at fault.
+            failure = Failure(Cause.REQUEST_REFUSED, f"{reason}: the limit does not admit even one request")
+        if not self.closed.is_set():
+            self._ledger.record(requests.refuse, self._plan, self._attempt, reason)
+            self._refused += 1
+            self._last_setback = failure
+            if reason not in _SURVIVABLE_REASONS or self._refused >= MAX_REFUSED_REQUESTS:
+                self.fail(failure)
+        return Reply(Ending.FREE, Answer(failure=failure))
+
+    def _forget(self, task: asyncio.Task[Reply]) -> None:
+        self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
+        self._exchanges.discard(task)
+
+    async def _exchange(
+        self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None
+    ) -> Reply:
+        dialect = DIALECTS[request.api]
+        if dialect.provider_api != self._terms.provider.api:
+            return self.refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider does not speak {request.api}")
+        try:
+            bounded = dialect.bound(request.body, self._terms)
+        except Unbounded as error:
+            return self.refuse(Reason.UNBOUNDED_REQUEST, str(error))
+        number = await self._admit(bounded)
+        if isinstance(number, Reason):
+            return self.refuse(number, f"a request to {publishable(bounded.model)}")
+        reply = await self._send(number, dialect, bounded, headers, listener)
+        for resend in range(self._terms.resends):
+            if not await self._wait_to_resend(reply, resend):
+                break
+            if isinstance(number := await self._admit(bounded), Reason):
+                break
+            reply = await self._send(number, dialect, bounded, headers, listener)
+        self._last_setback = failure = reply.answer.failure
+        if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
+            self.fail(failure)
+        return reply
+
+    async def _admit(self, bounded: BoundedRequest) -> int | Reason:
+        """Reserve the request and give its number, once the attempt's other requests leave room for it."""
+        body = self._ledger.blob(bounded.payload)
+        while not self.closed.is_set():
+            number = self._plan.requests
+            decision = self._ledger.decide(
+                requests.admit, self._plan, self._attempt, bounded.model, bounded.bound, body.digest
+            )
+            if decision is Reason.REQUESTS_IN_FLIGHT:
+                self._settlement.clear()
+                await self._settlement.wait()
+            elif isinstance(decision, Reason):
+                return decision
+            else:
+                self._ledger.keep(body)
+                return number
+        return Reason.ATTEMPT_CLOSED
+
+    async def _send(
+        self,
+        number: int,
+        dialect: Dialect,
+        bounded: BoundedRequest,
+        headers: Mapping[str, str],
+        listener: Listener | None,
+    ) -> Reply:
+        # Commit first. A crash between these lines holds money that was not spent;
+        # the opposite order could spend money that no entry shows.
+        await self._ledger.durable()
+        reply = await self._upstream.send(
+            dialect, self._terms, {**dialect.headers(self._key), **headers}, bounded.payload, listener
+        )
+        answer = reply.answer
+        body_blob = self._ledger.put(reply.body) if reply.body else None
+        facts = (reply.status, answer.usage, publishable(answer.model), body_blob, reply.scripted)
+        self._ledger.record(requests.settle, self._plan, number, reply.ending, *facts)
+        self._settlement.set()
+        aliases = self._terms.provider.served_as.get(bounded.model, ())
+        if answer.model and not answer.failure and not is_same_model(bounded.model, answer.model, aliases):
+            detail = f"asked for {bounded.model}, and {publishable(answer.model)} answered"
+            reply.answer = msgspec.structs.replace(answer, failure=Failure(Cause.WRONG_MODEL, detail))
+        return reply
+
+    async def _wait_to_resend(self, reply: Reply, resend: int) -> bool:
+        failure = reply.answer.failure
+        if reply.ending is not Ending.FREE or not failure or not may_pass(reply.status, failure):
+            return False
+        delay_s = FIRST_BACKOFF_S * 2**resend if reply.retry_after_s is None else reply.retry_after_s
+        if delay_s > LONGEST_RETRY_AFTER_S:
+            return False
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.closed.wait(), delay_s)
+        return True

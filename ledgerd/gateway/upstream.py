@@ -1,0 +1,199 @@
+"""One HTTP exchange with a provider. Nothing here ever sends a request twice."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Protocol
+
+import aiohttp
+import msgspec
+
+from ledgerd.core.requests import costs_nothing
+from ledgerd.gateway.dialect import Dialect
+from ledgerd.gateway.failures import http_failure
+from ledgerd.gateway.scrubbing import Scrubber
+from ledgerd.gateway.sse import EventStream
+from ledgerd.gateway.terms import Terms
+from ledgerd.scripted import SCRIPTED_HEADER
+from ledgerd_contracts import Answer, Cause, Failure
+from ledgerd_contracts.codes import Ending
+
+MAX_RESPONSE_BYTES = 64 * 2**20
+CONNECT_TIMEOUT_S = 30
+WHOLE_REQUEST_TIMEOUT_S = 3600
+# Below the idle limit of common servers: a request written to a closing connection would count as lost.
+KEEPALIVE_S = 2
+
+
+class Listener(Protocol):
+    """Gets a successful response as it arrives. It must neither block nor raise."""
+
+    def begin(self, content_type: str) -> None: ...
+
+    def write(self, data: bytes) -> None: ...
+
+
+@dataclass
+class Reply:
+    ending: Ending
+    answer: Answer
+    status: int | None = None
+    body: bytes = b""
+    retry_after_s: float | None = None
+    scripted: bool = False
+
+
+class Upstream:
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def send(
+        self,
+        dialect: Dialect,
+        terms: Terms,
+        headers: Mapping[str, str],
+        payload: bytes,
+        listener: Listener | None,
+    ) -> Reply:
+        try:
+            response = await self._http.post(
+                terms.provider.base_url + dialect.path,
+                data=payload,
+                headers={"Content-Type": "application/json", **headers},
+                proxy=terms.provider.proxy,
+                allow_redirects=False,  # A redirect would carry the key to an address that nobody configured.
+                timeout=aiohttp.ClientTimeout(
+                    total=max(WHOLE_REQUEST_TIMEOUT_S, terms.silence_timeout_s),
+                    sock_connect=CONNECT_TIMEOUT_S,
+                    sock_read=terms.silence_timeout_s,
+                ),
+            )
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return Reply(Ending.FREE, Answer(failure=self._failure(Cause.PROVIDER_UNREACHABLE, error)))
+        except Exception as error:
+            return Reply(Ending.LOST, Answer(failure=self._failure(Cause.ANSWER_LOST, error)))
+        async with response:
+            if 200 <= response.status < 300:
+                reply = await self._read_answer(response, _Body(dialect, self._scrubber, listener))
+            else:
+                reply = await self._read_error(response)
+        reply.status, reply.scripted = response.status, SCRIPTED_HEADER in response.headers
+        return reply
+
+    async def _read_error(self, response: aiohttp.ClientResponse) -> Reply:
+        raw = bytearray()
+        with suppress(Exception):  # The status already says what the request cost.
+            while len(raw) < MAX_RESPONSE_BYTES and (chunk := await response.content.readany()):
+                raw += chunk
+        body = self._scrubber.error(bytes(raw))
+        return Reply(
+            Ending.FREE if costs_nothing(response.status) else Ending.UNMETERED,
+            Answer(failure=http_failure(response.status, body)),
+            body=body,
+            retry_after_s=_retry_after_s(response.headers.get("Retry-After", "")),
+        )
+
+    async def _read_answer(self, response: aiohttp.ClientResponse, body: "_Body") -> Reply:
+        cut = None
+        body.begin(streamed=response.content_type == "text/event-stream")
+        try:
+            while chunk := await response.content.readany():
+                body.feed(chunk)
+        except Exception as error:
+            cut = self._failure(Cause.ANSWER_LOST, error)
+        return body.finish(cut)
+
+    def _failure(self, cause: Cause, error: Exception) -> Failure:
+        return Failure(cause, self._scrubber.error_text(f"{type(error).__name__}: {error}"))
+
+
+class _Body:
+    """Scrubs, parses and passes on a successful response, whole lines at a time so that no key is split."""
+
+    def __init__(self, dialect: Dialect, scrubber: Scrubber, listener: Listener | None) -> None:
+        self._reader = dialect.reader()
+        self._scrubber = scrubber
+        self._listener = listener
+        self._events: EventStream | None = None
+        self._events_read = 0
+        self._malformed: Failure | None = None
+        self._clean = bytearray()
+        self._partial_line = bytearray()
+
+    def begin(self, streamed: bool) -> None:
+        self._events = EventStream() if streamed else None
+        if self._listener:
+            self._listener.begin("text/event-stream" if streamed else "application/json")
+
+    def feed(self, chunk: bytes) -> None:
+        if len(self._clean) + len(self._partial_line) + len(chunk) > MAX_RESPONSE_BYTES:
+            raise ValueError(f"the response passed the limit of {MAX_RESPONSE_BYTES >> 20} MB")
+        lines, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            self._take(bytes(self._partial_line) + lines + newline)
+            self._partial_line.clear()
+        self._partial_line += rest
+
+    def finish(self, cut: Failure | None) -> Reply:
+        malformed_before_the_end = self._malformed
+        self._take(bytes(self._partial_line))
+        if self._events:
+            self._read_events(self._events.finish())
+        elif not cut:
+            try:
+                self._reader.read_whole(bytes(self._clean))
+            except (ValueError, RecursionError) as error:
+                malformed_before_the_end = Failure(Cause.MALFORMED_OUTPUT, str(error))
+        answer = self._reader.answer()
+        failure = answer.failure or malformed_before_the_end or self._incomplete(answer, cut)
+        if failure and failure.cause is Cause.ANSWER_LOST:
+            ending = Ending.LOST
+        else:
+            # No request uses no tokens: zeros are how some servers say that they did not count.
+            ending = Ending.METERED if answer.usage and answer.usage.input_total else Ending.UNMETERED
+        usage = answer.usage if ending is Ending.METERED else None
+        return Reply(
+            ending, msgspec.structs.replace(answer, failure=failure, usage=usage), body=bytes(self._clean)
+        )
+
+    def _incomplete(self, answer: Answer, cut: Failure | None) -> Failure | None:
+        if cut and not self._reader.saw_the_end():
+            return cut
+        if answer.stop:
+            return None
+        if self._events_read and not self._reader.saw_the_end():
+            return Failure(Cause.ANSWER_LOST, "the stream ended before the answer did")
+        return Failure(Cause.MALFORMED_OUTPUT, "the response holds no answer")
+
+    def _take(self, lines: bytes) -> None:
+        clean = self._scrubber.answer(lines)
+        self._clean += clean
+        if self._events:
+            self._read_events(self._events.feed(clean))
+        if self._listener and clean:
+            self._listener.write(clean)
+
+    def _read_events(self, events: list[bytes]) -> None:
+        for data in events:
+            self._events_read += 1
+            try:
+                self._reader.read_event(data)
+            except (ValueError, RecursionError) as error:
+                self._malformed = self._malformed or Failure(Cause.MALFORMED_OUTPUT, str(error))
+
+
+def _retry_after_s(header: str) -> float | None:
+    with suppress(ValueError):
+        return max(0.0, float(header))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    return None

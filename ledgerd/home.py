@@ -1,0 +1,72 @@
+"""The daemon's folder."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import platformdirs
+
+from ledgerd.errors import BadInput
+
+MAX_SOCKET_PATH_BYTES = 100
+
+
+def private_folder(path: Path) -> Path:
+    """Make the folder if need be, and close it to other users."""
+    try:
+        path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if path.stat().st_mode & 0o077:
+            path.chmod(0o700)
+    except OSError as error:
+        raise BadInput(f"cannot use this folder: {error.strerror}.", file=str(path)) from None
+    return path
+
+
+def folder_from_environment(variable: str, application: str) -> Path:
+    return Path(os.environ.get(variable) or platformdirs.user_data_path(application)).expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(folder_from_environment("LEDGERD_HOME", "ledgerd"))
+
+    @property
+    def config(self) -> Path:
+        return self.path / "ledgerd.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "ledger.db"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "ledger.key"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "ledgerd.lock"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "ledgerd.log"
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "ledgerd.sock"
+
+    @cached_property
+    def socket_address(self) -> str:
+        """The socket's path, or a short way to it where the kernel would find the path too long."""
+        if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH_BYTES:
+            return str(self.socket)
+        if sys.platform != "linux":
+            raise BadInput(
+                "this path is too long for a socket. Set a shorter LEDGERD_HOME.", file=str(self.path)
+            )
+        return f"/proc/self/fd/{os.open(private_folder(self.path), os.O_PATH)}/{self.socket.name}"

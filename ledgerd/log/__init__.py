@@ -1,0 +1,1 @@
+"""The chain, its Merkle tree, signed checkpoints, blobs and their SQLite store."""

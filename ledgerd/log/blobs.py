@@ -1,0 +1,33 @@
+"""Private content, named by a salted digest so that the public log does not give away short texts."""
+
+import hmac
+from hashlib import sha256
+from typing import NamedTuple
+
+SALT_BYTES = 16
+
+
+class Blob(NamedTuple):
+    digest: str
+    salt: bytes
+    data: bytes
+
+    @classmethod
+    def of(cls, data: bytes, secret: bytes) -> "Blob":
+        # Derived rather than random: equal content is stored once, and plans that share cases show it.
+        salt = hmac.digest(secret, sha256(data).digest(), "sha256")[:SALT_BYTES]
+        return cls(_salted_digest(salt, data), salt, data)
+
+    def is_intact(self) -> bool:
+        return len(self.salt) == SALT_BYTES and _salted_digest(self.salt, self.data) == self.digest
+
+
+class DamagedBlob(Exception):
+    def __init__(self, digest: str) -> None:
+        super().__init__(f"blob {digest[:12]} is missing or damaged")
+
+
+def _salted_digest(salt: bytes, data: bytes) -> str:
+    digest = sha256(salt)
+    digest.update(data)
+    return digest.hexdigest()

@@ -1,0 +1,90 @@
+"""Entries: their exact bytes, and the hash that links each to the one before."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from ledgerd.log.merkle import Frontier, leaf_hash
+from ledgerd_contracts.entries import EVENT_TYPES, Event
+from ledgerd_contracts.records import Count, canonical_json
+
+ENTRY_VERSION = 1
+
+BodyT = TypeVar("BodyT")
+
+
+class Frame(msgspec.Struct, Generic[BodyT], forbid_unknown_fields=True):
+    at_ms: Count
+    body: BodyT
+    prev: str
+    seq: Count
+    type: str
+    v: int
+
+
+class Entry(NamedTuple):
+    seq: int
+    at_ms: int
+    event: Event
+    data: bytes
+
+
+class Damage(Exception):
+    """The log is not what its daemon wrote. `seq` is the first entry known to be wrong, if there is one."""
+
+    def __init__(self, check: str, seq: int | None, problem: str) -> None:
+        super().__init__(problem if seq is None else f"entry {seq} {problem}")
+        self.check = check
+        self.seq = seq
+
+
+_FRAME_DECODER = msgspec.json.Decoder(Frame[msgspec.Raw])
+_BODY_DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in EVENT_TYPES.items()}
+_SORTED_ENCODER = msgspec.json.Encoder(order="sorted")
+
+
+def decode_entry(data: bytes) -> Frame[Event]:
+    """Raises ValueError unless these are the canonical bytes of a known type of entry."""
+    frame: Frame[Any] = _FRAME_DECODER.decode(data)
+    if frame.v != ENTRY_VERSION or frame.type not in _BODY_DECODERS:
+        raise ValueError("its type or version is unknown; a later ledgerd may have written it")
+    frame.body = _BODY_DECODERS[frame.type].decode(frame.body)
+    if _SORTED_ENCODER.encode(frame) != data:
+        raise ValueError("it is not canonical JSON")
+    return frame
+
+
+class Chain:
+    """The head of a log, extended by writing new entries or by reading stored ones."""
+
+    def __init__(self) -> None:
+        self.tree = Frontier()
+        self._head = "0" * 64
+
+    def write(self, at_ms: int, event: Event) -> Entry:
+        data = canonical_json(
+            Frame(at_ms, event, self._head, self.tree.size, event.entry_type, ENTRY_VERSION)
+        )
+        # An entry that cannot be read back would lock its owner out of the ledger for good.
+        decode_entry(data)
+        return self._link(at_ms, event, data)
+
+    def read(self, data: bytes) -> Entry:
+        seq = self.tree.size
+        try:
+            frame = decode_entry(data)
+        except (ValueError, RecursionError) as error:
+            raise Damage("chain", seq, f"cannot be read: {error}") from None
+        if frame.seq != seq:
+            raise Damage("chain", seq, f"is missing or out of place: seq {frame.seq} stands where it belongs")
+        if frame.prev != self._head:
+            problem = f"was changed: its hash is not the `prev` of entry {seq}"
+            raise Damage("chain", seq - 1, problem) if seq else Damage("chain", 0, "has a `prev`")
+        return self._link(frame.at_ms, frame.body, data)
+
+    def _link(self, at_ms: int, event: Event, data: bytes) -> Entry:
+        entry = Entry(self.tree.size, at_ms, event, data)
+        leaf = leaf_hash(data)
+        self.tree.add(leaf)
+        self._head = leaf.hex()
+        return entry

@@ -1,0 +1,127 @@
+"""The open ledger: decisions take effect in memory at once, and reach the disk in group commits."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Concatenate, NoReturn, ParamSpec
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ledgerd.core import governance
+from ledgerd.core.decision import Decision
+from ledgerd.core.envelope import key_id
+from ledgerd.core.evolve import evolve
+from ledgerd.core.state import LedgerState
+from ledgerd.log.blobs import Blob
+from ledgerd.log.chain import Damage, Entry
+from ledgerd.log.history import History
+from ledgerd.log.notes import Checkpoint, VerifierKey
+from ledgerd.log.store import Reader, Writer
+from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.entries import Event
+
+Facts = ParamSpec("Facts")
+Rule = Callable[Concatenate[LedgerState, int, Facts], Decision]
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Ledger:
+    """Belongs to one event loop. Await `durable()` before acting on a decision or telling anyone of it."""
+
+    def __init__(self, path: Path, key: Ed25519PrivateKey, crash: Callable[[Exception], NoReturn]) -> None:
+        """`crash` must end the process: after a failed commit, memory and disk may disagree."""
+        self._key = key
+        self._crash = crash
+        self._writer = Writer(path)
+        self._writer_thread = ThreadPoolExecutor(1, thread_name_prefix="ledger-writer")
+        self.reader = Reader(path)
+        self._blob_secret = self.reader.blob_secret()
+        self._entries: list[Entry] = []
+        self._blobs: list[Blob] = []
+        self._next_commit: asyncio.Future[None] | None = None
+        self._current_commit: asyncio.Future[None] | None = None
+        self._committer: asyncio.Task[None] | None = None
+
+        history = History()
+        for _ in history.read(self.reader.entries()):
+            pass
+        self.state, self._chain = history.state, history.chain
+        public_key = key.public_key().public_bytes_raw()
+        if self._chain.tree.size == 0 and self.reader.checkpoint() is None:
+            self.record(governance.open_ledger, str(VerifierKey(f"ledgerd/{key_id(public_key)}", public_key)))
+            return
+        # Signing on top of a damaged log would launder the damage.
+        history.check_head(self.reader.checkpoint(), history.verifier_key())
+        if history.verifier_key().public_key != public_key:
+            raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
+
+    def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:
+        """Ask a rule, and append its events if it agrees."""
+        at_ms = now_ms()
+        decision = rule(self.state, at_ms, *facts, **named)
+        if decision and not isinstance(decision, Reason):
+            try:
+                for event in decision:
+                    self._entries.append(self._chain.write(at_ms, event))
+                    evolve(self.state, at_ms, event)
+            except Exception as error:
+                self._crash(error)
+            self._schedule_commit()
+        return decision
+
+    def record(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Sequence[Event]:
+        """Like `decide`, where a refusal could only be a fault in the daemon."""
+        decision = self.decide(rule, *facts, **named)
+        if isinstance(decision, Reason):
+            self._crash(RuntimeError(f"the rules refused {rule.__name__}: {decision}"))
+        return decision
+
+    def blob(self, data: bytes) -> Blob:
+        """Name the data without storing it."""
+        return Blob.of(data, self._blob_secret)
+
+    def keep(self, blob: Blob) -> str:
+        """Store a blob in the same commit as the decisions taken before the next await."""
+        self._blobs.append(blob)
+        self._schedule_commit()
+        return blob.digest
+
+    def put(self, data: bytes) -> str:
+        return self.keep(self.blob(data))
+
+    async def durable(self) -> None:
+        """Return once everything decided so far is on disk."""
+        if commit := self._next_commit or self._current_commit:
+            await asyncio.shield(commit)
+
+    async def close(self) -> None:
+        while self._committer:
+            await self._committer
+        self.reader.close()
+        self._writer.close()
+        self._writer_thread.shutdown()
+
+    def _schedule_commit(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._next_commit = self._next_commit or loop.create_future()
+        self._committer = self._committer or loop.create_task(self._commit_all())
+
+    async def _commit_all(self) -> None:
+        loop = asyncio.get_running_loop()
+        while commit := self._next_commit:
+            self._current_commit, self._next_commit = commit, None
+            entries, blobs, self._entries, self._blobs = self._entries, self._blobs, [], []
+            note = Checkpoint(self.state.origin, self._chain.tree.size, self._chain.tree.root()).sign(
+                self._key
+            )
+            try:
+                await loop.run_in_executor(self._writer_thread, self._writer.commit, entries, blobs, note)
+            except Exception as error:
+                self._crash(error)
+            commit.set_result(None)
+        self._current_commit = self._committer = None

@@ -1,0 +1,100 @@
+"""C2SP signed notes, and the checkpoints that they carry."""
+
+import base64
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from ledgerd.core.envelope import to_base64
+
+ED25519 = b"\x01"
+MAX_NOTE_CHARACTERS = 1_000_000
+_SIGNATURE_LINE = re.compile(r"— ([^\s+]+) (\S+)")
+_CHECKPOINT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n(\S{44})\n(?:.+\n)*")
+
+
+class BadNote(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class VerifierKey:
+    name: str
+    public_key: bytes
+
+    @classmethod
+    def parse(cls, text: str) -> "VerifierKey":
+        name, _, rest = text.partition("+")
+        key = cls(name, _decode(rest.partition("+")[2])[1:])
+        if len(key.public_key) != 32 or not re.fullmatch(r"\S+", name) or str(key) != text:
+            raise BadNote("it is not an Ed25519 verifier key of the form NAME+ID+KEY")
+        return key
+
+    @property
+    def id(self) -> bytes:
+        return sha256(self.name.encode() + b"\n" + ED25519 + self.public_key).digest()[:4]
+
+    def __str__(self) -> str:
+        return f"{self.name}+{self.id.hex()}+{to_base64(ED25519 + self.public_key)}"
+
+
+def sign_note(text: str, name: str, key: Ed25519PrivateKey) -> str:
+    key_id = VerifierKey(name, key.public_key().public_bytes_raw()).id
+    return f"{text}\n— {name} {to_base64(key_id + key.sign(text.encode()))}\n"
+
+
+def open_note(note: str, key: VerifierKey) -> str:
+    """Return the text if this key signed it. Other keys' signatures are skipped."""
+    if len(note) > MAX_NOTE_CHARACTERS or re.search(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]", note):
+        raise BadNote("it is too long or holds control characters, such as Windows line ends")
+    head, separator, signatures = note.rpartition("\n\n")
+    if not separator or not signatures.endswith("\n"):
+        raise BadNote("it is not a signed note")
+    text, signed = head + "\n", False
+    for line in signatures[:-1].split("\n"):
+        match = _SIGNATURE_LINE.fullmatch(line)
+        if match is None:
+            raise BadNote("it has a malformed signature line")
+        signature = _decode(match[2])
+        if match[1] == key.name and signature[:4] == key.id:
+            try:
+                Ed25519PublicKey.from_public_bytes(key.public_key).verify(signature[4:], text.encode())
+            except InvalidSignature:
+                raise BadNote(f"its signature by {key.name} is invalid") from None
+            signed = True
+    if not signed:
+        raise BadNote(f"it is not signed by {key}")
+    return text
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    origin: str
+    size: int
+    root: bytes
+
+    @classmethod
+    def open(cls, note: str, key: VerifierKey) -> "Checkpoint":
+        match = _CHECKPOINT.fullmatch(open_note(note, key))
+        if match is None or len(root := _decode(match[3])) != 32:
+            raise BadNote("its text is not a checkpoint")
+        if match[1] != key.name:
+            raise BadNote("it belongs to another ledger")
+        return cls(match[1], int(match[2]), root)
+
+    def sign(self, key: Ed25519PrivateKey) -> str:
+        return sign_note(f"{self.origin}\n{self.size}\n{to_base64(self.root)}\n", self.origin, key)
+
+
+def _decode(text: str) -> bytes:
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        raise BadNote("it holds invalid base64") from None
+    # The decoder tolerates non-zero spare bits, which would give one signature several spellings.
+    if to_base64(data) != text:
+        raise BadNote("it holds invalid base64")
+    return data

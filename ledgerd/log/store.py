@@ -1,0 +1,79 @@
+"""The SQLite file. Open it in no other way inside the daemon: closing it would drop SQLite's locks."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ledgerd.log import projections
+from ledgerd.log.blobs import Blob, DamagedBlob
+from ledgerd.log.chain import Entry
+
+
+class Reader:
+    """A read-only connection. Any process may hold one beside the daemon."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
+
+    def hold_snapshot(self) -> None:
+        """From now on, see no new commit."""
+        self._db.execute("BEGIN")
+
+    def entries(self, start: int = 0, limit: int = -1) -> Iterator[bytes]:
+        query = "SELECT CAST(entry AS BLOB) FROM entries WHERE seq >= ? ORDER BY seq LIMIT ?"
+        return (row[0] for row in self._db.execute(query, (start, limit)))
+
+    def entries_of_attempt(self, plan: str, attempt: int) -> list[bytes]:
+        query = """SELECT CAST(entry AS BLOB) FROM entry_index JOIN entries USING (seq)
+                   WHERE plan = ? AND attempt = ? ORDER BY seq"""
+        return [row[0] for row in self._db.execute(query, (plan, attempt))]
+
+    def checkpoint(self) -> str | None:
+        row = self._db.execute("SELECT CAST(note AS TEXT) FROM checkpoint").fetchone()
+        return str(row[0]) if row else None
+
+    def blob(self, digest: str) -> bytes:
+        """Raises DamagedBlob rather than return other bytes than those that were stored."""
+        query = "SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB) FROM blobs WHERE digest = ?"
+        row = self._db.execute(query, (digest,)).fetchone()
+        if row is None or not (blob := Blob(*row)).is_intact():
+            raise DamagedBlob(digest)
+        return blob.data
+
+    def blob_secret(self) -> bytes:
+        return bytes(self._db.execute("SELECT secret FROM blob_secret").fetchone()[0])
+
+    def close(self) -> None:
+        self._db.close()
+
+
+class Writer:
+    """The one writing connection. Used by one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        from ledgerd.log.schema import migrate  # Slow to import, and readers do not need it.
+
+        self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
+        # Without recursive_triggers, INSERT OR REPLACE would pass the append-only triggers.
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "recursive_triggers=ON"):
+            self._db.execute(f"PRAGMA {pragma}")
+        migrate(self._db)
+
+    def commit(self, entries: Sequence[Entry], blobs: Sequence[Blob], checkpoint: str) -> None:
+        """The checkpoint shares the transaction, so nobody sees one for entries that are not on disk."""
+        self._db.execute("BEGIN IMMEDIATE")
+        self._db.executemany(
+            """INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+               SET salt = excluded.salt, data = excluded.data
+               WHERE salt != excluded.salt OR data != excluded.data""",
+            blobs,
+        )
+        self._db.executemany(
+            "INSERT INTO entries VALUES (?, ?)", [(entry.seq, entry.data.decode()) for entry in entries]
+        )
+        projections.catch_up(self._db)
+        self._db.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (checkpoint,))
+        self._db.execute("COMMIT")
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,35 @@
+"""Dollars as people write and read them, and whole micro-dollars as the ledger counts them."""
+
+from decimal import Decimal, InvalidOperation
+
+MAX_USD = 1_000_000
+
+
+def decimal_text(number: float | Decimal) -> str:
+    """The number as the user wrote it, with no exponent."""
+    return f"{abs(Decimal(str(number))).normalize():f}"
+
+
+def to_microusd(usd: str | float) -> int:
+    """Rounds down, since the amount is a limit. Raises ValueError."""
+    try:
+        amount = Decimal(str(usd).removeprefix("$"))
+    except InvalidOperation:
+        amount = Decimal("NaN")
+    if not amount.is_finite() or not 0 <= amount <= MAX_USD:
+        raise ValueError(f"{usd!r} is not an amount of dollars from 0 to {MAX_USD:,}, such as 2 or 0.50")
+    return int(amount * 1_000_000)
+
+
+def dollars(microusd: int) -> str:
+    """Exact below a dollar, so that a small cost never reads as nothing; to the cent above."""
+    if microusd >= 1_000_000:
+        return f"${Decimal(microusd) / 1_000_000:,.2f}"
+    return "$0." + f"{microusd:06d}".rstrip("0").ljust(2, "0")
+
+
+def spending(charged_microusd: int, held_microusd: int, cap_microusd: int | None) -> str:
+    text = dollars(charged_microusd)
+    if held_microusd:
+        text += f" (+{dollars(held_microusd)} held)"
+    return text if cap_microusd is None else f"{text} of {dollars(cap_microusd)}"

@@ -1,0 +1,1 @@
+"""Scheduling units, running attempts and grading their evidence."""

@@ -1,0 +1,137 @@
+"""One run: takes a plan's blocks in their frozen order, for as long as the rules allow."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Protocol
+
+import msgspec
+
+from ledgerd.core import attempts, runs
+from ledgerd.core.order import frozen_order
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.run.attempt import run_attempt
+from ledgerd.run.grading import grade_attempt, record_grade
+from ledgerd.run.services import Services
+from ledgerd.study.trial import Prices, Trial
+from ledgerd_contracts import Case, Evidence, Grade, Outcome
+from ledgerd_contracts.codes import Reason, State
+from ledgerd_contracts.views import RunOrder
+
+
+class Neighbours(Protocol):
+    """The other runs, with which this one shares the month's money."""
+
+    def announce_change(self) -> None: ...
+
+    async def next_change(self) -> None: ...
+
+    def paid_work_in_flight(self) -> bool: ...
+
+
+class Scheduler:
+    def __init__(
+        self,
+        services: Services,
+        neighbours: Neighbours,
+        plan: PlanState,
+        trial: Trial,
+        prices: Prices,
+        order: RunOrder,
+    ) -> None:
+        self._services, self._ledger, self._neighbours = services, services.ledger, neighbours
+        self._plan, self._trial, self._prices, self._order = plan, trial, prices, order
+        self._blocks = frozen_order(plan.design)
+        self._slots = asyncio.Semaphore(order.concurrency)
+        self._tasks = asyncio.TaskGroup()
+        self.in_flight = 0
+
+    async def run(self) -> None:
+        async with self._tasks:
+            for attempt in self._plan.ungraded():
+                await self._slots.acquire()
+                self._start(self._grade_stored(attempt))
+            refusal = await self._dispatch_all()
+            if refusal and self._plan.run and not self._plan.run.stop:
+                self._ledger.record(runs.halt, self._plan, refusal)
+        if refusal:
+            self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
+        self._ledger.record(runs.end, self._plan)
+
+    async def _dispatch_all(self) -> Reason | None:
+        arms, only = len(self._trial.arms), self._order.only_units
+        for position in range(len(self._blocks)) if only is None else sorted({unit // arms for unit in only}):
+            if refusal := await self._dispatch_block(position):
+                return refusal
+        return None
+
+    async def _dispatch_block(self, position: int) -> Reason | None:
+        """A block's attempts all start before the next block is reserved, so a cap never splits one."""
+        plan, block = self._plan, self._blocks[position]
+        units = [plan.design.units_of(position)[arm] for arm in block.arms]
+        case = self._trial.draft.cases[block.case]
+        holds = {
+            unit: self._trial.hold_microusd(self._trial.arms[arm], case, self._prices)
+            for unit, arm in zip(units, block.arms, strict=True)
+            if plan.is_unstarted(unit)
+        }
+        # A reservation left by a crash goes on as it is, unless prices have risen past its hold.
+        short = [unit for unit in sorted(holds) if self._is_reserved_below(unit, holds[unit])]
+        self._ledger.record(runs.refuse_units, plan, Reason.DRIFT, short)
+        for unit in holds:
+            await self._slots.acquire()
+            refusal = await self._reserve(holds) if plan.is_waiting(unit) else None
+            decision = refusal or self._ledger.decide(attempts.prepare, plan, plan.latest[unit])
+            if isinstance(decision, Reason):
+                return decision
+            self._start(self._attempt(plan.latest[unit]))
+        return None
+
+    def _is_reserved_below(self, unit: int, hold_microusd: int) -> bool:
+        attempt = self._plan.latest.get(unit)
+        return (
+            attempt is not None and attempt.state is State.RESERVED and attempt.hold_microusd < hold_microusd
+        )
+
+    async def _reserve(self, holds: dict[int, int]) -> Reason | None:
+        waiting = {unit: hold for unit, hold in holds.items() if self._plan.is_waiting(unit)}
+        while isinstance(decision := self._ledger.decide(attempts.reserve, self._plan, waiting), Reason):
+            # Holds are worst cases. Attempts in flight will give most of theirs back.
+            own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
+            any_may_free = decision is Reason.MONTHLY_CEILING and self._neighbours.paid_work_in_flight()
+            if not (own_may_free or any_may_free):
+                return decision
+            await self._neighbours.next_change()
+        return None
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        async def in_a_slot() -> None:
+            await work
+            self.in_flight -= 1
+            self._slots.release()
+            self._neighbours.announce_change()
+
+        self.in_flight += 1
+        self._tasks.create_task(in_a_slot())
+
+    def _case_of(self, attempt: AttemptState) -> Case:
+        return self._trial.draft.cases[self._blocks[attempt.unit // len(self._trial.arms)].case]
+
+    async def _attempt(self, attempt: AttemptState) -> None:
+        arm, case = self._trial.arms[attempt.unit % len(self._trial.arms)], self._case_of(attempt)
+        evidence = await run_attempt(self._services, self._plan, attempt, arm, case)
+        if attempt.state is State.SUCCEEDED:
+            await grade_attempt(self._ledger, self._trial, self._plan, attempt, case, evidence)
+
+    async def _grade_stored(self, attempt: AttemptState) -> None:
+        try:
+            evidence = msgspec.json.decode(
+                self._ledger.reader.blob(attempt.evidence_blob or ""), type=Evidence
+            )
+        except DamagedBlob as error:
+            for name in sorted(self._trial.graders.keys() - attempt.grades.keys()):
+                record_grade(self._ledger, self._plan, attempt, name, Grade(Outcome.ERROR, str(error)))
+        else:
+            await grade_attempt(
+                self._ledger, self._trial, self._plan, attempt, self._case_of(attempt), evidence
+            )

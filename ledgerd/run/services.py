@@ -1,0 +1,16 @@
+"""The daemon's long-lived parts, which every run shares."""
+
+from dataclasses import dataclass
+
+from ledgerd.config import Config
+from ledgerd.gateway.gateway import Gateway
+from ledgerd.log.ledger import Ledger
+from ledgerd.registry import Registry
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    registry: Registry
+    ledger: Ledger
+    gateway: Gateway

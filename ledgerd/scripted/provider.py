@@ -1,0 +1,130 @@
+"""The scripted provider's HTTP server. It listens on loopback only."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from aiohttp import web
+
+from ledgerd.scripted import SCRIPTED_HEADER, chat_completions
+from ledgerd.scripted.script import Fault, Rule, Script
+from ledgerd.scripted.wire import Json, Question, Speech
+from ledgerd_contracts import Usage
+
+BYTES_PER_TOKEN = 4
+EXCESS_TOKENS = 100_000
+MAX_REQUEST_BYTES = 64 * 2**20
+
+
+class Format(Protocol):
+    def question(self, body: Json) -> Question: ...
+
+    def whole(self, speech: Speech) -> Json: ...
+
+    def events(self, speech: Speech) -> list[Json | str]: ...
+
+
+_FORMATS: dict[str, Format] = {"/v1/chat/completions": chat_completions}
+
+# Told of each request as it arrives: its path, headers and body.
+Observer = Callable[[str, Mapping[str, str], Json], None]
+
+
+class ScriptedProvider:
+    def __init__(self, script: Script, observer: Observer | None = None) -> None:
+        self.script = script
+        self._observer = observer
+        self._uses: Counter[int] = Counter()
+        self._answered = 0
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.add_routes(web.post(path, self._answer) for path in _FORMATS)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+
+    async def start(self, port: int = 0) -> str:
+        """Returns the server's address, without `/v1`."""
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
+        form, data = _FORMATS[request.path], await request.read()
+        try:
+            body = json.loads(data)
+            question, model = form.question(body), body["model"]
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return _error(400, f"The request is not valid: {error!r}")
+        if self._observer:
+            self._observer(request.path, request.headers, body)
+        rule = self._rule_for(question)
+        await self.pause(rule)
+        if rule.fault is Fault.KEY_REJECTED:
+            key = request.headers.get("X-Api-Key") or request.headers.get("Authorization")
+            return _error(401, f"Incorrect API key provided: {key}")
+        if rule.fault and rule.fault.isdigit():
+            return _error(int(rule.fault), f"Scripted fault {rule.fault}.")
+        speech = self._speech(rule, question, model, len(data))
+        if body.get("stream"):
+            parts = [_event(each) for each in form.events(speech)]
+            return await _send(request, "text/event-stream", parts, rule.fault)
+        whole = json.dumps(form.whole(speech)).encode()
+        return await _send(request, "application/json", [whole[:20], whole[20:]], rule.fault)
+
+    async def pause(self, rule: Rule) -> None:
+        await asyncio.sleep(rule.delay_s)
+
+    def _rule_for(self, question: Question) -> Rule:
+        for rule in self.script.reply:
+            matches = rule.if_instructions in question.instructions and rule.if_prompt in question.prompt
+            if matches and (rule.times is None or self._uses[id(rule)] < rule.times):
+                self._uses[id(rule)] += 1
+                return rule
+        return Rule()
+
+    def _speech(self, rule: Rule, question: Question, model: str, request_bytes: int) -> Speech:
+        self._answered += 1
+        text = rule.text
+        if question.max_output_tokens:
+            text = text[: question.max_output_tokens * BYTES_PER_TOKEN]
+        output = EXCESS_TOKENS if rule.fault is Fault.EXCESS_USAGE else -(-len(text) // BYTES_PER_TOKEN)
+        return Speech(
+            id=f"scripted{self._answered}",
+            model="another-model" if rule.fault is Fault.WRONG_MODEL else model,
+            text=text,
+            usage=None if rule.fault is Fault.NO_USAGE else Usage(request_bytes // BYTES_PER_TOKEN, output),
+            hit_output_limit=rule.fault is Fault.OUTPUT_LIMIT or text != rule.text,
+            refused=rule.fault is Fault.REFUSAL,
+        )
+
+
+def _error(status: int, message: str) -> web.Response:
+    body = {"type": "error", "error": {"type": "scripted_fault", "message": message}}
+    return web.json_response(body, status=status, headers={SCRIPTED_HEADER: "1", "Retry-After": "0"})
+
+
+def _event(event: Json | str) -> bytes:
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+async def _send(
+    request: web.Request, content_type: str, parts: list[bytes], fault: Fault | None
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={SCRIPTED_HEADER: "1", "Content-Type": content_type})
+    if fault is Fault.MALFORMED:
+        parts = [b"data: {not json\n\n"]
+    try:
+        await response.prepare(request)
+        for part in parts[:1] if fault is Fault.CUT_STREAM else parts:
+            await response.write(part)
+    except ConnectionError:
+        return response
+    if fault is Fault.CUT_STREAM and request.transport:
+        request.transport.close()
+    return response

@@ -1,0 +1,39 @@
+"""`rehearsal.toml`: how the scripted provider answers."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+
+DEFAULT_TEXT = "This is a scripted answer."
+
+
+class Fault(StrEnum):
+    BAD_REQUEST = "400"
+    KEY_REJECTED = "401"  # Quotes the key, as careless providers do.
+    RATE_LIMIT = "429"
+    SERVER_ERROR = "500"
+    UNAVAILABLE = "503"
+    OVERLOADED = "529"
+    CUT_STREAM = "cut-stream"
+    MALFORMED = "malformed"
+    WRONG_MODEL = "wrong-model"
+    EXCESS_USAGE = "excess-usage"
+    NO_USAGE = "no-usage"
+    OUTPUT_LIMIT = "output-limit"
+    REFUSAL = "refusal"
+
+
+class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Applies to a request that contains its `if_` texts, at most `times` times."""
+
+    if_instructions: str = ""
+    if_prompt: str = ""
+    times: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    text: str = DEFAULT_TEXT
+    fault: Fault | None = None
+    delay_s: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
+
+
+class Script(msgspec.Struct, frozen=True, omit_defaults=True):
+    reply: list[Rule] = []  # The first that applies answers.

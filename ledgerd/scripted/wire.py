@@ -1,0 +1,41 @@
+"""Requests as the script sees them, and answers before they take one API's form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ledgerd_contracts import Usage
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Question:
+    instructions: str
+    prompt: str
+    max_output_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Speech:
+    id: str
+    model: str
+    text: str
+    usage: Usage | None
+    hit_output_limit: bool
+    refused: bool
+
+    def pieces(self) -> list[str]:
+        """The text in two parts, so that readers of a stream must join them."""
+        middle = len(self.text) // 2
+        return [self.text[:middle], self.text[middle:]]
+
+
+def text_in(content: object) -> str:
+    """Message content is a string or a list of parts, in all three APIs."""
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""
+
+
+def said_by(roles: tuple[str, ...], messages: list[Json]) -> str:
+    return "\n".join(text_in(each.get("content")) for each in messages if each.get("role") in roles)

@@ -1,0 +1,62 @@
+"""All that a person should know about a study before freezing or signing it."""
+
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.run.services import Services
+from ledgerd.server.statuses import plans_named
+from ledgerd.study.changes import content_changes, version_changes
+from ledgerd.study.draft import Submission, frozen_bytes
+from ledgerd.study.forecast import forecast, warnings_about
+from ledgerd.study.freezing import stored_draft
+from ledgerd.study.trial import Trial, resolve
+from ledgerd_contracts.views import Forecast, Preview
+
+
+def examine(services: Services, submission: Submission) -> tuple[Trial, Forecast, list[str]]:
+    """Touches no state, so it can run in a thread. Raises BadInput."""
+    if services.gateway.scrubber.finds_key(frozen_bytes(submission)):
+        raise BadInput("the study's files contain a provider's key, which must never be stored. Remove it.")
+    trial = resolve(submission.draft, submission.script, services.config, services.registry)
+    providers = {arm.provider for arm in trial.design.arms if arm.provider and not trial.design.free}
+    key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
+    return trial, forecast(trial), [*warnings_about(trial), *key_problems]
+
+
+def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str]) -> Preview:
+    state, design = services.ledger.state, trial.design
+    digest = design.digest
+    own = state.plans.get(digest)
+    others = [
+        each
+        for each in plans_named(state, design.name)
+        if each is not own and bool(each.design.rehearsal) == bool(design.rehearsal)
+    ]
+    is_new = own is None or not own.runs
+    previous = others[0] if others and is_new else None
+    begun = next(
+        (each for each in others if each.attempts or (each.authorization and not each.revoked)), None
+    )
+    left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
+    return Preview(
+        plan=digest,
+        frozen=own is not None,
+        rehearsal=design.free,
+        units=design.units,
+        design=design,
+        forecast=expected,
+        warnings=warnings,
+        previous_plan=previous.digest if previous else None,
+        changes=_changes(services, previous, trial) if previous else [],
+        leaves_unfinished=left.digest if left else None,
+    )
+
+
+def _changes(services: Services, previous: PlanState, trial: Trial) -> list[str]:
+    try:
+        changes = content_changes(stored_draft(services.ledger.reader, previous.frozen), trial.draft)
+    except DamagedBlob as error:
+        changes = [f"the earlier plan cannot be compared: its {error}"]
+    if previous.design.rehearsal != trial.design.rehearsal:
+        changes.append("rehearsal.toml changed")
+    return changes + version_changes(previous.design, trial.design)

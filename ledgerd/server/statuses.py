@@ -1,0 +1,70 @@
+"""Finding a plan, and saying where it stands."""
+
+import re
+
+from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.errors import BadInput
+from ledgerd.toml import nearest
+from ledgerd_contracts.codes import State
+from ledgerd_contracts.views import Status
+
+
+def status_of(plan: PlanState) -> Status:
+    counts = plan.unit_counts
+    # Skipped while all goes well, since clients ask several times a second.
+    troubled = counts[State.FAILED_KNOWN] or counts[State.RESULT_UNKNOWN]
+    needing_a_person = len(plan.needing_a_person()) if troubled else 0
+    retries = sum(plan.is_waiting(unit) for unit in plan.latest) if troubled else 0
+    return Status(
+        plan=plan.digest,
+        name=plan.design.name,
+        design=plan.design,
+        frozen_ms=plan.frozen_ms,
+        rehearsal=plan.is_rehearsal,
+        running=plan.run is not None,
+        units={state: counts[state] for state in State if counts[state]},
+        units_waiting=counts[State.PENDING] + counts[State.REFUSED] + counts[State.RESERVED] + retries,
+        units_needing_a_person=needing_a_person,
+        finished=plan.is_finished(),
+        attempts=len(plan.attempts),
+        requests=plan.requests,
+        charged_microusd=plan.charged_microusd,
+        held_microusd=plan.held_microusd,
+        authorization=plan.authorization,
+        revoked=plan.revoked,
+        stop_reason=plan.run.stop if plan.run else plan.last_stop,
+    )
+
+
+def plans_named(state: LedgerState, name: str) -> list[PlanState]:
+    """The one that was worked on last comes first."""
+    return sorted(
+        (each for each in state.plans.values() if each.design.name == name), key=lambda each: -each.last_seq
+    )
+
+
+def find_plan(state: LedgerState, reference: str, content: str | None, rehearsal: bool) -> PlanState:
+    """By name or digest prefix. Among a name's plans, prefer the content given, then a real run."""
+    if reference in state.plans:
+        return state.plans[reference]
+    named = [each for each in plans_named(state, reference) if each.design.rehearsal or not rehearsal]
+    if named:
+        return min(
+            named, key=lambda each: (each.design.rehearsal is not None, each.design.content != content)
+        )
+    is_prefix = content is None and re.fullmatch(r"[0-9a-f]{4,}", reference)
+    matches = [each for digest, each in state.plans.items() if is_prefix and digest.startswith(reference)]
+    if len(matches) > 1:
+        raise BadInput(f"{len(matches)} plans start with {reference}. Give more of the digest.")
+    if matches:
+        return matches[0]
+    kind = "rehearsal" if rehearsal else "plan"
+    if content:
+        raise BadInput(
+            f"The study `{reference}` has no {kind} yet. Start one with: trialctl submit", code="no_plan"
+        )
+    hint = nearest(reference, {each.design.name for each in state.plans.values()})
+    raise BadInput(
+        f"`{reference}` is no folder with a study.toml, and no {kind}'s name or digest. {hint}",
+        code="no_plan",
+    )

@@ -1,0 +1,102 @@
+"""A plan's units, by the names that people know them by."""
+
+import msgspec
+
+from ledgerd.analysis.outcomes import has_passed
+from ledgerd.core.order import frozen_order
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.chain import decode_entry
+from ledgerd.log.store import Reader
+from ledgerd.study.freezing import stored_cases, stored_draft
+from ledgerd.study.template import render
+from ledgerd.toml import nearest
+from ledgerd_contracts import Evidence, entries
+from ledgerd_contracts.views import AttemptView, GradeView, RequestView, UnitDetail, UnitView
+
+
+def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
+    cases, design = stored_cases(reader, plan.frozen), plan.design
+    return [
+        _unit_view(plan, unit, f"{cases[block.case].id}/{design.arm_of(unit).name}/{block.repetition + 1}")
+        for position, block in enumerate(frozen_order(design))
+        for unit in design.units_of(position)
+    ]
+
+
+def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
+    latest = attempt = plan.latest.get(unit)
+    charged = committed = 0
+    while attempt:
+        charged, committed = charged + attempt.charged_microusd, committed + attempt.committed_microusd
+        attempt = attempt.retry_of
+    return UnitView(
+        unit=name,
+        number=unit,
+        state=plan.unit_state(unit),
+        passed=has_passed(plan, unit),
+        attempt=latest.number if latest else None,
+        cause=latest.cause if latest else plan.refused.get(unit),
+        recoverable=latest is not None and latest.is_recoverable,
+        recovery=latest.recovery if latest else None,
+        charged_microusd=charged,
+        held_microusd=committed - charged,
+    )
+
+
+def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
+    units = {each.unit: each for each in list_units(reader, plan)}
+    if name not in units:
+        raise BadInput(
+            f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}"
+        )
+    summary, draft = units[name], stored_draft(reader, plan.frozen)
+    position, arm = divmod(summary.number, len(plan.design.arms))
+    case, treatment = draft.cases[frozen_order(plan.design)[position].case], draft.treatments[arm]
+    return UnitDetail(
+        summary=summary,
+        rehearsal=plan.is_rehearsal,
+        instructions=treatment.instructions,
+        prompt=render(treatment.prompt_template, case),
+        expected=case.columns.get("expected"),
+        attempts=[_attempt_view(reader, plan, each) for each in plan.attempts if each.unit == summary.number],
+    )
+
+
+def _attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> AttemptView:
+    """Read from the disk alone, which may be a commit behind the state in memory."""
+    events = [decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number)]
+    settlements = {each.request: each for each in events if isinstance(each, entries.Settled)}
+    evidence_blob = next((each.evidence_blob for each in events if isinstance(each, entries.Resulted)), None)
+    return AttemptView(
+        attempt=attempt.number,
+        state=attempt.state,
+        cause=attempt.cause,
+        blame=attempt.cause.blame if attempt.cause else None,
+        requests=[
+            _request_view(each, settlements.get(each.request))
+            for each in events
+            if isinstance(each, entries.Requested)
+        ],
+        evidence=msgspec.json.decode(reader.blob(evidence_blob), type=Evidence) if evidence_blob else None,
+        grades={
+            each.grader: GradeView(
+                each.outcome, reader.blob(each.reason_blob).decode() if each.reason_blob else ""
+            )
+            for each in events
+            if isinstance(each, entries.Graded)
+        },
+    )
+
+
+def _request_view(request: entries.Requested, settled: entries.Settled | None) -> RequestView:
+    return RequestView(
+        request=request.request,
+        model=request.model,
+        reserved_microusd=request.reserved_microusd,
+        ending=settled.ending if settled else None,
+        status=settled.status if settled else None,
+        served_model=settled.served_model if settled else None,
+        usage=settled.usage if settled else None,
+        charged_microusd=settled.charged_microusd if settled else 0,
+    )

@@ -1,0 +1,1 @@
+"""Reading a study folder, checking it and freezing it into a plan."""

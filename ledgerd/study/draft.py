@@ -1,0 +1,49 @@
+"""A study as read from its folder, with no file names left in it. This is what gets frozen."""
+
+import hashlib
+
+import msgspec
+
+from ledgerd.scripted.script import Script
+from ledgerd.study.settings import AnalysisSection, AtLeastOne, Section, Table, Whole
+from ledgerd_contracts import Case
+from ledgerd_contracts.entries import GitState
+
+
+class Treatment(Section):
+    """The text that one arm is given."""
+
+    instructions: str = ""
+    prompt_template: str | None = None
+
+
+class Settings(Section):
+    name: str
+    round: AtLeastOne
+    repetitions: AtLeastOne
+    seed: Whole
+    strict: bool
+    host: Table
+    arms: list[tuple[str, Table]]  # Each arm's name and overrides, in the study's order.
+    graders: dict[str, Table]
+    analysis: AnalysisSection
+
+
+class Draft(Section):
+    settings: Settings
+    cases: list[Case]
+    treatments: list[Treatment]
+
+
+class Submission(Section):
+    draft: Draft
+    script: Script | None = None  # Makes it a rehearsal.
+    git: GitState | None = None
+
+
+def frozen_bytes(part: object) -> bytes:
+    return msgspec.json.encode(part, order="sorted")
+
+
+def digest_of(part: object) -> str:
+    return hashlib.sha256(frozen_bytes(part)).hexdigest()

@@ -1,0 +1,57 @@
+"""What a trial could cost and what it could show, worked out before anything is spent."""
+
+from itertools import combinations
+
+from ledgerd.analysis.paired import fewest_blocks_for_a_verdict
+from ledgerd.errors import BadInput
+from ledgerd.money import dollars
+from ledgerd.study.trial import Trial
+from ledgerd_contracts.codes import Scope
+from ledgerd_contracts.views import Forecast
+
+
+def forecast(trial: Trial) -> Forecast:
+    """Raises BadInput where a paid trial could not be capped."""
+    prices = trial.prices()
+    if not trial.design.free:
+        _require_room_for_one_request(trial)
+    blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in trial.draft.cases]
+    return Forecast(
+        worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks)
+    )
+
+
+def _require_room_for_one_request(trial: Trial) -> None:
+    prices = trial.prices()
+    for arm in trial.arms:
+        if (allowance := arm.design.allowance_microusd) is not None:
+            price = prices[arm.design.provider, arm.setup.model]
+            needed = max(arm.only_request_microusd(case, price) or 0 for case in trial.draft.cases)
+            if needed > allowance:
+                message = f"one request can cost {dollars(needed)}, which is more than `max_usd_per_attempt`."
+                raise BadInput(message, key=arm.key("max_usd_per_attempt"))
+
+
+def warnings_about(trial: Trial) -> list[str]:
+    design = trial.design
+    warnings = [
+        f"The arms `{first.design.name}` and `{second.design.name}` are identical, "
+        "so any difference between them measures noise."
+        for first, second in combinations(trial.arms, 2)
+        if (first.treatment, first.settings, first.setup) == (second.treatment, second.settings, second.setup)
+    ]
+    general = design.analysis.scope is Scope.GENERAL
+    blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
+    per_block = design.repetitions if general else 1
+    needed = fewest_blocks_for_a_verdict(float(design.analysis.alpha) / (len(design.arms) - 1), per_block)
+    if blocks < needed:
+        warnings.append(
+            f"No verdict is possible: BETTER or WORSE needs at least {needed} {word}, and this study has "
+            f"{blocks}. Add cases{'' if general else ' or repetitions'}."
+        )
+    if trial.script is not None:
+        try:
+            trial.listed_prices()
+        except BadInput as error:
+            warnings.append(f"A paid run would be refused: {error.message}")
+    return warnings

@@ -1,0 +1,66 @@
+"""Stores a trial as a plan, and gets it back."""
+
+import msgspec
+
+from ledgerd.config import Config
+from ledgerd.core import governance
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.ledger import Ledger
+from ledgerd.log.store import Reader
+from ledgerd.registry import Registry
+from ledgerd.scripted.script import Script
+from ledgerd.study.changes import version_changes
+from ledgerd.study.draft import Draft, Settings, Treatment, frozen_bytes
+from ledgerd.study.trial import Trial, resolve
+from ledgerd_contracts import Case
+from ledgerd_contracts.entries import Frozen, GitState
+
+
+class Drift(Exception):
+    """What would run now is not what was frozen."""
+
+
+def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
+    digest = trial.design.digest
+    if digest not in ledger.state.plans:
+        frozen = Frozen(
+            plan=digest,
+            design=trial.design,
+            settings_blob=ledger.put(frozen_bytes(trial.draft.settings)),
+            cases_blob=ledger.put(frozen_bytes(trial.draft.cases)),
+            arm_blobs=tuple(ledger.put(frozen_bytes(each)) for each in trial.draft.treatments),
+            script_blob=None if trial.script is None else ledger.put(frozen_bytes(trial.script)),
+            git=git,
+        )
+        ledger.record(governance.freeze, frozen)
+    return ledger.state.plans[digest]
+
+
+def stored_cases(reader: Reader, frozen: Frozen) -> list[Case]:
+    return msgspec.json.decode(reader.blob(frozen.cases_blob), type=list[Case])
+
+
+def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
+    return Draft(
+        msgspec.json.decode(reader.blob(frozen.settings_blob), type=Settings),
+        stored_cases(reader, frozen),
+        [msgspec.json.decode(reader.blob(digest), type=Treatment) for digest in frozen.arm_blobs],
+    )
+
+
+def thaw(reader: Reader, frozen: Frozen, config: Config, registry: Registry) -> Trial:
+    """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
+    try:
+        script = (
+            msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
+        )
+        trial = resolve(stored_draft(reader, frozen), script, config, registry)
+    except (DamagedBlob, BadInput) as error:
+        raise Drift(str(error)) from None
+    if trial.design != frozen.design:
+        raise Drift(
+            "; ".join(version_changes(frozen.design, trial.design)) or "its settings now mean otherwise"
+        )
+    return trial

@@ -1,0 +1,67 @@
+"""The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ledgerd.config import Seconds, Usd
+from ledgerd_contracts.codes import Scope
+
+Table = dict[str, Any]
+Whole = Annotated[int, Meta(ge=0, le=10**15)]
+AtLeastOne = Annotated[int, Meta(ge=1, le=10**7)]
+
+
+class Section(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Defaults are left out of the frozen bytes, so a key added later changes no earlier plan."""
+
+
+class AnalysisSection(Section):
+    scope: Scope = Scope.FROZEN
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
+    margin: Annotated[float, Meta(ge=1e-6, lt=1)] | None = None
+    stopping: Literal["fixed"] = "fixed"
+
+
+class StudyFile(Section):
+    name: str
+    cases: str
+    host: Table
+    arms: dict[str, Table]
+    graders: dict[str, Table]
+    repetitions: AtLeastOne = 1
+    round: AtLeastOne = 1
+    seed: Whole = 0
+    strict: bool = False
+    prompt_template: str | None = None
+    prompt_template_file: str | None = None
+    analysis: AnalysisSection = AnalysisSection()
+
+
+class ArmSection(Section):
+    """An arm may also override any key of `[host]`."""
+
+    instructions: str | None = None
+    instructions_file: str | None = None
+    prompt_template: str | None = None
+    prompt_template_file: str | None = None
+
+
+class HostSection(Section):
+    plugin: str
+    provider: str | None = None
+    model: str | None = None
+    max_output_tokens: AtLeastOne | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    reasoning_effort: Annotated[str, Meta(pattern=r"^[a-z]{1,20}\Z")] | None = None
+    timeout_s: Seconds = 600
+    resends: Annotated[int, Meta(ge=0, le=8)] = 2
+    max_usd_per_attempt: Usd | None = None
+    max_requests_per_attempt: AtLeastOne | None = None
+
+
+class GraderSection(Section):
+    plugin: str
+    required: bool = True

@@ -1,0 +1,100 @@
+"""CSV and TSV as spreadsheets save them."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from ledgerd.errors import BadInput
+from ledgerd.study.folder import MAX_FILE_BYTES
+from ledgerd.toml import nearest
+
+SEPARATORS = ",;\t|"
+MAX_LINES_ABOVE_HEADER = 30
+
+csv.field_size_limit(MAX_FILE_BYTES)
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def find_header(
+    text: str, file: str, needed: Collection[str], usual: Collection[str], normalize: Callable[[str], str]
+) -> Header:
+    """The header is the line, under any separator, that names the most columns that we know of."""
+    separators = sorted(SEPARATORS, key=lambda each: not (each == "\t" and file.lower().endswith(".tsv")))
+    candidates = []
+    for number, line in enumerate(islice(io.StringIO(text), MAX_LINES_ABOVE_HEADER + 1), 1):
+        for separator in separators:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if any(names := [normalize(cell) for cell in cells]):
+                candidates.append(Header(number, separator, names))
+    if not candidates:
+        raise BadInput("this file has no header row and no cases.", file=file, line=1)
+
+    def fit(header: Header) -> tuple[int, int, int]:
+        names = set(header.names) - {""}
+        return len(names & set(needed)), len(names & set(usual)), min(len(names), 2)
+
+    header = max(candidates, key=fit)
+    names = [name for name in header.names if name]
+    for name in needed:
+        if name not in names:
+            found = f"The header has: {', '.join(each[:40] for each in names[:12])}."
+            hint = nearest(name, names) if nearest(name, names).startswith("Did") else found
+            raise BadInput(f"there is no `{name}` column. {hint}", file=file, line=header.line)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(
+            f"two columns are both read as `{repeated[0]}`. Rename one.", file=file, line=header.line
+        )
+    return header
+
+
+def read_rows(text: str, file: str, header: Header, normalize: Callable[[str], str]) -> Iterator[Row]:
+    width = max(index for index, name in enumerate(header.names) if name) + 1
+    first = next(index for index, name in enumerate(header.names) if name)
+    for line, cells in _records(text, file, header):
+        if not any(cell.strip() for cell in cells):
+            continue
+        # Unnamed columns on the left hold row numbers. Elsewhere a value without a name is a shifted cell.
+        names = header.names + [""] * (len(cells) - len(header.names))
+        stray = any(
+            cell.strip() and not name for name, cell in zip(names[first:], cells[first:], strict=False)
+        )
+        if stray or len(cells) < width:
+            advice = (
+                f"Put quotes around a cell that contains {header.separator!r}." if stray else "Add the rest."
+            )
+            problem = "a value in a column that has no name" if len(cells) == len(header.names) else None
+            found = problem or f"{len(cells)} cells where the header has {width}"
+            raise BadInput(f"this row is ragged: it has {found}. {advice}", file=file, line=line)
+        if width > 1 and [normalize(cell[:200]) for cell in cells[:width]] == header.names[:width]:
+            raise BadInput("this row repeats the header. Remove it.", file=file, line=line)
+        yield Row(line, {name: cell for name, cell in zip(header.names, cells, strict=False) if name})
+
+
+def _records(text: str, file: str, header: Header) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text), header.line, None)
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    while True:
+        line = header.line + reader.line_num + 1
+        try:
+            yield line, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            message = (
+                f"this row has an unclosed quote, or text after a closing one ({error}). "
+                'Close the quote, and write a quote inside a quoted cell as "".'
+            )
+            raise BadInput(message, file=file, line=line) from None

@@ -1,0 +1,21 @@
+"""Text on its way to a terminal. Whatever users or models wrote must not act on it."""
+
+import re
+import sys
+
+# Control codes other than tab and newline, and the marks that reorder text.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def inert_json(text: str) -> str:
+    """The same JSON value. The encoder has escaped the codes below a space already."""
+    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def tell(text: str) -> None:
+    """Progress, warnings and errors, which stay out of the result on stdout."""
+    print(inert(text), file=sys.stderr, flush=True)

@@ -1,0 +1,139 @@
+"""The graders `equals`, `contains` and `regex`."""
+
+import json
+import unicodedata
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal
+
+import re2
+
+from ledgerd_contracts import (
+    Case,
+    Evidence,
+    Grade,
+    Grader,
+    GraderClass,
+    Options,
+    Outcome,
+    SetupError,
+    hookimpl,
+)
+
+QUOTED_CHARACTERS = 80
+
+
+class TextOptions(Options):
+    value: str | list[str] | None = None  # Any one of a list is enough.
+    column: str | None = None  # Without `value`, the case's column that holds it; `expected` by default.
+    separator: str | None = None  # Splits a cell into such a list.
+    over: Literal["final", "all"] = "final"
+    ignore_case: bool = False
+    negate: bool = False
+
+
+class TextGrader(Grader[TextOptions]):
+    version = "1"
+    options_type = TextOptions
+    verb: ClassVar[str]
+    negated_verb: ClassVar[str]
+
+    def __init__(self, options: TextOptions) -> None:
+        super().__init__(options)
+        if options.value is not None and options.column is not None:
+            raise SetupError("set `value` or `column`, not both.", "column")
+        if options.separator == "":
+            raise SetupError("`separator` cannot be empty.", "separator")
+        if options.value is not None:
+            self._require_usable(self._wanted(Case("", {})), "`value`", "value")
+
+    def check(self, case: Case) -> None:
+        if self.options.value is None:
+            if case.columns.get(self._column) is None:
+                raise SetupError(
+                    f"this case has no `{self._column}` column. Add it, or give the grader a `value`."
+                )
+            self._require_usable(self._wanted(case), f"this case's `{self._column}`", None)
+
+    def grade(self, case: Case, evidence: Evidence) -> Grade:
+        final = self.options.over == "final"
+        texts = [evidence.final_text] if final else evidence.assistant_texts or [evidence.final_text]
+        subject = "The final answer" if final else "The assistant's text"
+        # Saying nothing avoids every forbidden phrase, and must not be the way to pass.
+        if not any(text.strip() for text in texts):
+            return Grade(Outcome.FAIL, f"{subject} is empty.")
+        wanted = self._wanted(case)
+        found = next((each for each in wanted if any(self.matches(text, each) for text in texts)), None)
+        outcome = Outcome.PASS if (found is None) == self.options.negate else Outcome.FAIL
+        if found is None:
+            return Grade(outcome, f"{subject} {self.negated_verb} {' or '.join(map(_quoted, wanted[:5]))}.")
+        return Grade(outcome, f"{subject} {self.verb} {_quoted(found)}.")
+
+    @abstractmethod
+    def matches(self, text: str, wanted: str) -> bool: ...
+
+    def folded(self, text: str) -> str:
+        # The same accented letter can be typed as one character or as two.
+        return unicodedata.normalize("NFC", text.casefold() if self.options.ignore_case else text)
+
+    @property
+    def _column(self) -> str:
+        name = " ".join((self.options.column or "expected").split()).lower()
+        return "expected" if name == "target" else name
+
+    def _wanted(self, case: Case) -> list[str]:
+        value: Any = case.columns[self._column] if self.options.value is None else self.options.value
+        if isinstance(value, str) and self.options.separator:
+            return [part.strip() for part in value.split(self.options.separator)]
+        items = value if isinstance(value, list) else [value]
+        return [item if isinstance(item, str) else json.dumps(item) for item in items]
+
+    def _require_usable(self, wanted: list[str], source: str, option: str | None) -> None:
+        if not wanted or not all(each.strip() for each in wanted):
+            raise SetupError(
+                f"{source} is empty or has an empty item, so there is nothing to look for.", option
+            )
+        for each in wanted:
+            try:
+                self.matches("", each)
+            except re2.error as error:
+                cause = error.args[0].decode(errors="replace")
+                advice = "Patterns use RE2 syntax, which has no look-around or back-references."
+                raise SetupError(f"{source} is not a valid pattern ({cause}). {advice}", option) from None
+
+
+class Equals(TextGrader):
+    name = "equals"
+    verb, negated_verb = "is", "is not"
+
+    def matches(self, text: str, wanted: str) -> bool:
+        return self.folded(text.strip()) == self.folded(wanted.strip())
+
+
+class Contains(TextGrader):
+    name = "contains"
+    verb, negated_verb = "contains", "does not contain"
+
+    def matches(self, text: str, wanted: str) -> bool:
+        return self.folded(wanted) in self.folded(text)
+
+
+class Regex(TextGrader):
+    """RE2 takes linear time, so no pattern and no answer can make it hang."""
+
+    name = "regex"
+    verb, negated_verb = "matches", "does not match"
+
+    def matches(self, text: str, wanted: str) -> bool:
+        settings = re2.Options()
+        settings.case_sensitive, settings.log_errors = not self.options.ignore_case, False
+        # Unlike Python's, RE2's `$` does not match before a final newline.
+        return re2.search(wanted, text.strip(), settings) is not None
+
+
+def _quoted(text: str) -> str:
+    return f'"{text[:QUOTED_CHARACTERS]}{"..." if len(text) > QUOTED_CHARACTERS else ""}"'
+
+
+@hookimpl
+def ledgerd_graders() -> list[GraderClass]:
+    return [Equals, Contains, Regex]
