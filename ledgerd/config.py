@@ -61,11 +61,7 @@ class Config(msgspec.Struct, frozen=True):
 
 DEFAULT_PROVIDERS = {
     "openai": {"api": "openai", "base_url": "https://api.openai.com/v1", "key_env": "OPENAI_API_KEY"},
-    "anthropic": {
-        "api": "anthropic",
-        "base_url": "https://api.anthropic.com",
-        "key_env": "ANTHROPIC_API_KEY",
-    },
+    "anthropic": {"api": "anthropic", "base_url": "https://api.anthropic.com", "key_env": "ANTHROPIC_API_KEY"},
 }
 
 

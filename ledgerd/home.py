@@ -66,7 +66,5 @@ class Home:
         if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH_BYTES:
             return str(self.socket)
         if sys.platform != "linux":
-            raise BadInput(
-                "this path is too long for a socket. Set a shorter LEDGERD_HOME.", file=str(self.path)
-            )
+            raise BadInput("this path is too long for a socket. Set a shorter LEDGERD_HOME.", file=str(self.path))
         return f"/proc/self/fd/{os.open(private_folder(self.path), os.O_PATH)}/{self.socket.name}"

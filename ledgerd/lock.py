@@ -18,9 +18,7 @@ def hold_lock(home: Home) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not _try_lock(descriptor, fcntl.LOCK_EX):
         if time.monotonic() > deadline:
-            raise Refusal(
-                f"A daemon already serves {home.path}. Stop it with: ledgerd stop", code="already_running"
-            )
+            raise Refusal(f"A daemon already serves {home.path}. Stop it with: ledgerd stop", code="already_running")
         time.sleep(0.02)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, b"%d\n" % os.getpid())

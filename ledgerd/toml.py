@@ -40,9 +40,7 @@ def field_names(kind: type[msgspec.Struct]) -> list[str]:
     return [field.encode_name for field in msgspec.structs.fields(kind)]
 
 
-def convert(
-    table: object, kind: type[StructT], path: KeyPath = (), also_known: Iterable[str] = ()
-) -> StructT:
+def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: Iterable[str] = ()) -> StructT:
     """Raises BadInput with the path of the first key at fault. `also_known` only widens the suggestions."""
     if not isinstance(table, Mapping):
         raise BadInput(f"`{'.'.join(path)}` must be a table.", key=path)

@@ -77,14 +77,7 @@ class Cause(StrEnum):
 
 _UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED})
 _AGENT_CAUSES = frozenset(
-    {
-        Cause.TIMEOUT,
-        Cause.TURN_LIMIT,
-        Cause.CONTEXT_LIMIT,
-        Cause.OUTPUT_LIMIT,
-        Cause.ATTEMPT_LIMIT,
-        Cause.DECLINED,
-    }
+    {Cause.TIMEOUT, Cause.TURN_LIMIT, Cause.CONTEXT_LIMIT, Cause.OUTPUT_LIMIT, Cause.ATTEMPT_LIMIT, Cause.DECLINED}
 )
 
 

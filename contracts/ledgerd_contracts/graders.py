@@ -32,7 +32,7 @@ class Grader(ABC, Generic[OptionsT]):
     def __init__(self, options: OptionsT) -> None:
         self.options = options
 
-    def check(self, case: Case) -> None:  # noqa: B027 (optional for subclasses)
+    def check(self, case: Case) -> None:
         """Raise SetupError if this case cannot be graded. Called at freeze."""
 
     @abstractmethod

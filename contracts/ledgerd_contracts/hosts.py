@@ -45,7 +45,7 @@ class Host(ABC, Generic[OptionsT]):
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.setup = setup
 
-    @classmethod  # noqa: B027 (optional for subclasses)
+    @classmethod
     def check(cls, setup: Setup[OptionsT]) -> None:
         """Raise SetupError if this arm cannot run. Called at freeze."""
 

@@ -1,8 +1,11 @@
 """Typed plugin options, and the error that refuses them."""
 
+from typing import dataclass_transform
+
 import msgspec
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Options(msgspec.Struct, frozen=True):
     """Subclass this with one field per key of the plugin's table in `study.toml`."""
 

@@ -1,6 +1,6 @@
 """The base of every stored record, and its canonical bytes (RFC 8785 without floats or non-ASCII keys)."""
 
-from typing import Annotated
+from typing import Annotated, dataclass_transform
 
 import msgspec
 
@@ -12,6 +12,7 @@ Digest = Annotated[str, msgspec.Meta(min_length=64, max_length=64)]
 DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Defaults are left out of the bytes, so a field added later changes no earlier record's hash."""
 

@@ -75,8 +75,7 @@ class Paired:
 def _sums(control: Outcomes, candidate: Outcomes, scope: Scope, missing_candidate: float) -> Sums:
     by_case = [
         [
-            (missing_candidate if theirs is None else theirs)
-            - (1 - missing_candidate if ours is None else ours)
+            (missing_candidate if theirs is None else theirs) - (1 - missing_candidate if ours is None else ours)
             for ours, theirs in zip(control_case, candidate_case, strict=True)
         ]
         for control_case, candidate_case in zip(control, candidate, strict=True)

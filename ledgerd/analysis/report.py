@@ -65,9 +65,7 @@ def _arm_report(plan: PlanState, arm: int) -> ArmReport:
         pass_rate=counts[True] / known if known else None,
         interval=wilson_interval(counts[True], known, float(design.analysis.alpha)) if has_interval else None,
         failed_causes=dict(Counter(each.cause.value for each in failed if each.cause)),
-        missing_causes=dict(
-            Counter(str(why_missing(plan, unit)) for unit in units if outcomes[unit] is None)
-        ),
+        missing_causes=dict(Counter(str(why_missing(plan, unit)) for unit in units if outcomes[unit] is None)),
         charged_microusd=sum(each.charged_microusd for each in attempts),
         held_microusd=sum(each.committed_microusd - each.charged_microusd for each in attempts),
         served_models=sorted(model for index, model in plan.served_models if index == arm),

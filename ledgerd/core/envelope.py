@@ -33,8 +33,7 @@ def signed_bytes(payload_type: str, payload: bytes) -> bytes:
 
 def seal(payload_type: str, payload: bytes, key: Ed25519PrivateKey) -> Envelope:
     signature = Signature(
-        keyid=key_id(key.public_key().public_bytes_raw()),
-        sig=to_base64(key.sign(signed_bytes(payload_type, payload))),
+        keyid=key_id(key.public_key().public_bytes_raw()), sig=to_base64(key.sign(signed_bytes(payload_type, payload)))
     )
     return Envelope(to_base64(payload), payload_type, (signature,))
 

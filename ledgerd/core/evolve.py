@@ -71,9 +71,7 @@ def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
 
 
 def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
-    attempt = AttemptState(
-        event.attempt, event.unit, month_of(at_ms), event.hold_microusd, plan.latest.get(event.unit)
-    )
+    attempt = AttemptState(event.attempt, event.unit, month_of(at_ms), event.hold_microusd, plan.latest.get(event.unit))
     plan.unit_counts[plan.unit_state(event.unit)] -= 1
     plan.unit_counts[State.RESERVED] += 1
     plan.attempts.append(attempt)
@@ -111,11 +109,7 @@ def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.Attem
         case entries.Settled():
             _settle(plan, attempt, event)
         case entries.Resulted():
-            attempt.state, attempt.cause, attempt.evidence_blob = (
-                event.state,
-                event.cause,
-                event.evidence_blob,
-            )
+            attempt.state, attempt.cause, attempt.evidence_blob = (event.state, event.cause, event.evidence_blob)
             del plan.open_attempts[attempt.number]
             if plan.run:
                 breakers.after_result(plan.run, plan.design, event.cause)

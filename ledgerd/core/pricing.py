@@ -23,9 +23,7 @@ def cost_microusd(price: Price, usage: Usage) -> int:
 def worst_case_microusd(price: Price, bound: Bound) -> int:
     """No usage within the bound costs more."""
     return max(
-        _rounded_up(
-            (bound.input_tokens, _dearest_input(rates, bound.long_cache)), (bound.output_tokens, rates.output)
-        )
+        _rounded_up((bound.input_tokens, _dearest_input(rates, bound.long_cache)), (bound.output_tokens, rates.output))
         for rates in _tiers_within(price, bound.input_tokens)
     )
 

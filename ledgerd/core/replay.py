@@ -101,9 +101,7 @@ def _decide_for_attempt(
             facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
             return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
         case entries.Resulted():
-            return attempts.finish(
-                state, at_ms, plan, attempt, event.cause, event.evidence_blob, event.duration_ms
-            )
+            return attempts.finish(state, at_ms, plan, attempt, event.cause, event.evidence_blob, event.duration_ms)
         case entries.Graded():
             return attempts.grade(state, at_ms, plan, attempt, event.grader, event.outcome, event.reason_blob)
     return Reason.INVALID_TRANSITION

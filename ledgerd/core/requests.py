@@ -16,13 +16,7 @@ def costs_nothing(status: int | None) -> bool:
 
 
 def admit(
-    state: LedgerState,
-    at_ms: int,
-    plan: PlanState,
-    attempt: AttemptState,
-    model: str,
-    bound: Bound,
-    body_blob: str,
+    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, model: str, bound: Bound, body_blob: str
 ) -> Decision:
     if plan.run is None or attempt.state is not State.PREPARED or attempt.answer_lost:
         return Reason.ATTEMPT_CLOSED
@@ -57,9 +51,7 @@ def _over_caps(plan: PlanState, attempt: AttemptState, worst_microusd: int) -> R
     return None
 
 
-def refuse(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, reason: Reason
-) -> Decision:
+def refuse(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, reason: Reason) -> Decision:
     if attempt.state is not State.PREPARED:
         return Reason.ATTEMPT_CLOSED
     return [entries.Refused(plan.digest, reason, attempt=attempt.number)]

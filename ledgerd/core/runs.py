@@ -13,12 +13,7 @@ from ledgerd_contracts.prices import Price
 
 
 def start(
-    state: LedgerState,
-    at_ms: int,
-    plan: PlanState,
-    concurrency: int,
-    isolation: Isolation,
-    prices: Sequence[Price],
+    state: LedgerState, at_ms: int, plan: PlanState, concurrency: int, isolation: Isolation, prices: Sequence[Price]
 ) -> Decision:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
@@ -46,9 +41,7 @@ def end(state: LedgerState, at_ms: int, plan: PlanState) -> Decision:
     return [entries.RunEnded(plan.digest)]
 
 
-def refuse_units(
-    state: LedgerState, at_ms: int, plan: PlanState, reason: Reason, units: Iterable[int]
-) -> Decision:
+def refuse_units(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason, units: Iterable[int]) -> Decision:
     """Nothing was dispatched for these units, so a later run may still take them up."""
     ranges = []
     for _, pairs in groupby(enumerate(units), key=lambda pair: pair[1] - pair[0]):

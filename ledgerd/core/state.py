@@ -126,9 +126,7 @@ class PlanState:
 
     def ungraded(self) -> list[AttemptState]:
         graders = len(self.design.graders)
-        return [
-            each for each in self.attempts if each.state is State.SUCCEEDED and len(each.grades) < graders
-        ]
+        return [each for each in self.attempts if each.state is State.SUCCEEDED and len(each.grades) < graders]
 
     def needing_a_person(self) -> list[AttemptState]:
         return [each for each in self.latest.values() if each.is_recoverable and each.recovery is None]

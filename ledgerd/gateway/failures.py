@@ -7,8 +7,7 @@ from ledgerd_contracts import Cause, Failure
 DETAIL_CHARACTERS = 500
 
 _CONTEXT = re.compile(
-    r"context_length_exceeded|prompt is too long|maximum context length|exceeds? (the )?context",
-    re.IGNORECASE,
+    r"context_length_exceeded|prompt is too long|maximum context length|exceeds? (the )?context", re.IGNORECASE
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 _CAPACITY = re.compile(r"overloaded|rate_limit|server_error|api_error|slow_down")

@@ -22,9 +22,7 @@ class Gateway:
         key, provider = self._keys[provider_name], self._config.providers[provider_name]
         source = provider.key_env or provider.key_file
         if key == "":
-            return (
-                f"Provider `{provider_name}` has no key: {source} is empty or missing where the daemon runs."
-            )
+            return f"Provider `{provider_name}` has no key: {source} is empty or missing where the daemon runs."
         if key and not (key.isascii() and key.isprintable()):
             return f"The key in {source} holds line breaks or other characters that no key has."
         return None

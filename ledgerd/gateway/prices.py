@@ -16,17 +16,13 @@ Rate = float | Decimal | None
 
 def find_price(name: str, provider: Provider, model: str) -> Price | None:
     if own := provider.prices.get(model):
-        rates = _rates(
-            provider, 0, own.input, own.output, own.cache_read, own.cache_write, own.cache_write_1h
-        )
+        rates = _rates(provider, 0, own.input, own.output, own.cache_read, own.cache_write, own.cache_write_1h)
         return Price(name, model, (rates,))
     tiers = _listed_tiers(provider, model)
     return Price(name, model, tiers) if tiers else None
 
 
-def _rates(
-    provider: Provider, start: int, plain: Rate, output: Rate, read: Rate, write: Rate, write_1h: Rate
-) -> Rates:
+def _rates(provider: Provider, start: int, plain: Rate, output: Rate, read: Rate, write: Rate, write_1h: Rate) -> Rates:
     base = Decimal(str(plain))
     # Anthropic always charges extra for cache writes, so an unstated rate must not fall back to the plain one.
     write_factor, write_1h_factor = (Decimal("1.25"), 2) if provider.api == "anthropic" else (Decimal(1), 1)
@@ -47,7 +43,7 @@ def _listed_tiers(provider: Provider, model: str) -> tuple[Rates, ...]:
     # An address that the library does not know is taken for a proxy to the API's own vendor.
     for seller in ({"provider_api_url": provider.base_url}, {"provider_id": provider.api}):
         try:
-            listed = calc_price(Usage(), model, genai_request_timestamp=now, **seller).model_price  # type: ignore[call-overload]
+            listed = calc_price(Usage(), model, genai_request_timestamp=now, **seller).model_price
             break
         except LookupError:
             continue

@@ -41,13 +41,7 @@ def failure_of(reason: Reason, detail: str = "") -> Failure:
 
 class Session:
     def __init__(
-        self,
-        ledger: Ledger,
-        upstream: Upstream,
-        plan: PlanState,
-        attempt: AttemptState,
-        terms: Terms,
-        key: str | None,
+        self, ledger: Ledger, upstream: Upstream, plan: PlanState, attempt: AttemptState, terms: Terms, key: str | None
     ) -> None:
         self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
         self._terms, self._key = terms, key
@@ -113,9 +107,7 @@ class Session:
         self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
         self._exchanges.discard(task)
 
-    async def _exchange(
-        self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None
-    ) -> Reply:
+    async def _exchange(self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None) -> Reply:
         dialect = DIALECTS[request.api]
         if dialect.provider_api != self._terms.provider.api:
             return self.refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider does not speak {request.api}")

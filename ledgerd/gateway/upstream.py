@@ -49,20 +49,14 @@ class Upstream:
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S),
-            cookie_jar=aiohttp.DummyCookieJar(),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S), cookie_jar=aiohttp.DummyCookieJar()
         )
 
     async def close(self) -> None:
         await self._http.close()
 
     async def send(
-        self,
-        dialect: Dialect,
-        terms: Terms,
-        headers: Mapping[str, str],
-        payload: bytes,
-        listener: Listener | None,
+        self, dialect: Dialect, terms: Terms, headers: Mapping[str, str], payload: bytes, listener: Listener | None
     ) -> Reply:
         try:
             response = await self._http.post(
@@ -161,9 +155,7 @@ class _Body:
             # No request uses no tokens: zeros are how some servers say that they did not count.
             ending = Ending.METERED if answer.usage and answer.usage.input_total else Ending.UNMETERED
         usage = answer.usage if ending is Ending.METERED else None
-        return Reply(
-            ending, msgspec.structs.replace(answer, failure=failure, usage=usage), body=bytes(self._clean)
-        )
+        return Reply(ending, msgspec.structs.replace(answer, failure=failure, usage=usage), body=bytes(self._clean))
 
     def _incomplete(self, answer: Answer, cut: Failure | None) -> Failure | None:
         if cut and not self._reader.saw_the_end():

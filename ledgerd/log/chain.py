@@ -62,9 +62,7 @@ class Chain:
         self._head = "0" * 64
 
     def write(self, at_ms: int, event: Event) -> Entry:
-        data = canonical_json(
-            Frame(at_ms, event, self._head, self.tree.size, event.entry_type, ENTRY_VERSION)
-        )
+        data = canonical_json(Frame(at_ms, event, self._head, self.tree.size, event.entry_type, ENTRY_VERSION))
         # An entry that cannot be read back would lock its owner out of the ledger for good.
         decode_entry(data)
         return self._link(at_ms, event, data)

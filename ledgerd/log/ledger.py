@@ -116,9 +116,7 @@ class Ledger:
         while commit := self._next_commit:
             self._current_commit, self._next_commit = commit, None
             entries, blobs, self._entries, self._blobs = self._entries, self._blobs, [], []
-            note = Checkpoint(self.state.origin, self._chain.tree.size, self._chain.tree.root()).sign(
-                self._key
-            )
+            note = Checkpoint(self.state.origin, self._chain.tree.size, self._chain.tree.root()).sign(self._key)
             try:
                 await loop.run_in_executor(self._writer_thread, self._writer.commit, entries, blobs, note)
             except Exception as error:

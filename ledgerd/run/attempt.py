@@ -29,9 +29,7 @@ class LentAttempt:
         return await self._session.ask(request)
 
 
-async def run_attempt(
-    services: Services, plan: PlanState, attempt: AttemptState, arm: Arm, case: Case
-) -> Evidence:
+async def run_attempt(services: Services, plan: PlanState, attempt: AttemptState, arm: Arm, case: Case) -> Evidence:
     # Commit first. A crash between these lines wastes one slot;
     # the opposite order could pay for the same attempt twice.
     await services.ledger.durable()

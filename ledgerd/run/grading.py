@@ -29,9 +29,7 @@ async def grade_attempt(
 
 def record_grade(ledger: Ledger, plan: PlanState, attempt: AttemptState, grader: str, grade: Grade) -> None:
     reason = grade.reason[:MAX_REASON_CHARACTERS].encode(errors="replace")
-    ledger.record(
-        attempts.grade, plan, attempt, grader, grade.outcome, ledger.put(reason) if reason else None
-    )
+    ledger.record(attempts.grade, plan, attempt, grader, grade.outcome, ledger.put(reason) if reason else None)
 
 
 async def _grade(grader: Grader[Any], case: Case, evidence: Evidence) -> Grade:

@@ -45,9 +45,7 @@ class Runs:
             raise self._refuse(plan, reason)
         trial = self._ready_trial(plan)
         prices = trial.prices()
-        decision = self._ledger.decide(
-            runs.start, plan, order.concurrency, order.isolation, [*prices.values()]
-        )
+        decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, [*prices.values()])
         if isinstance(decision, Reason):
             raise self._refuse(plan, decision)
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, trial, prices, order))
@@ -57,9 +55,7 @@ class Runs:
             self._ledger.record(runs.halt, plan, Reason.CANCELLED)
             self.announce_change()
         elif plan.open_attempts:
-            reserved = sorted(
-                each.unit for each in plan.open_attempts.values() if each.state is State.RESERVED
-            )
+            reserved = sorted(each.unit for each in plan.open_attempts.values() if each.state is State.RESERVED)
             self._ledger.record(runs.refuse_units, plan, Reason.CANCELLED, reserved)
 
     async def wait_for_end(self, plan: PlanState, timeout_s: float) -> None:

@@ -31,13 +31,7 @@ class Neighbours(Protocol):
 
 class Scheduler:
     def __init__(
-        self,
-        services: Services,
-        neighbours: Neighbours,
-        plan: PlanState,
-        trial: Trial,
-        prices: Prices,
-        order: RunOrder,
+        self, services: Services, neighbours: Neighbours, plan: PlanState, trial: Trial, prices: Prices, order: RunOrder
     ) -> None:
         self._services, self._ledger, self._neighbours = services, services.ledger, neighbours
         self._plan, self._trial, self._prices, self._order = plan, trial, prices, order
@@ -89,9 +83,7 @@ class Scheduler:
 
     def _is_reserved_below(self, unit: int, hold_microusd: int) -> bool:
         attempt = self._plan.latest.get(unit)
-        return (
-            attempt is not None and attempt.state is State.RESERVED and attempt.hold_microusd < hold_microusd
-        )
+        return attempt is not None and attempt.state is State.RESERVED and attempt.hold_microusd < hold_microusd
 
     async def _reserve(self, holds: dict[int, int]) -> Reason | None:
         waiting = {unit: hold for unit, hold in holds.items() if self._plan.is_waiting(unit)}
@@ -125,13 +117,9 @@ class Scheduler:
 
     async def _grade_stored(self, attempt: AttemptState) -> None:
         try:
-            evidence = msgspec.json.decode(
-                self._ledger.reader.blob(attempt.evidence_blob or ""), type=Evidence
-            )
+            evidence = msgspec.json.decode(self._ledger.reader.blob(attempt.evidence_blob or ""), type=Evidence)
         except DamagedBlob as error:
             for name in sorted(self._trial.graders.keys() - attempt.grades.keys()):
                 record_grade(self._ledger, self._plan, attempt, name, Grade(Outcome.ERROR, str(error)))
         else:
-            await grade_attempt(
-                self._ledger, self._trial, self._plan, attempt, self._case_of(attempt), evidence
-            )
+            await grade_attempt(self._ledger, self._trial, self._plan, attempt, self._case_of(attempt), evidence)

@@ -26,13 +26,7 @@ def events(speech: Speech) -> list[Json | str]:
 
 
 def _frame(speech: Speech, kind: str, choices: list[Json]) -> Json:
-    return {
-        "id": f"chatcmpl-{speech.id}",
-        "object": kind,
-        "created": 0,
-        "model": speech.model,
-        "choices": choices,
-    }
+    return {"id": f"chatcmpl-{speech.id}", "object": kind, "created": 0, "model": speech.model, "choices": choices}
 
 
 def _finish_reason(speech: Speech) -> str:

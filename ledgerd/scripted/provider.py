@@ -113,9 +113,7 @@ def _event(event: Json | str) -> bytes:
     return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
-async def _send(
-    request: web.Request, content_type: str, parts: list[bytes], fault: Fault | None
-) -> web.StreamResponse:
+async def _send(request: web.Request, content_type: str, parts: list[bytes], fault: Fault | None) -> web.StreamResponse:
     response = web.StreamResponse(headers={SCRIPTED_HEADER: "1", "Content-Type": content_type})
     if fault is Fault.MALFORMED:
         parts = [b"data: {not json\n\n"]

@@ -58,9 +58,7 @@ class Api:
             ("GET", "/plans/{plan}/report", self.report),
         ]
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.add_routes(
-            web.route(method, f"/v1{path}", self._serving(route)) for method, path, route in routes
-        )
+        app.add_routes(web.route(method, f"/v1{path}", self._serving(route)) for method, path, route in routes)
         return app
 
     async def health(self, request: web.Request) -> views.Health:
@@ -100,26 +98,21 @@ class Api:
 
     async def preview(self, request: web.Request) -> views.Preview:
         submission = await _body(request, Submission)
-        return previews.preview(
-            self._services, *await asyncio.to_thread(previews.examine, self._services, submission)
-        )
+        return previews.preview(self._services, *await asyncio.to_thread(previews.examine, self._services, submission))
 
     async def freeze(self, request: web.Request) -> views.Preview:
-        """With `expect`, records the plan only if its digest starts so."""
+        """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
         submission = await _body(request, Submission)
         trial, forecast, warnings = await asyncio.to_thread(previews.examine, self._services, submission)
         preview = previews.preview(self._services, trial, forecast, warnings)
-        if not preview.plan.startswith(request.query.get("expect", "")):
-            raise Refusal(
-                f"The study now freezes to {preview.plan}, not the plan expected.", code="unexpected_plan"
-            )
+        previews.require_wanted(preview, request.query.get("expect", ""), "new_plan" in request.query)
         freeze(self._ledger, trial, submission.git)
         return msgspec.structs.replace(preview, frozen=True)
 
     async def look_up(self, request: web.Request) -> views.Status:
         query = request.query
         plan = statuses.find_plan(
-            self._state, query.get("study", ""), query.get("content"), "rehearsal" in query
+            self._state, query.get("study", ""), query.get("content"), "rehearsal" in query, "running" in query
         )
         return statuses.status_of(plan)
 
@@ -153,7 +146,7 @@ class Api:
         return build_report(self._state, self._plan(request))
 
     def _plan(self, request: web.Request) -> PlanState:
-        return statuses.find_plan(self._state, request.match_info["plan"], None, rehearsal=False)
+        return statuses.find_plan(self._state, request.match_info["plan"])
 
     def _serving(self, route: Route) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
@@ -182,9 +175,7 @@ def _as_problem(error: Exception) -> Problem:
         case web.HTTPRequestEntityTooLarge():
             return BadInput(f"The upload is larger than the limit of {MAX_BODY_BYTES >> 20} MB.")
     logging.error("A request failed.", exc_info=error)
-    return CheckFailed(
-        f"The daemon met a fault of its own: {error!r}. Its log has the details.", code="fault"
-    )
+    return CheckFailed(f"The daemon met a fault of its own: {error!r}. Its log has the details.", code="fault")
 
 
 async def _body(request: web.Request, kind: type[BodyT]) -> BodyT:

@@ -45,9 +45,7 @@ def serve(home: Home, on_demand: bool) -> None:
 async def _serve(home: Home, config: Config, on_demand: bool) -> None:
     ledger = _open_ledger(home)
     close_interrupted_runs(ledger)
-    ledger.record(
-        governance.set_policy, None if config.monthly_usd is None else to_microusd(config.monthly_usd)
-    )
+    ledger.record(governance.set_policy, None if config.monthly_usd is None else to_microusd(config.monthly_usd))
     await ledger.durable()
 
     services = Services(config, Registry(), ledger, Gateway(ledger, config))

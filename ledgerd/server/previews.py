@@ -1,7 +1,7 @@
 """All that a person should know about a study before freezing or signing it."""
 
 from ledgerd.core.state import PlanState
-from ledgerd.errors import BadInput
+from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.run.services import Services
 from ledgerd.server.statuses import plans_named
@@ -34,9 +34,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
     ]
     is_new = own is None or not own.runs
     previous = others[0] if others and is_new else None
-    begun = next(
-        (each for each in others if each.attempts or (each.authorization and not each.revoked)), None
-    )
+    begun = next((each for each in others if each.attempts or (each.authorization and not each.revoked)), None)
     left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
     return Preview(
         plan=digest,
@@ -50,6 +48,23 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         changes=_changes(services, previous, trial) if previous else [],
         leaves_unfinished=left.digest if left else None,
     )
+
+
+def require_wanted(planned: Preview, expected_prefix: str, may_leave_unfinished: bool) -> None:
+    changes = "".join(f"\n  {change}" for change in planned.changes)
+    since = f"\nSince plan {planned.previous_plan[:12]}:{changes}\n" if planned.previous_plan else " "
+    if not planned.plan.startswith(expected_prefix):
+        raise Refusal(
+            f"The study now freezes to {planned.plan}, not the plan expected.{since}Nothing was recorded or spent.",
+            code="unexpected_plan",
+        )
+    if planned.leaves_unfinished and not may_leave_unfinished:
+        unfinished = planned.leaves_unfinished[:12]
+        raise Refusal(
+            f"The study has changed, and its plan {unfinished} is unfinished.{since}This command spent nothing. "
+            f"Finish that plan with `trialctl submit {unfinished}`, or leave it behind with --new-plan.",
+            code="unfinished_plan",
+        )
 
 
 def _changes(services: Services, previous: PlanState, trial: Trial) -> list[str]:

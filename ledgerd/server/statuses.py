@@ -38,20 +38,22 @@ def status_of(plan: PlanState) -> Status:
 
 def plans_named(state: LedgerState, name: str) -> list[PlanState]:
     """The one that was worked on last comes first."""
-    return sorted(
-        (each for each in state.plans.values() if each.design.name == name), key=lambda each: -each.last_seq
-    )
+    return sorted((each for each in state.plans.values() if each.design.name == name), key=lambda each: -each.last_seq)
 
 
-def find_plan(state: LedgerState, reference: str, content: str | None, rehearsal: bool) -> PlanState:
-    """By name or digest prefix. Among a name's plans, prefer the content given, then a real run."""
+def find_plan(
+    state: LedgerState, reference: str, content: str | None = None, rehearsal: bool = False, running: bool = False
+) -> PlanState:
+    """By name or digest prefix. Among a name's plans, prefer a real run, then the content given.
+
+    `running` puts a run in progress first: whoever cancels a study means that one, whatever was frozen since.
+    """
     if reference in state.plans:
         return state.plans[reference]
     named = [each for each in plans_named(state, reference) if each.design.rehearsal or not rehearsal]
+    named = [each for each in named if running and each.run] or named
     if named:
-        return min(
-            named, key=lambda each: (each.design.rehearsal is not None, each.design.content != content)
-        )
+        return min(named, key=lambda each: (each.design.rehearsal is not None, each.design.content != content))
     is_prefix = content is None and re.fullmatch(r"[0-9a-f]{4,}", reference)
     matches = [each for digest, each in state.plans.items() if is_prefix and digest.startswith(reference)]
     if len(matches) > 1:
@@ -60,11 +62,8 @@ def find_plan(state: LedgerState, reference: str, content: str | None, rehearsal
         return matches[0]
     kind = "rehearsal" if rehearsal else "plan"
     if content:
-        raise BadInput(
-            f"The study `{reference}` has no {kind} yet. Start one with: trialctl submit", code="no_plan"
-        )
+        raise BadInput(f"The study `{reference}` has no {kind} yet. Start one with: trialctl submit", code="no_plan")
     hint = nearest(reference, {each.design.name for each in state.plans.values()})
     raise BadInput(
-        f"`{reference}` is no folder with a study.toml, and no {kind}'s name or digest. {hint}",
-        code="no_plan",
+        f"`{reference}` is no folder with a study.toml, and no {kind}'s name or digest. {hint}", code="no_plan"
     )

@@ -47,9 +47,7 @@ def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
 def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
     units = {each.unit: each for each in list_units(reader, plan)}
     if name not in units:
-        raise BadInput(
-            f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}"
-        )
+        raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
     summary, draft = units[name], stored_draft(reader, plan.frozen)
     position, arm = divmod(summary.number, len(plan.design.arms))
     case, treatment = draft.cases[frozen_order(plan.design)[position].case], draft.treatments[arm]
@@ -74,15 +72,11 @@ def _attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> Att
         cause=attempt.cause,
         blame=attempt.cause.blame if attempt.cause else None,
         requests=[
-            _request_view(each, settlements.get(each.request))
-            for each in events
-            if isinstance(each, entries.Requested)
+            _request_view(each, settlements.get(each.request)) for each in events if isinstance(each, entries.Requested)
         ],
         evidence=msgspec.json.decode(reader.blob(evidence_blob), type=Evidence) if evidence_blob else None,
         grades={
-            each.grader: GradeView(
-                each.outcome, reader.blob(each.reason_blob).decode() if each.reason_blob else ""
-            )
+            each.grader: GradeView(each.outcome, reader.blob(each.reason_blob).decode() if each.reason_blob else "")
             for each in events
             if isinstance(each, entries.Graded)
         },

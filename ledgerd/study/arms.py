@@ -49,9 +49,7 @@ class Arm:
         try:
             return worst_case_microusd(price, DIALECTS[request.api].bound(request.body, self.terms).bound)
         except Unbounded as error:
-            raise BadInput(
-                f"this host's request cannot be capped: {error}.", key=self.key("plugin")
-            ) from None
+            raise BadInput(f"this host's request cannot be capped: {error}.", key=self.key("plugin")) from None
 
     def hold_microusd(self, case: Case, price: Price) -> int:
         if self.design.allowance_microusd is not None:
@@ -64,33 +62,21 @@ def _table_of(arm: str, overrides: Table, key: str) -> KeyPath:
 
 
 def resolve_arm(
-    name: str,
-    shared: Table,
-    overrides: Table,
-    treatment: Treatment,
-    strict: bool,
-    config: Config,
-    registry: Registry,
+    name: str, shared: Table, overrides: Table, treatment: Treatment, strict: bool, config: Config, registry: Registry
 ) -> Arm:
     def path_of(key: str) -> KeyPath:
         return _table_of(name, overrides, key)
 
     require_name(name, ("arms", name))
     arm_keys = [key for key in field_names(ArmSection) if key not in shared]
-    settings, host, options = split_settings(
-        shared | overrides, HostSection, registry.hosts, path_of, arm_keys
-    )
+    settings, host, options = split_settings(shared | overrides, HostSection, registry.hosts, path_of, arm_keys)
     is_stub = host.mode is Mode.STUB
     provider_name = host.default_provider if is_stub else settings.provider or host.default_provider
     if provider_name not in config.providers:
-        message = (
-            f"ledgerd.toml defines no provider `{provider_name}`. {nearest(provider_name, config.providers)}"
-        )
+        message = f"ledgerd.toml defines no provider `{provider_name}`. {nearest(provider_name, config.providers)}"
         raise BadInput(message, key=(*path_of("provider"), "provider"))
     if not is_stub and not MODEL_NAME.fullmatch(settings.model or ""):
-        raise BadInput(
-            f"the host `{host.name}` needs the name of a `model`.", key=(*path_of("model"), "model")
-        )
+        raise BadInput(f"the host `{host.name}` needs the name of a `model`.", key=(*path_of("model"), "model"))
     provider = config.providers[provider_name]
     setup = Setup(
         options=options,

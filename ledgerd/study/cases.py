@@ -35,13 +35,8 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
         case ".csv" | ".tsv":
             header = tables.find_header(text, file, shown, _USUAL_COLUMNS, column_name)
             rows = tables.read_rows(text, file, header, column_name)
-            if any(
-                line.strip(header.separator + ' "')
-                for line in text.split("\n", header.line)[: header.line - 1]
-            ):
-                found.notes.append(
-                    f"{file}: the header is on line {header.line}; the lines above it are skipped."
-                )
+            if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
+                found.notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")
         case ".jsonl" | ".ndjson":
             rows = _json_rows(text, file)
         case _:
@@ -53,9 +48,7 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
         except ValueError as error:
             raise BadInput(str(error), file=file, line=line) from None
         if first_lines.setdefault(case.id, line) != line:
-            message = (
-                f"duplicate id `{case.id}`: line {first_lines[case.id]} has it too. Give each case its own."
-            )
+            message = f"duplicate id `{case.id}`: line {first_lines[case.id]} has it too. Give each case its own."
             raise BadInput(message, file=file, line=line)
         found.cases.append(case)
         found.places.append((file, line))
@@ -74,16 +67,10 @@ def _case(columns: Columns, number: int, shown: Collection[str]) -> Case:
         raise ValueError("this case's `prompt` must be text.")
     written = columns.pop("id", number)
     case_id = str(written).strip()
-    if (
-        type(written) not in (str, int)
-        or not 0 < len(case_id) <= MAX_ID_CHARACTERS
-        or not case_id.isprintable()
-    ):
+    if type(written) not in (str, int) or not 0 < len(case_id) <= MAX_ID_CHARACTERS or not case_id.isprintable():
         raise ValueError(f"this case needs an `id` of 1 to {MAX_ID_CHARACTERS} printable characters.")
     # Spaces around a cell are invisible in a spreadsheet, and must not make another plan.
-    trimmed = {
-        name: value.strip(" \t\xa0") if isinstance(value, str) else value for name, value in columns.items()
-    }
+    trimmed = {name: value.strip(" \t\xa0") if isinstance(value, str) else value for name, value in columns.items()}
     return Case(case_id, trimmed | ({"id": case_id} if "id" in shown else {}))
 
 

@@ -16,9 +16,7 @@ def forecast(trial: Trial) -> Forecast:
     if not trial.design.free:
         _require_room_for_one_request(trial)
     blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in trial.draft.cases]
-    return Forecast(
-        worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks)
-    )
+    return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks))
 
 
 def _require_room_for_one_request(trial: Trial) -> None:

@@ -53,14 +53,10 @@ def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
 def thaw(reader: Reader, frozen: Frozen, config: Config, registry: Registry) -> Trial:
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
-        script = (
-            msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
-        )
+        script = msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
         trial = resolve(stored_draft(reader, frozen), script, config, registry)
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None
     if trial.design != frozen.design:
-        raise Drift(
-            "; ".join(version_changes(frozen.design, trial.design)) or "its settings now mean otherwise"
-        )
+        raise Drift("; ".join(version_changes(frozen.design, trial.design)) or "its settings now mean otherwise")
     return trial

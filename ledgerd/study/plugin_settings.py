@@ -30,7 +30,7 @@ def split_settings(
     also_known: Iterable[str] = (),
 ) -> tuple[SectionT, ClassT, Options]:
     """`path_of` gives the table in which a key was written."""
-    own_keys = field_names(section)
+    own_keys: list[str] = field_names(section)
     own = {key: value for key, value in table.items() if key in own_keys}
     rest = {key: value for key, value in table.items() if key not in own_keys}
     # With no plugin to own them, other keys are misspellings, perhaps of `plugin` itself.

@@ -29,6 +29,15 @@ def study_folder(reference: str) -> Path | None:
         return None
 
 
+def declared_name(path: Path) -> str | None:
+    """The study's name, if that much of it can be read."""
+    try:
+        name = TomlFile(STUDY_FILE, Folder(path).text(STUDY_FILE)).table.get("name")
+    except BadInput:
+        return None
+    return name if isinstance(name, str) else None
+
+
 def read_script(document: TomlFile) -> Script:
     with document.locating_errors():
         return convert(document.table, Script)

@@ -1,6 +1,6 @@
 """The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, dataclass_transform
 
 import msgspec
 from msgspec import Meta
@@ -13,6 +13,7 @@ Whole = Annotated[int, Meta(ge=0, le=10**15)]
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**7)]
 
 
+@dataclass_transform(frozen_default=True)
 class Section(msgspec.Struct, frozen=True, omit_defaults=True):
     """Defaults are left out of the frozen bytes, so a key added later changes no earlier plan."""
 

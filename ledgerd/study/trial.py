@@ -76,9 +76,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
         if arm.host.mode is not arms[0].host.mode:
             message = f"all arms need hosts of one mode, not `{arms[0].host.mode}` and `{arm.host.mode}`."
             raise BadInput(message, key=arm.key("plugin"))
-    graders = [
-        _grader(name, table, draft.cases, registry) for name, table in sorted(settings.graders.items())
-    ]
+    graders = [_grader(name, table, draft.cases, registry) for name, table in sorted(settings.graders.items())]
     if not any(design.required for design, _ in graders):
         raise BadInput("a study needs at least one required grader.", key=("graders",))
     analysis = settings.analysis
@@ -108,14 +106,10 @@ def _require_sizes(draft: Draft) -> None:
         raise BadInput(f"a study can have at most {MAX_GRADERS} graders.", key=("graders",))
     units = len(draft.cases) * settings.repetitions * len(settings.arms)
     if not 0 < units <= MAX_UNITS:
-        raise BadInput(
-            f"this study has {units:,} units, and the limit is {MAX_UNITS:,}.", key=("repetitions",)
-        )
+        raise BadInput(f"this study has {units:,} units, and the limit is {MAX_UNITS:,}.", key=("repetitions",))
 
 
-def _grader(
-    name: str, table: Table, cases: list[Case], registry: Registry
-) -> tuple[GraderDesign, Grader[Any]]:
+def _grader(name: str, table: Table, cases: list[Case], registry: Registry) -> tuple[GraderDesign, Grader[Any]]:
     def path_of(key: str) -> KeyPath:
         return ("graders", name)
 

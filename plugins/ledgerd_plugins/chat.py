@@ -44,10 +44,7 @@ class Chat(Host[ChatOptions]):
     @classmethod
     def only_request(cls, setup: Setup[ChatOptions], prompt: str) -> ModelRequest:
         system = [{"role": "system", "content": setup.instructions}] if setup.instructions else []
-        body: dict[str, Any] = {
-            "model": setup.model,
-            "messages": [*system, {"role": "user", "content": prompt}],
-        }
+        body: dict[str, Any] = {"model": setup.model, "messages": [*system, {"role": "user", "content": prompt}]}
         if setup.reasoning_effort:
             body["reasoning_effort"] = setup.reasoning_effort
         return ModelRequest(Api.CHAT_COMPLETIONS, body | {"stream": setup.options.stream})

@@ -7,17 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import re2
 
-from ledgerd_contracts import (
-    Case,
-    Evidence,
-    Grade,
-    Grader,
-    GraderClass,
-    Options,
-    Outcome,
-    SetupError,
-    hookimpl,
-)
+from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
 
 QUOTED_CHARACTERS = 80
 
@@ -49,9 +39,7 @@ class TextGrader(Grader[TextOptions]):
     def check(self, case: Case) -> None:
         if self.options.value is None:
             if case.columns.get(self._column) is None:
-                raise SetupError(
-                    f"this case has no `{self._column}` column. Add it, or give the grader a `value`."
-                )
+                raise SetupError(f"this case has no `{self._column}` column. Add it, or give the grader a `value`.")
             self._require_usable(self._wanted(case), f"this case's `{self._column}`", None)
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:
@@ -89,9 +77,7 @@ class TextGrader(Grader[TextOptions]):
 
     def _require_usable(self, wanted: list[str], source: str, option: str | None) -> None:
         if not wanted or not all(each.strip() for each in wanted):
-            raise SetupError(
-                f"{source} is empty or has an empty item, so there is nothing to look for.", option
-            )
+            raise SetupError(f"{source} is empty or has an empty item, so there is nothing to look for.", option)
         for each in wanted:
             try:
                 self.matches("", each)

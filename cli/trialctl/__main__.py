@@ -1,0 +1,3 @@
+from trialctl.main import main
+
+main()

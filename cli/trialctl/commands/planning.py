@@ -1,0 +1,34 @@
+"""`plan` and `freeze`."""
+
+from trialctl.options import ExpectPlan, Json, Rehearse, StudyArgument
+
+
+def plan(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Check a study's folder, and show its units and cost.
+
+    Makes no call and records nothing.
+    """
+    from trialctl import launch, output, references, summaries
+
+    read = references.read_study(study)
+    submission = read.submission(rehearse)
+    client = launch.connect(launch.Need.PLAN)
+    with read.locating_errors():
+        preview = client.preview(submission)
+    references.tell_about(preview)
+    output.result(json, preview, summaries.describe_preview)
+
+
+def freeze(
+    study: StudyArgument = ".", rehearse: Rehearse = False, expect_plan: ExpectPlan = None, json: Json = False
+) -> None:
+    """Record a study's folder as a plan, without running it."""
+    from trialctl import launch, output, references, summaries
+
+    _, status, preview = references.frozen(
+        study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=True
+    )
+    if preview:
+        output.result(json, preview, summaries.describe_preview)
+    else:
+        output.result(json, status, summaries.describe_status)

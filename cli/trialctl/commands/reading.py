@@ -1,0 +1,51 @@
+"""`list`, `status`, `show` and `report`."""
+
+from typing import Annotated
+
+import typer
+
+from ledgerd.terminal import tell
+from trialctl.options import Json, Rehearse, StudyArgument
+
+
+def list_plans(json: Json = False) -> None:
+    """List the ledger's plans, oldest first."""
+    from trialctl import launch, output, summaries
+
+    output.result(json, launch.connect().plans(), summaries.describe_plans)
+
+
+def status(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Show where a plan stands, and what it has spent."""
+    from trialctl import output, references, summaries
+
+    _, found = references.find(study, rehearse)
+    output.result(json, found, summaries.describe_status)
+    for step in summaries.next_steps(found):
+        tell(step)
+
+
+def show(
+    study: StudyArgument = ".",
+    unit: Annotated[str | None, typer.Argument(metavar="UNIT", help="case/arm/repetition")] = None,
+    rehearse: Rehearse = False,
+    json: Json = False,
+) -> None:
+    """List a plan's units, or show one unit's prompt, answer and grades."""
+    from trialctl import output, references, summaries, units
+
+    client, found = references.find(study, rehearse)
+    if unit is not None:
+        output.result(json, client.unit(found.plan, unit), units.describe_unit)
+        return
+    if found.rehearsal:
+        tell(f"{summaries.REHEARSAL}.")
+    output.result(json, client.units(found.plan), units.describe_units)
+
+
+def report(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Give the verdict, with its interval and each arm's counts."""
+    from trialctl import output, references, reports
+
+    client, found = references.find(study, rehearse)
+    output.result(json, client.report(found.plan), reports.describe_report)

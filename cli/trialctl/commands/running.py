@@ -1,0 +1,59 @@
+"""`submit`, `watch` and `cancel`."""
+
+from ledgerd.errors import BadInput
+from ledgerd.terminal import tell
+from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder
+from trialctl import options
+from trialctl.options import Json, Rehearse, StudyArgument
+
+
+def submit(
+    study: StudyArgument = ".",
+    max_microusd: options.OptionalMaxUsd = None,
+    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    detach: options.Detach = False,
+    rehearse: Rehearse = False,
+    new_plan: options.NewPlan = False,
+    expect_plan: options.ExpectPlan = None,
+    validity_ms: options.Expires = None,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    json: Json = False,
+) -> None:
+    """Freeze a study and run it, or resume it.
+
+    With --max-usd this also signs the authorization. The run goes on if you close the terminal.
+    """
+    from trialctl import conclusion, launch, output, references, signing
+
+    if validity_ms is not None and max_microusd is None:
+        raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
+    client, status, _ = references.frozen(
+        study, launch.Need.RUN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
+    )
+    if status.finished:
+        tell(f"Plan {output.short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
+    elif max_microusd is not None and status.design.needs_authorization:
+        status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation)
+    status = client.start_run(status.plan, RunOrder(concurrency, isolation))
+    conclusion.conclude(client, status, json=json, detach=detach)
+
+
+def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Follow a run until it ends."""
+    from trialctl import conclusion, references
+
+    conclusion.conclude(*references.find(study, rehearse, prefer_running=True), json=json)
+
+
+def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Stop a run. `submit` resumes it.
+
+    Answers that are already being paid for are awaited and kept.
+    """
+    from trialctl import output, progress, references, summaries
+
+    client, status = references.find(study, rehearse, prefer_running=True)
+    if not status.running:
+        tell(f"Plan {output.short(status.plan)} is not running.")
+    output.result(json, progress.follow(client, client.cancel(status.plan)), summaries.describe_status)

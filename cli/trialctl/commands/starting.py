@@ -1,0 +1,66 @@
+"""`demo` and `init`."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ledgerd.errors import BadInput
+from ledgerd.terminal import tell
+from trialctl.commands import auditing, running
+from trialctl.options import Json
+
+TEMPLATES = Path(__file__).parent.parent / "templates"
+DEMO_CAP_MICROUSD = 250_000
+
+
+def demo(json: Json = False) -> None:
+    """See a whole trial, free: no key, and nothing left behind."""
+    from trialctl.stage import throwaway_ledger
+
+    study = TEMPLATES / "prompt"
+    tell("Two prompts sort 12 support tickets, twice each, under a signed cap of $0.25.")
+    tell("A scripted provider plays the model, on a throwaway ledger, so no real money is spent.\n")
+    with throwaway_ledger(study / "rehearsal.toml") as folder:
+        running.submit(str(shutil.copytree(study, folder / "study")), DEMO_CAP_MICROUSD, json=json)
+        if not json:
+            print()
+            auditing.verify()
+    tell("\nStart a study of your own with: trialctl init my-study")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")], json: Json = False
+) -> None:
+    """Start a study from a working example."""
+    from trialctl import output
+
+    source = TEMPLATES / "prompt"
+    names = sorted(str(path.relative_to(source)) for path in source.rglob("*") if path.is_file())
+    try:
+        if taken := [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]:
+            raise BadInput(
+                "this file exists, so nothing was written. Choose another folder.", file=str(folder / taken[0])
+            )
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            text = (source / name).read_text()
+            (folder / name).write_text(_renamed(text, folder) if name == "study.toml" else text)
+    except OSError as error:
+        raise BadInput(f"cannot write here: {error.strerror}.", file=str(folder)) from None
+    where = shlex.quote(str(folder))
+    steps = [
+        (f"trialctl submit {where} --rehearse", "try it free, against the scripted provider"),
+        (f"trialctl plan {where}", "check your edits and see the cost"),
+        (f"trialctl submit {where} --max-usd 1", "run it for real"),
+    ]
+    text = f"Wrote {', '.join(names)} in {folder}. Next:\n\n{output.table(('', ''), steps)}"
+    output.result(json, {"folder": str(folder), "files": names}, lambda _: text)
+
+
+def _renamed(study_toml: str, folder: Path) -> str:
+    name = "-".join(re.findall(r"\w+", folder.resolve().name))[:64] or "study"
+    return re.sub(r'(?m)^name = ".*"', f'name = "{name}"', study_toml, count=1)

@@ -1,0 +1,41 @@
+"""How every command that runs a plan ends: its result, what is left to do, and its exit code."""
+
+import typer
+
+from ledgerd.errors import Refusal
+from ledgerd.terminal import tell
+from ledgerd_contracts.views import Status
+from trialctl import output
+from trialctl.client import Client
+from trialctl.progress import follow
+from trialctl.reports import describe_report
+from trialctl.summaries import describe_status, next_steps
+
+FAILURES_SHOWN = 3
+
+
+def conclude(client: Client, status: Status, *, json: bool, detach: bool = False) -> None:
+    if detach and status.running:
+        output.result(json, status, describe_status)
+        tell(f"Follow it with: trialctl watch {output.short(status.plan)}")
+        return
+    status = follow(client, status)
+    if json or not status.attempts:
+        output.result(json, status, describe_status)
+    else:
+        output.say(describe_report(client.report(status.plan)))
+    if status.units_needing_a_person:
+        _tell_failures(client, status.plan)
+    if steps := next_steps(status):
+        tell("\n".join(steps))
+        raise typer.Exit(Refusal.exit_code)
+
+
+def _tell_failures(client: Client, plan: str) -> None:
+    """One example of each cause, since a provider's own words usually say what to fix."""
+    examples = {unit.cause: unit for unit in client.units(plan) if unit.recoverable and not unit.recovery}
+    for unit in list(examples.values())[:FAILURES_SHOWN]:
+        attempts = client.unit(plan, unit.unit).attempts
+        failures = [each.evidence.failure for each in attempts if each.evidence and each.attempt == unit.attempt]
+        detail = "".join(f": {' '.join(each.detail.split())[:300]}" for each in failures if each and each.detail)
+        tell(f"{unit.unit} is {unit.state} ({unit.cause}){detail}")

@@ -1,0 +1,81 @@
+"""The `trialctl` command. Commands import what they need when they run, so that `--help` stays quick."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from ledgerd import __version__
+from ledgerd.errors import BadInput, Problem
+from ledgerd.terminal import tell
+from trialctl.commands import auditing, authorizing, planning, reading, recovering, running, starting
+
+app = typer.Typer(
+    help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
+    "check.\n\nSTUDY is a folder with a study.toml, a study's name, or the start of a plan's digest.",
+    epilog="Exit codes: 0 done, 1 a check failed, 2 bad input, 3 refused or units need a person, 4 no daemon.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": starting.demo,
+    "init": starting.init,
+    "plan": planning.plan,
+    "freeze": planning.freeze,
+    "authorize": authorizing.authorize,
+    "revoke": authorizing.revoke,
+    "submit": running.submit,
+    "list": reading.list_plans,
+    "status": reading.status,
+    "watch": running.watch,
+    "cancel": running.cancel,
+    "show": reading.show,
+    "report": reading.report,
+    "recover": recovering.recover,
+    "log": auditing.log,
+    "checkpoint": auditing.checkpoint,
+    "verify": auditing.verify,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"trialctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except Problem as problem:
+        _report(problem)
+        sys.exit(problem.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _report(problem: Problem) -> None:
+    is_bad_input = isinstance(problem, BadInput)
+    tell(f"Error: {problem}" + ("\nThis command spent nothing." if is_bad_input else ""))
+    if "--json" in sys.argv[1:]:
+        from trialctl.output import print_json
+
+        place = {"file": problem.file, "line": problem.line} if isinstance(problem, BadInput) else {}
+        print_json({"error": {"code": problem.code, "message": problem.message, **place}})

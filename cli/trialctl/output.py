@@ -1,0 +1,59 @@
+"""Results, on stdout. Nothing printed here is ever read as markup or as a terminal code."""
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import msgspec
+
+from ledgerd.terminal import inert, inert_json
+
+SHORT_DIGEST = 12
+ResultT = TypeVar("ResultT")
+
+
+def print_json(value: object) -> None:
+    print(inert_json(msgspec.json.format(msgspec.json.encode(value)).decode()))
+
+
+def result(as_json: bool, value: ResultT, describe: Callable[[ResultT], str]) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(describe(value))
+
+
+def say(*lines: str) -> None:
+    print(inert("\n".join(lines)), flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """One line a row however wide, so that it can be searched and cut in a pipe."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(*header, box=None, pad_edge=False, show_header=any(header))
+    for row in rows:
+        grid.add_row(*(Text(inert(" ".join(str(cell).split()))) for cell in row))
+    drawn = io.StringIO()
+    Console(file=drawn, width=100_000, color_system=None).print(grid)
+    return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines())
+
+
+def quoted(text: str) -> str:
+    """Set off from our own lines, so that a model's words cannot pass for them."""
+    return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))
+
+
+def short(digest: str) -> str:
+    return digest[:SHORT_DIGEST]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(at_ms: int) -> str:
+    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"

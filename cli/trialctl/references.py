@@ -1,0 +1,82 @@
+"""From a STUDY argument to a plan."""
+
+from pathlib import Path
+
+from ledgerd.errors import BadInput, Refusal
+from ledgerd.study.draft import digest_of
+from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
+from ledgerd.terminal import tell
+from ledgerd_contracts.views import Preview, Status
+from trialctl.client import Client
+from trialctl.launch import Need, connect
+from trialctl.output import short
+
+
+def read_study(reference: str) -> Study:
+    folder = study_folder(reference)
+    if folder is None:
+        raise BadInput(f"there is no {STUDY_FILE} here. Start a study with: trialctl init DIR", file=reference)
+    study = Study(folder)
+    for note in study.notes:
+        tell(f"Note: {note}")
+    return study
+
+
+def find(
+    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer_running: bool = False
+) -> tuple[Client, Status]:
+    """A plan that is frozen already. A folder half-way through an edit still finds its last plan."""
+    folder = study_folder(reference)
+    if folder is None:
+        client = connect(need)
+        return client, client.look_up(reference, None, rehearse, prefer_running)
+    name, content = _identity(folder)
+    client = connect(need)
+    status = client.look_up(name, content, rehearse, prefer_running)
+    if status.design.content != content:
+        tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
+    return client, status
+
+
+def _identity(folder: Path) -> tuple[str, str]:
+    try:
+        draft = Study(folder).draft
+    except BadInput:
+        if name := declared_name(folder):
+            return name, "unreadable"
+        raise
+    return draft.settings.name, digest_of(draft)
+
+
+def frozen(
+    reference: str, need: Need, *, rehearse: bool, expect: str | None, new_plan: bool
+) -> tuple[Client, Status, Preview | None]:
+    """Freezes a folder, and looks up a name or a digest."""
+    if study_folder(reference) is None:
+        client, status = find(reference, rehearse, need)
+        _require_as_asked(status, rehearse, expect)
+        return client, status, None
+    study = read_study(reference)
+    submission = study.submission(rehearse)
+    client = connect(need)
+    with study.locating_errors():
+        preview = client.freeze(submission, expect, new_plan)
+    tell_about(preview)
+    return client, client.status(preview.plan), preview
+
+
+def _require_as_asked(status: Status, rehearse: bool, expect: str | None) -> None:
+    if not status.plan.startswith(expect or ""):
+        message = f"This is plan {status.plan}, not the plan expected. This command spent nothing."
+        raise Refusal(message, code="unexpected_plan")
+    if rehearse and not status.design.free:
+        raise BadInput(f"Plan {short(status.plan)} is a paid one. To rehearse it, give the study's folder.")
+
+
+def tell_about(preview: Preview) -> None:
+    for warning in preview.warnings:
+        tell(f"Warning: {warning}")
+    if preview.previous_plan:
+        tell(f"This is a new plan. Since plan {short(preview.previous_plan)}:")
+        for change in preview.changes or ["its hosts or graders have changed"]:
+            tell(f"  {change}")

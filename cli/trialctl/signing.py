@@ -1,0 +1,87 @@
+"""The user's key, and the commands that it signs."""
+
+import getpass
+import os
+import secrets
+import sys
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ledgerd.core.envelope import sign_command, to_base64
+from ledgerd.errors import BadInput
+from ledgerd.home import folder_from_environment, private_folder
+from ledgerd.keys import create_key, load_key
+from ledgerd_contracts.codes import Isolation, Recovery
+from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Revocation
+from ledgerd_contracts.records import LARGEST_INTEGER
+from ledgerd_contracts.views import SignedCommand, Status
+from trialctl.client import Client
+
+KEY_FILE = "id_ed25519"
+USUAL_VALIDITY_MS = 24 * 3_600_000
+CLOCK_SKEW_MS = 60_000
+
+
+@dataclass(frozen=True)
+class Caps:
+    microusd: int
+    validity_ms: int | None = None
+    attempts: int | None = None
+    requests: int | None = None
+    requests_per_attempt: int | None = None
+
+
+def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation) -> Status:
+    _key()  # Typing a passphrase must not use up the validity period.
+    design, now_ms = status.design, time.time_ns() // 1_000_000
+    attempts = caps.attempts or 2 * design.units
+    per_attempt = caps.requests_per_attempt or max(arm.max_requests for arm in design.arms)
+    authorization = Authorization(
+        *_heading(client, status),
+        mode=design.mode,
+        least_isolation=isolation,
+        not_before_ms=now_ms - CLOCK_SKEW_MS,
+        expires_ms=now_ms + (caps.validity_ms or USUAL_VALIDITY_MS),
+        max_microusd=caps.microusd,
+        max_attempts=attempts,
+        max_requests=caps.requests or min(attempts * per_attempt, LARGEST_INTEGER),
+        max_requests_per_attempt=per_attempt,
+    )
+    return _send(client, authorization)
+
+
+def revoke(client: Client, status: Status) -> Status:
+    return _send(client, Revocation(*_heading(client, status)))
+
+
+def recover(client: Client, status: Status, action: Recovery, attempts: list[int], reason: str) -> Status:
+    reason_blob = client.store_blob(reason.encode(errors="replace"))
+    return _send(client, RecoveryOrder(*_heading(client, status), action, tuple(attempts), reason_blob))
+
+
+def _heading(client: Client, status: Status) -> tuple[str, str, str]:
+    return secrets.token_hex(16), client.health().ledger, status.plan
+
+
+def _send(client: Client, command: Command) -> Status:
+    public_key = to_base64(_key().public_key().public_bytes_raw())
+    return client.send_command(SignedCommand(sign_command(command, _key()), public_key))
+
+
+@cache
+def _key() -> Ed25519PrivateKey:
+    path = private_folder(folder_from_environment("TRIALCTL_HOME", "trialctl")) / KEY_FILE
+    if not path.exists():
+        create_key(path)
+    return load_key(path, _passphrase)
+
+
+def _passphrase() -> str:
+    if given := os.environ.get("TRIALCTL_PASSPHRASE"):
+        return given
+    if not sys.stdin.isatty():
+        raise BadInput("Your signing key has a passphrase. Run this in a terminal, or set TRIALCTL_PASSPHRASE.")
+    return getpass.getpass("Passphrase of your signing key: ")

@@ -1,0 +1,101 @@
+"""Plans and their progress, in words."""
+
+from ledgerd.advice import explain
+from ledgerd.money import dollars, spending
+from ledgerd_contracts.codes import Reason, State
+from ledgerd_contracts.plans import ArmDesign
+from ledgerd_contracts.views import Preview, Status
+from trialctl.output import count, moment, short, table
+
+REHEARSAL = "REHEARSAL, no real model"
+
+
+def spending_of(status: Status) -> str:
+    if status.design.free:
+        return "free rehearsal"
+    cap = status.authorization.max_microusd if status.authorization else None
+    text = spending(status.charged_microusd, status.held_microusd, cap)
+    return f"{text} (rehearsal)" if status.rehearsal else text
+
+
+def stage_of(status: Status) -> str:
+    if status.running:
+        return "stopping" if status.stop_reason else "running"
+    if status.finished:
+        return "finished"
+    if status.units_needing_a_person:
+        return "needs a person"
+    return "stopped" if status.attempts else "not started"
+
+
+def _title(name: str, plan: str, rehearsal: bool) -> str:
+    return f"{name}, plan {short(plan)}" + (f" ({REHEARSAL})" if rehearsal else "")
+
+
+def describe_status(status: Status) -> str:
+    rows = [
+        ("units", ", ".join(f"{number} {state}" for state, number in status.units.items())),
+        ("work", f"{count(status.attempts, 'attempt')}, {count(status.requests, 'request')}"),
+        ("spent", spending_of(status)),
+    ]
+    if signed := status.authorization:
+        caps = f"{count(signed.max_attempts, 'attempt')}, {count(signed.max_requests, 'request')}"
+        terms = f"{dollars(signed.max_microusd)}, {caps}, until {moment(signed.expires_ms)}"
+        rows.append(("authorized", "revoked" if status.revoked else terms))
+    elif status.design.needs_authorization:
+        rows.append(("authorized", "no"))
+    return f"{_title(status.name, status.plan, status.rehearsal)}: {stage_of(status)}\n{table(('', ''), rows)}"
+
+
+def describe_plans(plans: list[Status]) -> str:
+    rows = [
+        (short(each.plan), each.name, moment(each.frozen_ms), each.design.units, stage_of(each), spending_of(each))
+        for each in plans
+    ]
+    header = ("plan", "study", "frozen", "units", "stage", "spent")
+    return table(header, rows) if rows else "No plans yet. Start a study with: trialctl init DIR"
+
+
+def next_steps(status: Status) -> list[str]:
+    """What a person must do for the plan to finish."""
+    if status.running:
+        return []
+    plan, steps = short(status.plan), []
+    waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
+    if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
+        steps.append(explain(status.stop_reason, status.plan, waiting, f"Spent: {spending_of(status)}."))
+    elif waiting or not (status.finished or status.units_needing_a_person):
+        unsigned = status.design.needs_authorization and (status.revoked or not status.authorization)
+        steps.append(f"{waiting} Go on with: trialctl submit {plan}{' --max-usd N' if unsigned else ''}".strip())
+    if status.units_needing_a_person:
+        billed = " Those that are RESULT_UNKNOWN may have been billed." * (State.RESULT_UNKNOWN in status.units)
+        steps.append(
+            f"No outcome for {count(status.units_needing_a_person, 'unit')}.{billed} "
+            f"None will run again by itself. Review them with: trialctl recover {plan}"
+        )
+    return steps
+
+
+def describe_preview(preview: Preview) -> str:
+    design, forecast = preview.design, preview.forecast
+    sizes = [count(design.cases, "case"), count(len(design.arms), "arm"), count(design.repetitions, "repetition")]
+    graders = [f"{each.name} ({each.plugin}{'' if each.required else ', informative'})" for each in design.graders]
+    rows = [
+        ("digest", preview.plan),
+        ("units", f"{preview.units:,}: {' x '.join(sizes)}"),
+        *((f"arm {arm.name}", _describe_arm(arm)) for arm in design.arms),
+        ("graders", ", ".join(graders)),
+    ]
+    if design.free:
+        rows.append(("cost", "free"))
+    else:
+        rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
+        rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
+    stage = "frozen" if preview.frozen else "not frozen yet"
+    return f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}\n{table(('', ''), rows)}"
+
+
+def _describe_arm(arm: ArmDesign) -> str:
+    if not arm.models:
+        return arm.host
+    return f"{arm.host}, {arm.models[0]} from {arm.provider}, up to {arm.max_output_tokens:,} output tokens"
