@@ -19,6 +19,8 @@ def start(
         return Reason.RUN_IN_PROGRESS
     if refusal := lacks_authority(plan, at_ms, isolation):
         return refusal
+    if plan.design.strict and any(attempt.cause for attempt in plan.attempts):
+        return Reason.STRICT
     needed = {(arm.provider, model) for arm in plan.design.arms for model in arm.models}
     if {(price.provider, price.model) for price in prices} != needed:
         return Reason.INVALID_TRANSITION

@@ -59,6 +59,7 @@ class Ledger:
         history.check_head(self.reader.checkpoint(), history.verifier_key())
         if history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
+        self._schedule_commit()  # Brings the projections up to date.
 
     def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:
         """Ask a rule, and append its events if it agrees."""

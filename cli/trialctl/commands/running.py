@@ -1,6 +1,7 @@
 """`submit`, `watch` and `cancel`."""
 
 from ledgerd.errors import BadInput
+from ledgerd.money import dollars
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder
@@ -28,13 +29,16 @@ def submit(
 
     if validity_ms is not None and max_microusd is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
-    client, status, _ = references.frozen(
+    client, status, preview = references.frozen(
         study, launch.Need.RUN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
     )
     if status.finished:
         tell(f"Plan {output.short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
     elif max_microusd is not None and status.design.needs_authorization:
         status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation)
+    if preview and status.authorization and status.authorization.max_microusd < preview.forecast.least_cap_microusd:
+        least = dollars(preview.forecast.least_cap_microusd)
+        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
     status = client.start_run(status.plan, RunOrder(concurrency, isolation))
     conclusion.conclude(client, status, json=json, detach=detach)
 

@@ -1,0 +1,122 @@
+import json
+import shutil
+import sqlite3
+from hashlib import sha256
+
+import pytest
+
+from ledgerd.keys import load_key
+from ledgerd.log.chain import Chain, decode_entry
+from ledgerd.log.notes import Checkpoint
+
+
+@pytest.fixture
+def finished(site):
+    site.run("submit", site.study(cases=2), "--max-usd", 1, "--concurrency", 1)
+    (site.root / "head").write_text(site.run("checkpoint").stdout)
+    site.run("stop", program="ledgerd")
+    return site
+
+
+def lines_of(site):
+    return [entry for (entry,) in site.sql("SELECT entry FROM entries ORDER BY seq")]
+
+
+def replace_log(site, lines):
+    site.sql("DROP TRIGGER IF EXISTS entries_forbid_delete")
+    site.sql("DELETE FROM entries")
+    for seq, line in enumerate(lines):
+        site.sql("INSERT INTO entries VALUES (?, ?)", seq, line)
+
+
+def forge(site, lines):
+    """What the ledger's owner can do: chain other entries, and sign them."""
+    chain = Chain()
+    frames = [decode_entry(line.encode()) for line in lines]
+    replace_log(site, [chain.write(frame.at_ms, frame.body).data.decode() for frame in frames])
+    origin = frames[0].body.verifier_key.partition("+")[0]
+    note = Checkpoint(origin, chain.tree.size, chain.tree.root()).sign(load_key(site.home.key))
+    site.sql("UPDATE checkpoint SET note = ?", note)
+
+
+def position(lines, text):
+    return next(seq for seq, line in enumerate(lines) if text in line)
+
+
+def test_an_edited_dropped_or_reordered_entry_fails_verify_which_names_it(finished):
+    lines = lines_of(finished)
+    grade, last = position(lines, '"outcome":"fail"'), len(lines) - 1
+    edited = lines[grade].replace('"fail"', '"pass"')
+    damages = [
+        (grade, [*lines[:grade], edited, *lines[grade + 1 :]]),
+        (grade, [*lines[:grade], *lines[grade + 1 :]]),
+        (grade, [*lines[:grade], lines[grade + 1], lines[grade], *lines[grade + 2 :]]),
+        (grade, [*lines[:grade], lines[grade].replace(":", ": ", 1), *lines[grade + 1 :]]),
+        (last, [*lines[:last], lines[last].replace('"at_ms":1', '"at_ms":2')]),
+        (last, lines[:last]),
+        (0, []),
+    ]
+    for seq, damaged in damages:
+        replace_log(finished, damaged)
+        assert f"entry {seq} " in finished.run("verify", code=1).stdout
+    assert "damaged" in finished.run("list", code=1).stderr
+    replace_log(finished, lines)
+    assert finished.json("verify")["entries"] == len(lines)
+
+
+def test_a_rewrite_by_the_key_holder_must_still_obey_the_rules(finished):
+    lines = lines_of(finished)
+    prepared, signed = position(lines, '"PREPARED"'), position(lines, '"AUTHORIZATION"')
+    settled, graded = position(lines, '"SETTLEMENT"'), position(lines, '"GRADE"')
+    cheaper = lines[settled].replace('"charged_microusd":', '"charged_microusd":1')
+    forgeries = [
+        (prepared + 1, [*lines[: prepared + 1], *lines[prepared:]]),
+        (graded + 1, [*lines[: graded + 1], *lines[graded:]]),
+        (signed, [*lines[:signed], *lines[signed + 1 :]]),
+        (settled, [*lines[:settled], cheaper, *lines[settled + 1 :]]),
+    ]
+    for seq, forged in forgeries:
+        forge(finished, forged)
+        result = finished.json("verify", code=1)
+        assert (result["failed_check"], result["failed_entry"]) == ("rules", seq)
+
+
+def test_a_kept_checkpoint_exposes_a_rewrite_that_obeys_the_rules(finished):
+    lines = lines_of(finished)
+    assert "consistency" in finished.json("verify", "--since", "head")["passed"]
+    for forged in (lines[:-1], [line.replace('"outcome":"fail"', '"outcome":"pass"') for line in lines]):
+        forge(finished, forged)
+        assert finished.json("verify")["ok"]
+        assert finished.json("verify", "--since", "head", code=1)["failed_check"] == "consistency"
+
+
+def test_another_ledgers_key_fails(finished):
+    key = finished.run("checkpoint", "--key").stdout.strip()
+    assert finished.json("verify", "--key", key)["key_was_given"]
+    finished.kill_daemon()
+    shutil.rmtree(finished.home.path)
+    finished.run("list")
+    assert finished.json("verify", "--key", key, code=1)["failed_check"] == "signature"
+    finished.run("verify", "--key", "nonsense", code=2)
+
+
+def test_the_printed_log_chains_by_plain_sha256_and_holds_no_private_text(finished):
+    text, previous = finished.run("log", "--jsonl").stdout, "0" * 64
+    for seq, line in enumerate(text.splitlines()):
+        entry = json.loads(line)
+        assert (entry["seq"], entry["prev"]) == (seq, previous)
+        assert json.dumps(entry, sort_keys=True, separators=(",", ":"), ensure_ascii=False) == line
+        previous = sha256(b"\0" + line.encode()).hexdigest()
+    assert text.splitlines() == lines_of(finished)
+    assert not any(private in text for private in ("Be brief", "question 0", str(finished.root)))
+    assert len(finished.run("log").stdout.splitlines()) == len(finished.json("log")) == len(text.splitlines())
+
+
+def test_the_database_refuses_changes_and_rebuilds_its_projections(finished):
+    for statement in ("UPDATE entries SET entry = ''", "DELETE FROM entries"):
+        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+            finished.sql(statement)
+    before = finished.json("show", "study", "c0/control/1")
+    finished.kill_daemon()
+    finished.sql("DELETE FROM entry_index")
+    assert finished.json("show", "study", "c0/control/1") == before

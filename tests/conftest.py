@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.provider import Provider  # noqa: E402
+from tests.support.site import Site  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def provider():
+    running = Provider()
+    running.replies({"if_instructions": "Be brief.", "text": "yes"}, {"text": "no"})
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def site(tmp_path, provider):
+    made = Site(tmp_path, provider)
+    yield made
+    made.kill_daemon()

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ledgerd.config import Provider
+from ledgerd.core.pricing import cost_microusd, worst_case_microusd
+from ledgerd.gateway.dialect import Unbounded
+from ledgerd.gateway.dialects import DIALECTS
+from ledgerd.gateway.prices import find_price
+from ledgerd.gateway.served import is_same_model
+from ledgerd.gateway.terms import Terms
+from ledgerd_contracts import Api, Usage
+from ledgerd_contracts.prices import Bound
+
+LOCAL = Provider("openai", "http://127.0.0.1:1/v1")
+QUESTION = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+
+
+def bound(body, provider=LOCAL):
+    return DIALECTS[Api.CHAT_COMPLETIONS].bound(body, Terms(provider, 100, None, None, 0, 1))
+
+
+@pytest.mark.parametrize(("asked", "sent"), [({}, 100), ({"max_tokens": 9}, 9), ({"max_completion_tokens": 900}, 100)])
+def test_the_gateway_enforces_the_output_limit(asked, sent):
+    bounded = bound(QUESTION | asked)
+    assert json.loads(bounded.payload)["max_tokens"] == bounded.bound.output_tokens == sent
+    assert bounded.bound.input_tokens > len(bounded.payload)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"n": 2},
+        {"web_search_options": {}},
+        {"service_tier": "priority"},
+        {"tools": [{"type": "web_search"}]},
+        {"messages": [{"content": [{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}]}]},
+        {"messages": [{"content": [{"type": "file", "file": {"file_id": "f"}}]}]},
+        {"messages": ["not an object"]},
+    ],
+)
+def test_what_size_does_not_bound_is_refused(extra):
+    with pytest.raises(Unbounded):
+        bound(QUESTION | extra)
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "same"),
+    [
+        ("name", "name-2026-01-01", True),
+        ("name", "name-20260101", True),
+        ("org/name", "org/name@main", True),
+        ("name-latest", "name-2026-01-01", True),
+        ("name-2025-01-01", "name-2026-01-01", False),
+        ("name@v1", "name@v2", False),
+        ("gpt-4o", "gpt-4o-mini", False),
+        ("gpt-4o", "gpt-4o-mini-2024-07-18", False),
+        ("claude-sonnet-4", "claude-sonnet-4-5", False),
+    ],
+)
+def test_snapshots_and_revisions_are_the_same_model(asked, served, same):
+    assert is_same_model(asked, served) is same
+
+
+def test_listed_prices_are_exact_and_round_up():
+    price = find_price("p", LOCAL, "gpt-4o-mini")
+    assert (price.tiers[0].input, price.tiers[0].output) == ("0.15", "0.6")
+    assert cost_microusd(price, Usage(1_000_000, 1)) == 150_001
+    assert find_price("p", LOCAL, "no-such-model") is None
+
+
+@given(st.lists(st.integers(0, 150_000), min_size=5, max_size=5), st.integers(0, 100_000))
+def test_no_usage_within_a_bound_costs_more_than_its_worst_case(counts, slack):
+    price = find_price("p", Provider("anthropic", "http://127.0.0.1:1"), "claude-sonnet-4-5")
+    usage = Usage(*counts)
+    limit = Bound(usage.input_total + slack, usage.output, long_cache=bool(usage.cache_write_1h))
+    assert cost_microusd(price, usage) <= worst_case_microusd(price, limit)

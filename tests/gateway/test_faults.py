@@ -1,0 +1,100 @@
+"""Each way in which a provider can fail, through a real daemon."""
+
+import socket
+
+import pytest
+
+from tests.support.site import CHAT, KEY
+
+# The fault: the unit's state, cause and outcome, and whether its reservation stays held.
+FAULTS = {
+    "400": ("FAILED_KNOWN", "provider_error", None, False),
+    "429": ("FAILED_KNOWN", "provider_capacity", None, False),
+    "500": ("FAILED_KNOWN", "provider_capacity", None, True),
+    "503": ("FAILED_KNOWN", "provider_capacity", None, False),
+    "529": ("FAILED_KNOWN", "provider_capacity", None, False),
+    "cut-stream": ("RESULT_UNKNOWN", "answer_lost", None, True),
+    "malformed": ("FAILED_KNOWN", "malformed_output", None, True),
+    "wrong-model": ("FAILED_KNOWN", "wrong_model", None, False),
+    "no-usage": ("SUCCEEDED", None, True, True),
+    "output-limit": ("FAILED_KNOWN", "output_limit", False, False),
+    "refusal": ("FAILED_KNOWN", "declined", False, False),
+}
+
+
+@pytest.mark.parametrize("stream", ["true", "false"])
+def test_each_fault_gets_its_state_cost_and_place_in_the_analysis(site, provider, stream):
+    rules = [
+        {"if_prompt": f"question {number}?", "if_instructions": "brief", "fault": fault, "text": "yes"}
+        for number, fault in enumerate(FAULTS)
+    ]
+    provider.replies(*rules, {"text": "yes"})
+    study = site.study(cases=len(FAULTS), host=f"{CHAT}\nstream = {stream}")
+    status = site.json("submit", study, "--max-usd", 1, "--concurrency", 1, code=3)
+    units = {each["unit"]: each for each in site.json("show", study)}
+    found = {
+        fault: (unit["state"], unit["cause"], unit["passed"], unit["held_microusd"] > 0)
+        for number, fault in enumerate(FAULTS)
+        for unit in [units[f"c{number}/candidate/1"]]
+    }
+    assert found == FAULTS
+    resends = 2 * len(["429", "503", "529"])
+    assert status["requests"] == len(provider.seen) == 2 * len(FAULTS) + resends
+    assert site.json("verify")["ok"]
+
+
+def test_a_request_that_cost_nothing_is_resent_and_recorded(site, provider):
+    provider.replies({"fault": "429", "times": 2}, {"text": "yes"})
+    status = site.json("submit", site.study(cases=1), "--max-usd", 1, "--concurrency", 1)
+    assert (status["attempts"], status["requests"], status["held_microusd"]) == (2, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "attempts"),
+    [
+        ("cut-stream", "unknown_streak", 3),
+        ("500", "capacity_streak", 3),
+        ("401", "key_rejected", 1),
+        ("excess-usage", "usage_overrun", 1),
+    ],
+)
+def test_breakers_stop_a_run_and_record_the_rest_as_refused(site, provider, fault, reason, attempts):
+    provider.replies({"fault": fault})
+    status = site.json("submit", site.study(), "--max-usd", 5, "--concurrency", 1, code=3)
+    assert (status["stop_reason"], len(provider.seen), status["units"]["REFUSED"]) == (reason, attempts, 12 - attempts)
+    assert (status["charged_microusd"] > 1_500_000) == (fault == "excess-usage")
+
+
+def test_a_strict_study_stops_at_once_and_allows_no_resend_or_retry(site, provider):
+    provider.replies({"fault": "429", "times": 1})
+    assert site.json("submit", site.study(top="strict = true"), "--max-usd", 1, "--concurrency", 1, code=3)
+    assert site.json("recover", "study", "--retry", "--reason", "please", code=3)["error"]["code"] == "strict"
+    assert site.json("submit", "study", code=3)["error"]["code"] == "strict"
+    assert len(provider.seen) == 1
+
+
+def test_a_key_echoed_in_an_error_or_an_answer_is_nowhere_on_disk(site, provider):
+    provider.replies({"times": 1, "text": f"yes, and your key is {KEY}"}, {"fault": "401"})
+    result = site.run("submit", site.study(), "--max-usd", 1, "--concurrency", 1, code=3)
+    assert "Incorrect API key provided: Bearer [key removed]" in result.stderr
+    assert site.files_holding("your key is") != []
+    assert site.files_holding(KEY) == []
+    site.run("stop", program="ledgerd")
+    assert site.files_holding(KEY) == []
+
+
+def test_a_connection_never_made_costs_nothing(site):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        config = site.home.config
+        config.write_text(
+            config.read_text().replace(site.provider.address, f"http://127.0.0.1:{unused.getsockname()[1]}")
+        )
+        status = site.json("submit", site.study(cases=1, host=f"{CHAT}\nresends = 0"), "--max-usd", 1, code=3)
+    assert (status["units"], status["charged_microusd"], status["held_microusd"]) == ({"FAILED_KNOWN": 2}, 0, 0)
+
+
+def test_a_missing_key_is_refused_before_anything_is_reserved(site, provider):
+    del site.env["LOCAL_KEY"]
+    assert "LOCAL_KEY" in site.run("submit", site.study(), "--max-usd", 1, code=3).stderr
+    assert (provider.seen, site.bodies("RESERVE")) == ([], [])

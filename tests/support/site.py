@@ -1,0 +1,104 @@
+"""One user's machine: real commands in a clean environment, with every provider on loopback."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from ledgerd.home import Home
+from ledgerd.lock import lock_holder
+from tests.support.waiting import wait_until
+
+BIN = Path(sys.executable).parent
+KEY = "sk-dummy-5f1c9a7e3b2d4680"
+PRICES = 'prices."my-model" = { input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }'
+CHAT = 'plugin = "chat"\nprovider = "local"\nmodel = "my-model"\nmax_output_tokens = 50'
+ARMS = '[arms.control]\ninstructions = "Be plain."\n[arms.candidate]\ninstructions = "Be brief."'
+GRADERS = '[graders.correct]\nplugin = "contains"'
+
+
+class Site:
+    def __init__(self, root, provider):
+        self.root, self.provider, self.home = root, provider, Home(root / "ledgerd")
+        self.home.path.mkdir()
+        self.env = {
+            "PATH": f"{BIN}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(root),
+            "LEDGERD_HOME": str(self.home.path),
+            "TRIALCTL_HOME": str(root / "trialctl"),
+            "LOCAL_KEY": KEY,
+        }
+        self.configure()
+
+    def configure(self, top="", local=""):
+        address = self.provider.address
+        self.home.config.write_text(
+            f"{top}\n"
+            f'[providers.openai]\nbase_url = "{address}/v1"\n'
+            f'[providers.anthropic]\nbase_url = "{address}"\n'
+            f'[providers.local-anthropic]\napi = "anthropic"\nbase_url = "{address}"\nkey_env = "LOCAL_KEY"\n{PRICES}\n'
+            f'[providers.local]\napi = "openai"\nbase_url = "{address}/v1"\nkey_env = "LOCAL_KEY"\n{PRICES}\n{local}\n'
+        )
+
+    def study(self, name="study", cases=6, top="", host=CHAT, arms=ARMS, graders=GRADERS):
+        folder = self.root / name
+        folder.mkdir(exist_ok=True)
+        rows = "".join(f"c{number},{name} question {number}?,yes\n" for number in range(cases))
+        (folder / "cases.csv").write_text(f"id,prompt,expected\n{rows}")
+        (folder / "study.toml").write_text(
+            f'name = "{name}"\ncases = "cases.csv"\n{top}\n[host]\n{host}\n{arms}\n{graders}\n'
+        )
+        return folder
+
+    def install_plugin(self, name, source):
+        """As pip would leave it: a module, and an entry point that names it."""
+        packages = self.root / "packages"
+        info = packages / f"{name}-1.dist-info"
+        info.mkdir(parents=True, exist_ok=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[ledgerd]\n{name} = {name}\n")
+        (packages / f"{name}.py").write_text(source)
+        self.env |= {"PYTHONPATH": str(packages), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def start(self, program, *arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [BIN / program, *map(str, arguments)]
+        return subprocess.Popen(command, env=self.env, cwd=self.root, text=True, **pipes | options)
+
+    def run(self, *arguments, code=0, program="trialctl"):
+        process = self.start(program, *arguments)
+        stdout, stderr = process.communicate()
+        assert process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(arguments, code, stdout, stderr)
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.run(*arguments, "--json", code=code).stdout)
+
+    def sql(self, query, *parameters):
+        with closing(sqlite3.connect(self.home.database)) as db, db:
+            return db.execute(query, parameters).fetchall()
+
+    def bodies(self, entry_type):
+        entries = (json.loads(entry) for (entry,) in self.sql("SELECT entry FROM entries ORDER BY seq"))
+        return [entry["body"] for entry in entries if entry["type"] == entry_type]
+
+    def blob(self, digest):
+        return self.sql("SELECT data FROM blobs WHERE digest = ?", digest)[0][0]
+
+    @property
+    def daemon_pid(self):
+        return lock_holder(self.home)
+
+    def kill_daemon(self, number=signal.SIGKILL):
+        if pid := self.daemon_pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+            wait_until(lambda: self.daemon_pid != pid)
+
+    def files_holding(self, secret):
+        return [path for path in self.root.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
