@@ -60,7 +60,8 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
 def _case(columns: Columns, number: int, shown: Collection[str]) -> Case:
     for name in shown:
         if columns.get(name) is None:
-            raise ValueError(f"this case has no `{name}`. {nearest(name, columns)}")
+            hint = "It is null." if name in columns else nearest(name, columns)
+            raise ValueError(f"this case has no `{name}`. {hint}")
     if all(isinstance(columns[name], str) and not columns[name].strip() for name in shown):
         raise ValueError(f"this case's `{next(iter(shown))}` is empty. Fill it in or remove the row.")
     if not isinstance(columns.get("prompt", ""), str):
