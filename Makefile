@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint example
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+
+.PHONY: demo test test-agents lint example
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --ignore tests/agents
+
+test-agents: .venv/installed-dev .cache/agents/installed
+	REQUIRE_AGENTS=1 $(BIN)/pytest -n auto tests/agents
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -32,4 +37,9 @@ $(BIN)/python:
 .cache/model-server/installed:
 	$(PYTHON) -m venv .cache/model-server
 	.cache/model-server/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
+	touch $@
+
+.cache/agents/installed: Makefile
+	mkdir -p .cache/agents
+	npm install --prefix .cache/agents --no-fund --no-audit --no-package-lock $(AGENTS)
 	touch $@

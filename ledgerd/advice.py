@@ -60,6 +60,22 @@ _ADVICE = {
         "Restore what changed, or raise `round` in study.toml to freeze the study afresh.",
     ),
     Reason.PROVIDER_UNAVAILABLE: ("The provider cannot be used.", f"Correct that, then: {_RESUME}"),
+    Reason.SANDBOX_UNAVAILABLE: (
+        "Agents run in a sandbox, and none is available.",
+        f"To let them loose on this machine instead, sign for that with: {_SIGN} --isolation none",
+    ),
+    Reason.PROBE_FAILED: (
+        "The probe did not show that the agent works and is confined, so no attempt started.",
+        "See each check with: trialctl probe {plan}",
+    ),
+    Reason.LOGIN_NEEDS_NO_ISOLATION: (
+        "A subscription login passes the gateway by, so it cannot run in the sandbox.",
+        "To accept that, run: trialctl submit {plan} --max-usd 0 --isolation none",
+    ),
+    Reason.NOT_A_SUBSCRIPTION: (
+        "The login was not confirmed as a subscription, and an API key would be billed with no cap.",
+        f"Correct it in ledgerd.toml, then: {_RESUME} --isolation none",
+    ),
     Reason.RUN_IN_PROGRESS: ("The plan is running.", "Wait for it, or stop it with: trialctl cancel {plan}"),
     Reason.NOT_RECOVERABLE: (
         "Only units with an unknown result or an infrastructure failure can be recovered.",

@@ -54,9 +54,26 @@ class Provider(msgspec.Struct, frozen=True):
         return os.environ.get(self.key_env, "").strip() if self.key_env else None
 
 
+class Environment(msgspec.Struct, frozen=True):
+    """Toolchains that a study may ask for by name."""
+
+    mounts: list[str] = []
+    path: list[str] = []
+    variables: dict[str, str] = {}
+
+
+class Login(msgspec.Struct, frozen=True):
+    host: str
+    file: str
+
+
 class Config(msgspec.Struct, frozen=True):
     monthly_usd: Usd | None = None
     providers: dict[str, Provider] = {}
+    programs: dict[str, str] = {}
+    environments: dict[str, Environment] = {}
+    logins: dict[str, Login] = {}
+    sandbox: str = "bubblewrap"
 
 
 DEFAULT_PROVIDERS = {
@@ -80,7 +97,26 @@ def load_config(home: Home) -> Config:
     with document.locating_errors():
         config = convert(document.table, Config)
         checked = {name: _checked(name, provider, home) for name, provider in config.providers.items()}
-    return msgspec.structs.replace(config, providers=checked)
+    return _with_full_paths(msgspec.structs.replace(config, providers=checked), home)
+
+
+def _full_path(written: str, home: Home) -> str:
+    return os.path.normpath(home.path / os.path.expanduser(written))  # noqa: PTH111 (Path raises on an unknown user)
+
+
+def _with_full_paths(config: Config, home: Home) -> Config:
+    def full(paths: list[str]) -> list[str]:
+        return [_full_path(each, home) for each in paths]
+
+    return msgspec.structs.replace(
+        config,
+        programs={name: _full_path(path, home) for name, path in config.programs.items()},
+        logins={name: Login(each.host, _full_path(each.file, home)) for name, each in config.logins.items()},
+        environments={
+            name: Environment(full(each.mounts), full(each.path), each.variables)
+            for name, each in config.environments.items()
+        },
+    )
 
 
 def _checked(name: str, provider: Provider, home: Home) -> Provider:
@@ -94,7 +130,7 @@ def _checked(name: str, provider: Provider, home: Home) -> Provider:
         raise BadInput(message, key=("providers", name, "base_url"))
     if provider.key_env and provider.key_file:
         raise BadInput("set `key_env` or `key_file`, not both.", key=("providers", name, "key_file"))
-    key_file = provider.key_file and str(home.path / Path(provider.key_file).expanduser())
+    key_file = provider.key_file and _full_path(provider.key_file, home)
     return msgspec.structs.replace(provider, base_url=provider.base_url.rstrip("/"), key_file=key_file)
 
 

@@ -1,4 +1,4 @@
-"""The installed hosts and graders, found by entry point."""
+"""The installed hosts, graders and sandboxes, found by entry point."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import pluggy
 
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.toml import nearest
-from ledgerd_contracts import GraderClass, HostClass, hooks
+from ledgerd_contracts import GraderClass, HostClass, Sandbox, hooks
 
 ClassT = TypeVar("ClassT", bound=type[Any])
 
@@ -42,6 +42,7 @@ class Registry:
         self.problems: list[str] = []
         self.hosts: Catalogue[HostClass] = Catalogue("host", self.problems)
         self.graders: Catalogue[GraderClass] = Catalogue("grader", self.problems)
+        self.sandboxes: Catalogue[type[Sandbox]] = Catalogue("sandbox", self.problems)
         for entry_point in entry_points(group=hooks.PLUGIN_GROUP):
             try:
                 self._load(entry_point.value, entry_point.load())
@@ -58,3 +59,5 @@ class Registry:
             self.hosts.add(origin, hosts)
         for graders in manager.hook.ledgerd_graders():
             self.graders.add(origin, graders)
+        for sandboxes in manager.hook.ledgerd_sandboxes():
+            self.sandboxes.add(origin, sandboxes)

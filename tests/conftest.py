@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from ledgerd_plugins.bubblewrap import Bubblewrap
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -23,3 +27,9 @@ def site(tmp_path, provider):
     made = Site(tmp_path, provider)
     yield made
     made.kill_daemon()
+
+
+@pytest.fixture
+def sandbox():
+    if problem := Bubblewrap().unavailable():
+        (pytest.fail if os.environ.get("REQUIRE_AGENTS") else pytest.skip)(f"there is no sandbox: {problem.fix}")

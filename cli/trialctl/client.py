@@ -34,6 +34,12 @@ class Client:
     def stop_if_idle(self) -> views.Health:
         return self._call("POST", "/stop", views.Health, query={"if_idle": True})
 
+    def doctor(self) -> list[views.Finding]:
+        return self._call("GET", "/doctor", list[views.Finding])
+
+    def probe(self, plan: str) -> views.ProbeView:
+        return self._call("POST", f"/plans/{plan}/probe", views.ProbeView)
+
     def checkpoint(self) -> views.CheckpointView:
         return self._call("GET", "/checkpoint", views.CheckpointView)
 
@@ -55,8 +61,8 @@ class Client:
     def freeze(self, submission: "Submission", expect: str | None, new_plan: bool) -> views.Preview:
         return self._call("POST", "/plans", views.Preview, submission, {"expect": expect, "new_plan": new_plan})
 
-    def look_up(self, study: str, content: str | None, rehearsal: bool, running: bool) -> views.Status:
-        query: Query = {"study": study, "content": content, "rehearsal": rehearsal, "running": running}
+    def look_up(self, study: str, content: str | None, rehearsal: bool, prefer: views.Preference) -> views.Status:
+        query: Query = {"study": study, "content": content, "rehearsal": rehearsal, "prefer": prefer}
         return self._call("GET", "/lookup", views.Status, query=query)
 
     def plans(self) -> list[views.Status]:

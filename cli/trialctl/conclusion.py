@@ -2,6 +2,7 @@
 
 import typer
 
+from ledgerd.analysis.caveats import void_promises
 from ledgerd.errors import Refusal
 from ledgerd.terminal import tell
 from ledgerd_contracts.views import Status
@@ -9,12 +10,14 @@ from trialctl import output
 from trialctl.client import Client
 from trialctl.progress import follow
 from trialctl.reports import describe_report
-from trialctl.summaries import describe_status, next_steps
+from trialctl.summaries import describe_status, describe_void, next_steps
 
 FAILURES_SHOWN = 3
 
 
 def conclude(client: Client, status: Status, *, json: bool, detach: bool = False) -> None:
+    if status.unsandboxed and status.running:
+        tell(describe_void(void_promises(True, status.design.unmetered)))
     if detach and status.running:
         output.result(json, status, describe_status)
         tell(f"Follow it with: trialctl watch {output.short(status.plan)}")

@@ -91,7 +91,7 @@ def _reach(client: Client) -> Health:
 
 def _spawn(home: Home) -> tuple[subprocess.Popen[bytes], int]:
     """Also gives the place in the log at which this daemon's lines begin."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("TRIALCTL_")}
+    environment = {name: value for name, value in os.environ.items() if name != "TRIALCTL_PASSPHRASE"}
     try:
         with (private_folder(home.path) / home.log.name).open("ab") as log:
             start = log.tell()

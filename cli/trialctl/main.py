@@ -10,7 +10,7 @@ import typer
 from ledgerd import __version__
 from ledgerd.errors import BadInput, Problem
 from ledgerd.terminal import tell
-from trialctl.commands import auditing, authorizing, planning, reading, recovering, running, starting
+from trialctl.commands import agents, auditing, authorizing, planning, reading, recovering, running, starting
 
 app = typer.Typer(
     help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
@@ -38,12 +38,18 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": reading.show,
     "report": reading.report,
     "recover": recovering.recover,
+    "doctor": agents.doctor,
+    "probe": agents.probe,
     "log": auditing.log,
     "checkpoint": auditing.checkpoint,
     "verify": auditing.verify,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
+
+trace = typer.Typer(help="Read what an agent's CLI printed.", no_args_is_help=True, rich_markup_mode=None)
+trace.command("show")(agents.show_trace)
+app.add_typer(trace, name="trace")
 
 
 def _print_version(asked: bool) -> None:
@@ -63,7 +69,11 @@ def _common(
 
 def main() -> None:
     try:
-        app()
+        # Left to itself, typer would answer a wrong argument with text alone.
+        sys.exit(app(standalone_mode="--json" not in sys.argv[1:]))
+    except typer.TyperException as error:
+        _report(BadInput(getattr(error, "format_message", error.__str__)()))
+        sys.exit(BadInput.exit_code)
     except Problem as problem:
         _report(problem)
         sys.exit(problem.exit_code)

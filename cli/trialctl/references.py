@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from ledgerd.errors import BadInput, Refusal
-from ledgerd.study.draft import digest_of
 from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
 from ledgerd.terminal import tell
-from ledgerd_contracts.views import Preview, Status
+from ledgerd_contracts.views import Preference, Preview, Status
 from trialctl.client import Client
 from trialctl.launch import Need, connect
 from trialctl.output import short
@@ -23,16 +22,16 @@ def read_study(reference: str) -> Study:
 
 
 def find(
-    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer_running: bool = False
+    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = ""
 ) -> tuple[Client, Status]:
     """A plan that is frozen already. A folder half-way through an edit still finds its last plan."""
     folder = study_folder(reference)
     if folder is None:
         client = connect(need)
-        return client, client.look_up(reference, None, rehearse, prefer_running)
+        return client, client.look_up(reference, None, rehearse, prefer)
     name, content = _identity(folder)
     client = connect(need)
-    status = client.look_up(name, content, rehearse, prefer_running)
+    status = client.look_up(name, content, rehearse, prefer)
     if status.design.content != content:
         tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
     return client, status
@@ -45,7 +44,7 @@ def _identity(folder: Path) -> tuple[str, str]:
         if name := declared_name(folder):
             return name, "unreadable"
         raise
-    return draft.settings.name, digest_of(draft)
+    return draft.settings.name, draft.digest
 
 
 def frozen(

@@ -4,6 +4,7 @@ from ledgerd.analysis.headline import points
 from ledgerd.money import spending
 from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report
 from trialctl.output import short, table
+from trialctl.summaries import describe_void
 
 
 def describe_report(report: Report) -> str:
@@ -11,6 +12,8 @@ def describe_report(report: Report) -> str:
     parts = [report.headline, table(header, [_arm_row(name, arm) for name, arm in report.arms.items()])]
     notes = [note for name, arm in report.arms.items() for note in _arm_notes(name, arm)]
     notes += [_margin_note(each, report.margin) for each in report.comparisons if report.margin is not None]
+    if report.void_promises:
+        notes.append(describe_void(report.void_promises))
     if notes:
         parts.append("\n".join(notes))
     if report.other_plans:
@@ -25,16 +28,22 @@ def _arm_row(name: str, arm: ArmReport) -> tuple[object, ...]:
     rate = "-" if arm.pass_rate is None else f"{arm.pass_rate:.0%}"
     if arm.interval:
         rate += f" ({arm.interval[0]:.0%} to {arm.interval[1]:.0%})"
-    cost = spending(arm.charged_microusd, arm.held_microusd, None)
+    cost = "unmetered" if arm.unmetered else spending(arm.charged_microusd, arm.held_microusd, None)
     return name, arm.passed, arm.failed, arm.missing, rate, cost, ", ".join(arm.served_models) or "-"
 
 
 def _arm_notes(name: str, arm: ArmReport) -> list[str]:
     notes = [
         f"{name}, {kind}: {', '.join(f'{number} {cause}' for cause, number in causes.items())}"
-        for kind, causes in (("failed before grading", arm.failed_causes), ("missing", arm.missing_causes))
+        for kind, causes in (
+            ("failed before grading", arm.failed_causes),
+            ("missing", arm.missing_causes),
+            ("delivery of its text", arm.delivery),
+        )
         if causes
     ]
+    if arm.confounded:
+        notes.append(f"{name} is confounded: it also differs from the control in hooks or permissions.")
     return [*notes, f"{name}, retried: {arm.retried}"] if arm.retried else notes
 
 

@@ -4,7 +4,7 @@ from ledgerd.advice import explain
 from ledgerd.money import dollars, spending
 from ledgerd_contracts.codes import Reason, State
 from ledgerd_contracts.plans import ArmDesign
-from ledgerd_contracts.views import Preview, Status
+from ledgerd_contracts.views import Finding, Preview, Status
 from trialctl.output import count, moment, short, table
 
 REHEARSAL = "REHEARSAL, no real model"
@@ -13,6 +13,8 @@ REHEARSAL = "REHEARSAL, no real model"
 def spending_of(status: Status) -> str:
     if status.design.free:
         return "free rehearsal"
+    if status.design.unmetered:
+        return "unmetered"
     cap = status.authorization.max_microusd if status.authorization else None
     text = spending(status.charged_microusd, status.held_microusd, cap)
     return f"{text} (rehearsal)" if status.rehearsal else text
@@ -63,7 +65,14 @@ def next_steps(status: Status) -> list[str]:
     plan, steps = short(status.plan), []
     waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
     if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
-        steps.append(explain(status.stop_reason, status.plan, waiting, f"Spent: {spending_of(status)}."))
+        steps.append(
+            explain(
+                status.stop_reason,
+                status.plan,
+                f"{status.stop_detail} {waiting}".strip(),
+                f"Spent: {spending_of(status)}.",
+            )
+        )
     elif waiting or not (status.finished or status.units_needing_a_person):
         unsigned = status.design.needs_authorization and (status.revoked or not status.authorization)
         steps.append(f"{waiting} Go on with: trialctl submit {plan}{' --max-usd N' if unsigned else ''}".strip())
@@ -74,6 +83,16 @@ def next_steps(status: Status) -> list[str]:
             f"None will run again by itself. Review them with: trialctl recover {plan}"
         )
     return steps
+
+
+def describe_findings(findings: list[Finding]) -> str:
+    rows = [("ok" if each.ok else each.code or "FAILED", each.kind, each.name, each.detail) for each in findings]
+    fixes = [f"{each.kind} {each.name}: {each.fix}" for each in findings if each.fix]
+    return "\n".join([table(("", "", "", ""), rows), *(["", *fixes] if fixes else [])])
+
+
+def describe_void(promises: list[str]) -> str:
+    return "\n  ".join(["Run with --isolation none, so these promises are void:", *promises])
 
 
 def describe_preview(preview: Preview) -> str:
@@ -88,6 +107,8 @@ def describe_preview(preview: Preview) -> str:
     ]
     if design.free:
         rows.append(("cost", "free"))
+    elif design.unmetered:
+        rows.append(("cost", "unmetered: a subscription pays"))
     else:
         rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
         rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
@@ -96,6 +117,7 @@ def describe_preview(preview: Preview) -> str:
 
 
 def _describe_arm(arm: ArmDesign) -> str:
+    host = f"{arm.host} {arm.program_version or ''}".strip()
     if not arm.models:
-        return arm.host
-    return f"{arm.host}, {arm.models[0]} from {arm.provider}, up to {arm.max_output_tokens:,} output tokens"
+        return host
+    return f"{host}, {arm.models[0]} from {arm.provider}, up to {arm.max_output_tokens:,} output tokens"

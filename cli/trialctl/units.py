@@ -3,11 +3,15 @@
 import msgspec
 
 from ledgerd.money import dollars, spending
+from ledgerd_contracts import Evidence
 from ledgerd_contracts.codes import Ending
+from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.views import AttemptView, RequestView, UnitDetail, UnitView
 from trialctl.output import quoted, table
 from trialctl.summaries import REHEARSAL
+from trialctl.traces import describe_calls
 
+SHOWN_CHARACTERS = 100_000
 _OUTCOMES = {True: "pass", False: "fail", None: "missing"}
 
 
@@ -42,11 +46,29 @@ def _describe_attempt(attempt: AttemptView) -> str:
     if evidence := attempt.evidence:
         if evidence.failure and evidence.failure.detail:
             lines += ["Failure", quoted(evidence.failure.detail)]
+        lines += [*describe_calls(evidence.spans), *_describe_traces_left(evidence)]
         if evidence.final_text:
-            lines += ["Answer", quoted(evidence.final_text)]
+            lines += ["Answer", quoted(evidence.final_text[:SHOWN_CHARACTERS])]
+        if evidence.failure and evidence.stderr:
+            lines += ["Its last words on stderr", quoted(evidence.stderr[-2000:])]
     for name, grade in attempt.grades.items():
         lines += [f"Grade {name}: {grade.outcome}", *([quoted(grade.reason)] if grade.reason else [])]
     return "\n".join(lines)
+
+
+def _describe_traces_left(evidence: Evidence) -> list[str]:
+    changes = evidence.workspace or WorkspaceChanges()
+    rows = [
+        *(("delivery", level, piece) for piece, level in evidence.delivery.items()),
+        *(("file", each.change, each.path) for each in changes.files),
+        *(("commit", each.id[:8], each.subject) for each in changes.commits),
+        *(
+            ("pushed" if each.repository == "origin" else "ref", (each.after or "deleted")[:8], each.name)
+            for each in changes.refs
+        ),
+        *(("truncated", each.part, each.detail) for each in evidence.truncations),
+    ]
+    return ["Evidence", table(("", "", "", ""), [("", *row) for row in rows])] if rows else []
 
 
 def _describe_request(request: RequestView) -> str:

@@ -1,13 +1,16 @@
 """What outsiders rely on. A plugin needs only the names here; the submodules define the stored records."""
 
 from ledgerd_contracts.codes import Cause, Mode, Outcome
-from ledgerd_contracts.evidence import Evidence, Failure
+from ledgerd_contracts.evidence import Evidence, Failure, Truncation
 from ledgerd_contracts.graders import Case, Grade, Grader, GraderClass
 from ledgerd_contracts.hooks import hookimpl
-from ledgerd_contracts.hosts import Attempt, Host, HostClass, Setup
+from ledgerd_contracts.hosts import Attempt, Host, HostClass, Loading, Setup
 from ledgerd_contracts.models import Answer, Api, ModelRequest, Stop, ToolCall
 from ledgerd_contracts.options import Options, SetupError
 from ledgerd_contracts.prices import Usage
+from ledgerd_contracts.programs import Line, Output, Place, Program
+from ledgerd_contracts.sandboxes import Confinement, Sandbox, Unavailable
+from ledgerd_contracts.spans import Span
 
 __all__ = [
     "Answer",
@@ -15,6 +18,7 @@ __all__ = [
     "Attempt",
     "Case",
     "Cause",
+    "Confinement",
     "Evidence",
     "Failure",
     "Grade",
@@ -22,14 +26,23 @@ __all__ = [
     "GraderClass",
     "Host",
     "HostClass",
+    "Line",
+    "Loading",
     "Mode",
     "ModelRequest",
     "Options",
     "Outcome",
+    "Output",
+    "Place",
+    "Program",
+    "Sandbox",
     "Setup",
     "SetupError",
+    "Span",
     "Stop",
     "ToolCall",
+    "Truncation",
+    "Unavailable",
     "Usage",
     "hookimpl",
 ]

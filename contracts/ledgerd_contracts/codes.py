@@ -49,6 +49,8 @@ class Cause(StrEnum):
     OUTPUT_LIMIT = "output_limit"
     ATTEMPT_LIMIT = "attempt_limit"
     DECLINED = "declined"
+    USED_TOOL = "used_tool"
+    INVALID_ANSWER = "invalid_answer"
 
     PROVIDER_ERROR = "provider_error"
     PROVIDER_CAPACITY = "provider_capacity"
@@ -58,6 +60,10 @@ class Cause(StrEnum):
     WRONG_MODEL = "wrong_model"
     REQUEST_REFUSED = "request_refused"
     HOST_ERROR = "host_error"
+    LAUNCH_FAILED = "launch_failed"
+    NONZERO_EXIT = "nonzero_exit"
+    NOT_DELIVERED = "not_delivered"
+    CONTAMINATED = "contaminated"
     UNAUTHORIZED = "unauthorized"
     CANCELLED = "cancelled"
 
@@ -77,7 +83,16 @@ class Cause(StrEnum):
 
 _UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED})
 _AGENT_CAUSES = frozenset(
-    {Cause.TIMEOUT, Cause.TURN_LIMIT, Cause.CONTEXT_LIMIT, Cause.OUTPUT_LIMIT, Cause.ATTEMPT_LIMIT, Cause.DECLINED}
+    {
+        Cause.TIMEOUT,
+        Cause.TURN_LIMIT,
+        Cause.CONTEXT_LIMIT,
+        Cause.OUTPUT_LIMIT,
+        Cause.ATTEMPT_LIMIT,
+        Cause.DECLINED,
+        Cause.USED_TOOL,
+        Cause.INVALID_ANSWER,
+    }
 )
 
 
@@ -88,6 +103,15 @@ class Ending(StrEnum):
     FREE = "free"  # A 4xx, 503, 529 or no connection: costs nothing.
     UNMETERED = "unmetered"  # Ended without usable usage: keeps its reservation.
     LOST = "lost"  # Sent, and the answer never arrived whole: keeps its reservation.
+
+
+class Delivery(StrEnum):
+    """How far an arm's text got."""
+
+    UNVERIFIED = "unverified"  # The gateway saw no request.
+    PLACED = "placed"
+    OFFERED = "offered"  # The model was shown a skill's description.
+    SENT = "sent"
 
 
 class Outcome(StrEnum):
@@ -141,6 +165,10 @@ class Reason(StrEnum):
 
     DRIFT = "drift"
     PROVIDER_UNAVAILABLE = "provider_unavailable"
+    SANDBOX_UNAVAILABLE = "sandbox_unavailable"
+    PROBE_FAILED = "probe_failed"
+    LOGIN_NEEDS_NO_ISOLATION = "login_needs_no_isolation"
+    NOT_A_SUBSCRIPTION = "not_a_subscription"
 
     BAD_SIGNATURE = "bad_signature"
     UNKNOWN_KEY = "unknown_key"

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.codes import Blame, Cause, Delivery, Ending, Isolation, Outcome, Reason, State
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Bound, Price, Usage
@@ -54,6 +54,7 @@ class Frozen(PlanEvent):
     arm_blobs: tuple[Digest, ...]
     script_blob: Digest | None = None
     git: GitState | None = None
+    file_blobs: tuple[Digest, ...] = ()
 
 
 class SignedEvent(PlanEvent):
@@ -70,6 +71,17 @@ class Revoked(SignedEvent):
 
 class Recovered(SignedEvent):
     entry_type = "RECOVERY"
+
+
+class Probed(PlanEvent):
+    """The plan's hosts were driven at canaries, in the sandbox."""
+
+    entry_type = "PROBE"
+
+    sandbox: str
+    versions: tuple[str, ...]  # Each arm's host and program.
+    failed_checks: tuple[str, ...]
+    report_blob: Digest
 
 
 class RunStarted(PlanEvent):
@@ -149,6 +161,10 @@ class Resulted(AttemptEvent):
     blame: Blame | None = None
     evidence_blob: Digest | None = None
     duration_ms: Count | None = None
+    stream_blob: Digest | None = None
+    workspace_blob: Digest | None = None  # A tar of all that the agent created or changed.
+    delivery: Delivery | None = None
+    truncated: bool = False
 
 
 class Graded(AttemptEvent):
@@ -169,6 +185,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Authorized,
         Revoked,
         Recovered,
+        Probed,
         RunStarted,
         RunHalted,
         RunEnded,

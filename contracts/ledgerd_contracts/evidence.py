@@ -1,7 +1,11 @@
 """What an attempt leaves behind for graders and people."""
 
-from ledgerd_contracts.codes import Cause
+from typing import Literal
+
+from ledgerd_contracts.codes import Cause, Delivery
+from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.records import Record
+from ledgerd_contracts.spans import Span
 
 
 class Failure(Record):
@@ -9,7 +13,24 @@ class Failure(Record):
     detail: str = ""
 
 
+class Truncation(Record):
+    part: Literal["stdout", "stderr", "trace", "files", "git"]
+    detail: str
+
+
 class Evidence(Record):
+    """A host fills in the first four fields and its own truncations. The daemon adds the rest."""
+
     final_text: str = ""
     assistant_texts: tuple[str, ...] = ()  # All that the assistant said, in order, the final answer included.
     failure: Failure | None = None
+    spans: tuple[Span, ...] = ()
+    truncations: tuple[Truncation, ...] = ()
+    exit_code: int | None = None
+    stderr: str = ""
+    workspace: WorkspaceChanges | None = None
+    delivery: dict[str, Delivery] = {}  # For each piece of the arm's own text.
+
+    @property
+    def has_whole_trace(self) -> bool:
+        return not any(each.part in ("stdout", "trace") for each in self.truncations)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic
 
 from ledgerd_contracts.codes import Outcome
 from ledgerd_contracts.evidence import Evidence
+from ledgerd_contracts.files import Tree
 from ledgerd_contracts.hosts import OptionsT
 from ledgerd_contracts.options import Options
 from ledgerd_contracts.records import Record
@@ -15,6 +16,8 @@ class Case(Record):
 
     id: str
     columns: dict[str, Any]
+    workspace: Tree = {}
+    judge: Tree = {}
 
 
 class Grade(Record):

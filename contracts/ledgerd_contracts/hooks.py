@@ -6,6 +6,7 @@ import pluggy
 
 from ledgerd_contracts.graders import GraderClass
 from ledgerd_contracts.hosts import HostClass
+from ledgerd_contracts.sandboxes import Sandbox
 
 PLUGIN_GROUP = "ledgerd"
 
@@ -22,4 +23,10 @@ def ledgerd_hosts() -> Sequence[HostClass]:
 @hookspec
 def ledgerd_graders() -> Sequence[GraderClass]:
     """Return the plugin's grader classes."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_sandboxes() -> Sequence[type[Sandbox]]:
+    """Return the plugin's sandbox classes."""
     raise NotImplementedError

@@ -1,13 +1,16 @@
 """The interface of a host: the thing that runs one attempt."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from ledgerd_contracts.codes import Mode
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.models import Answer, ModelRequest
 from ledgerd_contracts.options import Options
+from ledgerd_contracts.programs import Installed, Output, Place, Program
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 ProviderApi = Literal["openai", "anthropic"]
@@ -23,6 +26,19 @@ class Setup(Generic[OptionsT]):
     model: str
     max_output_tokens: int
     reasoning_effort: str | None
+    extra_models: tuple[str, ...] = ()
+    program: Installed | None = None
+    contained: bool = False  # No tools, and an empty read-only workspace.
+    uses_login: bool = False  # A subscription login is in the home, and there is no gateway.
+
+
+class Loading(Enum):
+    """What a host does with a file in its workspace."""
+
+    ALWAYS = auto()  # Sends its text.
+    BY_DESCRIPTION = auto()  # Offers the description in its front matter, and sends the rest on request.
+    SETTINGS = auto()  # Takes hooks or permissions from it.
+    IF_READ = auto()  # Nothing, unless the agent opens it.
 
 
 class Attempt(Protocol):
@@ -30,6 +46,13 @@ class Attempt(Protocol):
 
     async def ask(self, request: ModelRequest) -> Answer:
         """Send one request through the gateway, which caps, meters, records and, where safe, resends it."""
+
+    @property
+    def place(self) -> Place:
+        """In agent mode only."""
+
+    async def execute(self, program: Program) -> Output:
+        """In agent mode only. Returns when its whole process tree is gone, with what it printed until then."""
 
 
 class Host(ABC, Generic[OptionsT]):
@@ -41,6 +64,11 @@ class Host(ABC, Generic[OptionsT]):
     options_type: ClassVar[type[Options]] = Options
     default_provider: ClassVar[str] = "openai"
     default_max_output_tokens: ClassVar[int] = 1024
+    least_request_bytes: ClassVar[int] = 0  # Its own prompt and tools, for working out the least allowance.
+    version_arguments: ClassVar[tuple[str, ...] | None] = None  # Without them, the program's digest is its version.
+    permission_options: ClassVar[tuple[str, ...]] = ()  # Arms that differ in these are confounded.
+    answer_tools: ClassVar[frozenset[str] | None] = None  # Those left when contained; None if it cannot be.
+    login_file: ClassVar[str | None] = None  # Where in the home its subscription login goes.
 
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.setup = setup
@@ -53,6 +81,25 @@ class Host(ABC, Generic[OptionsT]):
     def only_request(cls, setup: Setup[OptionsT], prompt: str) -> ModelRequest | None:
         """The request of a host that makes exactly one. Other hosts need `max_usd_per_attempt`."""
         return None
+
+    @classmethod
+    def program_name(cls, options: OptionsT) -> str | None:
+        """The program for the daemon to find, pin and make visible in the sandbox."""
+        return None
+
+    @classmethod
+    def loading(cls, setup: Setup[OptionsT], path: str, paths: Set[str]) -> Loading:
+        """For one of the workspace's `paths`. Raise SetupError if it is meant for the model and would be ignored."""
+        return Loading.IF_READ
+
+    @classmethod
+    def probe_options(cls, options: OptionsT) -> OptionsT | None:
+        """Options under which it runs a model's shell commands and no study code. None probes the sandbox alone."""
+        return None
+
+    async def login_problem(self, attempt: Attempt) -> str | None:
+        """None only if the program confirms that its login is a subscription."""
+        return "it cannot use a login"
 
     @abstractmethod
     async def run(self, prompt: str, attempt: Attempt) -> Evidence:

@@ -10,6 +10,8 @@ from ledgerd_contracts.records import Record
 
 class Api(StrEnum):
     CHAT_COMPLETIONS = "chat-completions"
+    MESSAGES = "messages"
+    RESPONSES = "responses"
 
 
 class ModelRequest(Record):

@@ -15,6 +15,9 @@ class ArmDesign(Record):
     provider: str | None = None
     models: tuple[str, ...] = ()  # The arm's own model comes first.
     allowance_microusd: Count | None = None  # None: the worst case of the host's only request.
+    program_version: str | None = None
+    unmetered: bool = False  # It uses a subscription login, and so passes the gateway by.
+    confounded: bool = False  # It also differs from the control in hooks or permissions.
 
 
 class GraderDesign(Record):
@@ -62,6 +65,10 @@ class Design(Record):
     @property
     def free(self) -> bool:
         return self.mode is Mode.STUB or self.rehearsal is not None
+
+    @property
+    def unmetered(self) -> bool:
+        return any(arm.unmetered for arm in self.arms)
 
     @property
     def needs_authorization(self) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ledgerd_contracts.codes import Scope, Verdict
+from ledgerd_contracts.codes import Isolation, Scope, Verdict
 from ledgerd_contracts.entries import GitState
 
 
@@ -18,6 +18,9 @@ class ArmReport(Struct, frozen=True):
     charged_microusd: int
     held_microusd: int
     served_models: list[str]
+    delivery: dict[str, int]  # Attempts, by how far the arm's own text got.
+    unmetered: bool  # A subscription paid, so the costs here say nothing.
+    confounded: bool
 
 
 class Comparison(Struct, frozen=True):
@@ -65,4 +68,6 @@ class Report(Struct, frozen=True):
     held_microusd: int
     cap_microusd: int | None
     git: GitState | None
+    isolation: Isolation | None  # The weakest that was used, for agents.
+    void_promises: list[str]
     other_plans: list[RelatedPlan]

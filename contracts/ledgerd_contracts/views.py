@@ -1,6 +1,6 @@
 """What the daemon's API takes and gives. `trialctl --json` prints the same records."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,10 @@ from ledgerd_contracts.prices import Usage
 
 MAX_CONCURRENCY = 1024
 DEFAULT_CONCURRENCY = 4
+
+
+# Among a study's plans, whoever cancels means the one that runs, and whoever reads means one that has run.
+Preference = Literal["running", "begun", ""]
 
 
 class ErrorView(Struct, frozen=True):
@@ -73,6 +77,25 @@ class Status(Struct, frozen=True):
     authorization: Authorization | None
     revoked: bool
     stop_reason: Reason | None
+    stop_detail: str
+    unsandboxed: bool
+
+
+class Finding(Struct, frozen=True):
+    """One line of `trialctl doctor` or `trialctl probe`."""
+
+    kind: str
+    name: str
+    ok: bool
+    detail: str
+    code: str | None = None
+    fix: str | None = None
+
+
+class ProbeView(Struct, frozen=True):
+    plan: str
+    passed: bool
+    checks: list[Finding]
 
 
 class SignedCommand(Struct, frozen=True):

@@ -14,8 +14,9 @@ def points(fraction: float) -> str:
 
 def headline(plan: PlanState, comparisons: list[Comparison]) -> str:
     cap = plan.authorization.max_microusd if plan.authorization and not plan.design.free else None
+    cost = "cost unmetered" if plan.design.unmetered else spending(plan.charged_microusd, plan.held_microusd, cap)
     findings = "; ".join(_finding(plan, each) for each in comparisons)
-    sentences = [f"{findings}, {spending(plan.charged_microusd, plan.held_microusd, cap)}."]
+    sentences = [f"{findings}, {cost}."]
     for each in comparisons:
         if each.verdict_without_retries not in (None, each.verdict):
             sentences.append(

@@ -4,6 +4,7 @@ from collections import Counter
 
 import msgspec
 
+from ledgerd.analysis.caveats import isolation_of, void_promises
 from ledgerd.analysis.comparisons import compare
 from ledgerd.analysis.headline import headline
 from ledgerd.analysis.outcomes import has_passed, outcome_grid, was_retried, why_missing
@@ -33,6 +34,8 @@ def build_report(state: LedgerState, plan: PlanState) -> Report:
         held_microusd=plan.held_microusd,
         cap_microusd=plan.authorization.max_microusd if plan.authorization else None,
         git=plan.frozen.git,
+        isolation=isolation_of(plan),
+        void_promises=void_promises(plan.unsandboxed, design.unmetered),
         other_plans=_related_plans(state, plan),
     )
 
@@ -69,6 +72,9 @@ def _arm_report(plan: PlanState, arm: int) -> ArmReport:
         charged_microusd=sum(each.charged_microusd for each in attempts),
         held_microusd=sum(each.committed_microusd - each.charged_microusd for each in attempts),
         served_models=sorted(model for index, model in plan.served_models if index == arm),
+        delivery=dict(Counter(each.delivery.value for each in attempts if each.delivery)),
+        unmetered=design.arms[arm].unmetered,
+        confounded=design.arms[arm].confounded,
     )
 
 

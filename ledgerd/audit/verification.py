@@ -60,6 +60,8 @@ def _verify(reader: Reader, trusted_key: VerifierKey | None, since: str | None) 
     head = history.check_head(reader.checkpoint(), key)
     if damaged_blob:
         raise damaged_blob
+    if (seq := reader.first_misprojected()) is not None:
+        raise Damage("index", seq, "is indexed wrongly. The daemon rebuilds the index when it next starts")
     if earlier and not earlier_is_prefix:
         fault = "is shorter than" if earlier.size > head.size else "does not extend"
         raise Damage("consistency", None, f"the log {fault} the earlier checkpoint of {earlier.size} entries")

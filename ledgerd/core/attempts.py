@@ -32,7 +32,7 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
     if block > plan.blocks_begun:
         return Reason.OUT_OF_ORDER
     for unit, hold in holds.items():
-        allowance = 0 if design.free else design.arm_of(unit).allowance_microusd
+        allowance = 0 if design.free or design.unmetered else design.arm_of(unit).allowance_microusd
         if allowance is not None and hold != allowance:
             return Reason.INVALID_TRANSITION
     return None
@@ -43,7 +43,7 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
         return None
     if len(plan.attempts) + new_attempts > plan.authorization.max_attempts:
         return Reason.ATTEMPT_CAP
-    if plan.design.mode is Mode.STUB:
+    if plan.design.mode is Mode.STUB or plan.design.unmetered:
         return None
     # Every attempt needs a request. Counting those to come keeps the cap from splitting a block.
     first_requests = new_attempts + sum(not attempt.requests for attempt in plan.open_attempts.values())
@@ -70,22 +70,21 @@ def prepare(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptSta
     return refusal or [entries.Prepared(plan.digest, attempt.number)]
 
 
-def finish(
-    state: LedgerState,
-    at_ms: int,
-    plan: PlanState,
-    attempt: AttemptState,
-    cause: Cause | None,
-    evidence_blob: str | None = None,
-    duration_ms: int | None = None,
-) -> Decision:
-    """Needs no authority: what has happened must always be recordable."""
+def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Resulted) -> Decision:
+    """Needs no authority: what has happened must always be recordable. The cause decides state and blame."""
     if attempt.state is not State.PREPARED or attempt.requests_in_flight:
         return Reason.INVALID_TRANSITION
-    if cause is None and (attempt.answer_lost or evidence_blob is None):
+    if facts.cause is None and (attempt.answer_lost or facts.evidence_blob is None):
         return Reason.INVALID_TRANSITION
-    result, blame = (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
-    return [entries.Resulted(plan.digest, attempt.number, result, cause, blame, evidence_blob, duration_ms)]
+    implied = result_of(plan, attempt, facts.cause)
+    return [facts] if (facts.state, facts.blame) == (implied.state, implied.blame) else Reason.INVALID_TRANSITION
+
+
+def result_of(
+    plan: PlanState, attempt: AttemptState, cause: Cause | None, evidence_blob: str | None = None
+) -> entries.Resulted:
+    state, blame = (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
+    return entries.Resulted(plan.digest, attempt.number, state, cause, blame, evidence_blob)
 
 
 def grade(

@@ -1,7 +1,7 @@
 """Whether a plan may do anything at this moment. Asked before every run, attempt and request."""
 
 from ledgerd.core.state import PlanState
-from ledgerd_contracts.codes import Isolation, Reason
+from ledgerd_contracts.codes import Isolation, Mode, Reason
 
 
 def lacks_authority(plan: PlanState, at_ms: int, isolation: Isolation) -> Reason | None:
@@ -22,4 +22,7 @@ def lacks_authority(plan: PlanState, at_ms: int, isolation: Isolation) -> Reason
 def cannot_start_attempts(plan: PlanState, at_ms: int) -> Reason | None:
     if plan.run is None:
         return Reason.NO_RUN
-    return plan.run.stop or lacks_authority(plan, at_ms, plan.run.isolation)
+    if refusal := plan.run.stop or lacks_authority(plan, at_ms, plan.run.isolation):
+        return refusal
+    needs_probe = plan.design.mode is Mode.AGENT and plan.run.isolation is Isolation.SANDBOX
+    return Reason.PROBE_FAILED if needs_probe and (plan.probe is None or plan.probe.failed_checks) else None

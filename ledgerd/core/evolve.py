@@ -8,8 +8,10 @@ from ledgerd.core.envelope import command_in, from_base64, key_id
 from ledgerd.core.months import month_of
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Ending, Isolation, Mode, State
+from ledgerd_contracts.codes import Ending, Isolation, Mode, Reason, State
 from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Revocation
+
+_CURED_BY_SIGNING = (Reason.NOT_AUTHORIZED, Reason.AUTHORIZATION_EXPIRED, Reason.AUTHORIZATION_REVOKED)
 
 
 def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
@@ -49,6 +51,8 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             command = command_in(event.envelope)
             state.commands[command.id] = command
             _obey(plan, at_ms, command)
+        case entries.Probed():
+            plan.probe = event
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
             plan.runs += 1
@@ -63,6 +67,8 @@ def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
     match command:
         case Authorization():
             plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
+            if plan.last_stop in _CURED_BY_SIGNING:
+                plan.last_stop = None
         case Revocation():
             plan.revoked = True
         case RecoveryOrder():
@@ -110,6 +116,8 @@ def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.Attem
             _settle(plan, attempt, event)
         case entries.Resulted():
             attempt.state, attempt.cause, attempt.evidence_blob = (event.state, event.cause, event.evidence_blob)
+            attempt.workspace_blob, attempt.delivery = event.workspace_blob, event.delivery
+            attempt.duration_ms = event.duration_ms
             del plan.open_attempts[attempt.number]
             if plan.run:
                 breakers.after_result(plan.run, plan.design, event.cause)

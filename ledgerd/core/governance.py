@@ -1,10 +1,11 @@
 """Decisions about the ledger itself, its plans, and what people sign."""
 
+from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import command_in, from_base64, is_signed_by, key_id, to_base64
 from ledgerd.core.state import RULES_VERSION, LedgerState, PlanState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Reason, Recovery
+from ledgerd_contracts.codes import Isolation, Reason, Recovery
 from ledgerd_contracts.commands import Authorization, Envelope, RecoveryOrder
 
 MAX_UNITS = 1_000_000
@@ -59,7 +60,7 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decisi
         case Authorization():
             return _unfit_authorization(plan, at_ms, command) or [entries.Authorized(plan.digest, envelope)]
         case RecoveryOrder():
-            return _unfit_recovery(plan, command) or [entries.Recovered(plan.digest, envelope)]
+            return _unfit_recovery(plan, at_ms, command) or [entries.Recovered(plan.digest, envelope)]
         case _:
             return [entries.Revoked(plan.digest, envelope)] if plan.authorization else Reason.NOT_AUTHORIZED
 
@@ -72,7 +73,7 @@ def _unfit_authorization(plan: PlanState, at_ms: int, authorization: Authorizati
     return None
 
 
-def _unfit_recovery(plan: PlanState, order: RecoveryOrder) -> Reason | None:
+def _unfit_recovery(plan: PlanState, at_ms: int, order: RecoveryOrder) -> Reason | None:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
     if plan.design.strict and order.action is Recovery.RETRY:
@@ -80,4 +81,5 @@ def _unfit_recovery(plan: PlanState, order: RecoveryOrder) -> Reason | None:
     recoverable = {each.number for each in plan.latest.values() if each.is_recoverable}
     if not order.attempts or not recoverable.issuperset(order.attempts):
         return Reason.NOT_RECOVERABLE
-    return None
+    # An order that cannot be carried out now would lie in wait for a later, unsuspecting `submit`.
+    return lacks_authority(plan, at_ms, Isolation.SANDBOX) if order.action is Recovery.RETRY else None

@@ -80,6 +80,8 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
             return runs.refuse_units(state, at_ms, plan, event.reason, units)
         case entries.SignedEvent():
             return governance.accept_command(state, at_ms, event.envelope)
+        case entries.Probed():
+            return runs.record_probe(state, at_ms, plan, event.sandbox, event.failed_checks, event.report_blob)
         case entries.RunStarted():
             return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices)
         case entries.RunHalted():
@@ -101,7 +103,7 @@ def _decide_for_attempt(
             facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
             return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
         case entries.Resulted():
-            return attempts.finish(state, at_ms, plan, attempt, event.cause, event.evidence_blob, event.duration_ms)
+            return attempts.finish(state, at_ms, plan, attempt, event)
         case entries.Graded():
             return attempts.grade(state, at_ms, plan, attempt, event.grader, event.outcome, event.reason_blob)
     return Reason.INVALID_TRANSITION

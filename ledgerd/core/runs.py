@@ -21,6 +21,8 @@ def start(
         return refusal
     if plan.design.strict and any(attempt.cause for attempt in plan.attempts):
         return Reason.STRICT
+    if plan.design.unmetered and isolation is not Isolation.NONE:
+        return Reason.LOGIN_NEEDS_NO_ISOLATION
     needed = {(arm.provider, model) for arm in plan.design.arms for model in arm.models}
     if {(price.provider, price.model) for price in prices} != needed:
         return Reason.INVALID_TRANSITION
@@ -29,6 +31,13 @@ def start(
     if plan.design.free and any(price.tiers != FREE_TIERS for price in prices):
         return Reason.NOT_AUTHORIZED
     return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices))]
+
+
+def record_probe(
+    state: LedgerState, at_ms: int, plan: PlanState, sandbox: str, failed_checks: Sequence[str], report_blob: str
+) -> Decision:
+    versions = tuple(f"{arm.host} {arm.host_version} {arm.program_version or ''}".strip() for arm in plan.design.arms)
+    return [entries.Probed(plan.digest, sandbox, versions, tuple(failed_checks), report_blob)]
 
 
 def halt(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason) -> Decision:

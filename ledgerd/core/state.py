@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ledgerd_contracts.codes import Blame, Cause, Isolation, Outcome, Reason, Recovery, State
+from ledgerd_contracts.codes import Blame, Cause, Delivery, Isolation, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, Command
-from ledgerd_contracts.entries import Frozen, Requested
+from ledgerd_contracts.entries import Frozen, Probed, Requested
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Price
 
@@ -28,6 +28,9 @@ class AttemptState:
     answer_lost: bool = False
     cause: Cause | None = None
     evidence_blob: str | None = None
+    workspace_blob: str | None = None
+    delivery: Delivery | None = None
+    duration_ms: int | None = None
     grades: dict[str, Outcome] = field(default_factory=dict)
     recovery: Recovery | None = None
 
@@ -74,6 +77,7 @@ class PlanState:
     runs: int = 0
     last_stop: Reason | None = None
     unsandboxed: bool = False
+    probe: Probed | None = None  # The latest.
 
     attempts: list[AttemptState] = field(default_factory=list)
     open_attempts: dict[int, AttemptState] = field(default_factory=dict)

@@ -53,6 +53,7 @@ class Dialect(ABC):
     provider_api: ClassVar[ProviderApi]
     path: ClassVar[str]  # After the provider's base URL.
     reader: ClassVar[type[AnswerReader]]
+    passed_headers: ClassVar[tuple[str, ...]] = ()  # All that an agent may tell the provider in headers.
 
     def bound(self, body: Json, terms: Terms) -> BoundedRequest:
         """Hold the request to the terms, and work out the most that it can use. Raises Unbounded."""
@@ -62,9 +63,11 @@ class Dialect(ABC):
         sampling = {"temperature": terms.temperature, "top_p": terms.top_p}
         body = body | {name: value for name, value in sampling.items() if value is not None}
         try:
+            if terms.only_tools is not None:
+                self.keep_only_tools(body, terms.only_tools)
             unsized_tokens = self.unsized_tokens(body) + TEMPLATE_TOKENS
             output_tokens = self.limit_output(body, terms)
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError, KeyError):
             raise Unbounded("it is not shaped as the API requires") from None
         if body.get("tools"):
             unsized_tokens += TOOL_GUIDE_TOKENS
@@ -79,6 +82,12 @@ class Dialect(ABC):
     @abstractmethod
     def limit_output(self, body: Json, terms: Terms) -> int:
         """Write the output limit into the body, and return it."""
+
+    def keep_only_tools(self, body: Json, names: frozenset[str]) -> None:
+        body["tools"] = [tool for tool in body.get("tools") or [] if tool.get("name") in names]
+        if not body["tools"]:
+            for field in ("tools", "tool_choice", "parallel_tool_calls"):
+                body.pop(field, None)
 
     def reaches_long_cache(self, payload: bytes) -> bool:
         return False

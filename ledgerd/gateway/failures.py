@@ -23,7 +23,8 @@ def http_failure(status: int, body: bytes) -> Failure:
         cause = Cause.CONTEXT_LIMIT
     else:
         cause = Cause.PROVIDER_ERROR
-    return Failure(cause, f"HTTP {status}: {text[:DETAIL_CHARACTERS]}")
+    hint = " (check the model's name and the provider's `base_url`)" if status == 404 else ""
+    return Failure(cause, f"HTTP {status}{hint}: {text[:DETAIL_CHARACTERS]}")
 
 
 def stream_failure(error: object) -> Failure:

@@ -1,5 +1,10 @@
 """Holds the provider keys, and opens a session for each attempt."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
 from ledgerd.config import Config
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.scrubbing import Scrubber
@@ -8,13 +13,24 @@ from ledgerd.gateway.terms import Terms
 from ledgerd.gateway.upstream import Upstream
 from ledgerd.log.ledger import Ledger
 
+SHORTEST_LOGIN_SECRET = 24
+
+
+def _login_secrets(config: Config) -> Iterator[str]:
+    """Every long word in a login file, since only its CLI knows which of them are tokens."""
+    for login in config.logins.values():
+        with suppress(OSError):
+            yield from re.findall(
+                rf"[\w.+/=-]{{{SHORTEST_LOGIN_SECRET},}}", Path(login.file).read_text(errors="replace")
+            )
+
 
 class Gateway:
     def __init__(self, ledger: Ledger, config: Config) -> None:
         self._ledger = ledger
         self._config = config
         self._keys = {name: provider.read_key() for name, provider in config.providers.items()}
-        self.scrubber = Scrubber(self._keys.values())
+        self.scrubber = Scrubber([*self._keys.values(), *_login_secrets(config)])
         self._upstream = Upstream(self.scrubber)
 
     def unusable_key(self, provider_name: str) -> str | None:

@@ -2,20 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
 from ledgerd.core import requests
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.gateway.dialect import BoundedRequest, Dialect, Unbounded
+from ledgerd.gateway.dialect import BoundedRequest, Dialect, Json, Unbounded
 from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.failures import may_pass
 from ledgerd.gateway.served import is_same_model, publishable
 from ledgerd.gateway.terms import Terms
 from ledgerd.gateway.upstream import Listener, Reply, Upstream
-from ledgerd.log.ledger import Ledger
+from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
 from ledgerd_contracts.codes import Ending, Reason
 
@@ -39,6 +40,15 @@ def failure_of(reason: Reason, detail: str = "") -> Failure:
     return Failure(_CAUSE_OF_REFUSAL.get(reason, Cause.REQUEST_REFUSED), f"{reason}: {detail}".rstrip(": "))
 
 
+class Exchange(NamedTuple):
+    """A request that reached the provider."""
+
+    body: Json
+    answer: Answer
+    started_ms: int
+    ended_ms: int
+
+
 class Session:
     def __init__(
         self, ledger: Ledger, upstream: Upstream, plan: PlanState, attempt: AttemptState, terms: Terms, key: str | None
@@ -52,6 +62,7 @@ class Session:
         self._exchanges: set[asyncio.Task[Reply]] = set()
         self._settlement = asyncio.Event()
         self._waited_s = self._waiting_since = 0.0
+        self.observers: list[Callable[[Exchange], None]] = []
 
     @property
     def is_waiting(self) -> bool:
@@ -118,6 +129,7 @@ class Session:
         number = await self._admit(bounded)
         if isinstance(number, Reason):
             return self.refuse(number, f"a request to {publishable(bounded.model)}")
+        started_ms = now_ms()
         reply = await self._send(number, dialect, bounded, headers, listener)
         for resend in range(self._terms.resends):
             if not await self._wait_to_resend(reply, resend):
@@ -128,6 +140,8 @@ class Session:
         self._last_setback = failure = reply.answer.failure
         if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
             self.fail(failure)
+        for observer in self.observers:
+            observer(Exchange(request.body, reply.answer, started_ms, now_ms()))
         return reply
 
     async def _admit(self, bounded: BoundedRequest) -> int | Reason:

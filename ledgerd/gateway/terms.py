@@ -13,6 +13,7 @@ class Terms:
     top_p: float | None
     resends: int
     silence_timeout_s: float
+    only_tools: frozenset[str] | None = None  # Any others are taken out of each request.
 
     @property
     def is_openai_itself(self) -> bool:

@@ -146,7 +146,8 @@ class _Body:
             try:
                 self._reader.read_whole(bytes(self._clean))
             except (ValueError, RecursionError) as error:
-                malformed_before_the_end = Failure(Cause.MALFORMED_OUTPUT, str(error))
+                start = self._clean[:100].decode(errors="replace")
+                malformed_before_the_end = Failure(Cause.MALFORMED_OUTPUT, f"{error}; it begins: {start}")
         answer = self._reader.answer()
         failure = answer.failure or malformed_before_the_end or self._incomplete(answer, cut)
         if failure and failure.cause is Cause.ANSWER_LOST:

@@ -52,13 +52,14 @@ class Ledger:
             pass
         self.state, self._chain = history.state, history.chain
         public_key = key.public_key().public_bytes_raw()
-        if self._chain.tree.size == 0 and self.reader.checkpoint() is None:
+        if self._chain.tree.size == 0 and self.reader.checkpoint() is None and not self.reader.has_blobs():
             self.record(governance.open_ledger, str(VerifierKey(f"ledgerd/{key_id(public_key)}", public_key)))
             return
         # Signing on top of a damaged log would launder the damage.
         history.check_head(self.reader.checkpoint(), history.verifier_key())
         if history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
+        self._writer.drop_wrong_projections()
         self._schedule_commit()  # Brings the projections up to date.
 
     def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:

@@ -13,3 +13,16 @@ def catch_up(connection: sqlite3.Connection) -> None:
         FROM entries WHERE seq > (SELECT coalesce(max(seq), -1) FROM entry_index)
         """
     )
+
+
+def first_wrong(connection: sqlite3.Connection) -> int | None:
+    """The first entry whose projection does not follow from it. Entries not yet projected are not wrong."""
+    (seq,) = connection.execute(
+        """
+        SELECT min(seq) FROM entries LEFT JOIN entry_index USING (seq)
+        WHERE seq <= (SELECT max(seq) FROM entry_index) AND (type, plan, attempt) IS NOT (
+            json_extract(entry, '$.type'), json_extract(entry, '$.body.plan'), json_extract(entry, '$.body.attempt')
+        )
+        """
+    ).fetchone()
+    return None if seq is None else int(seq)

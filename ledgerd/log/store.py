@@ -40,6 +40,12 @@ class Reader:
             raise DamagedBlob(digest)
         return blob.data
 
+    def has_blobs(self) -> bool:
+        return self._db.execute("SELECT 1 FROM blobs LIMIT 1").fetchone() is not None
+
+    def first_misprojected(self) -> int | None:
+        return projections.first_wrong(self._db)
+
     def blob_secret(self) -> bytes:
         return bytes(self._db.execute("SELECT secret FROM blob_secret").fetchone()[0])
 
@@ -58,6 +64,11 @@ class Writer:
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "recursive_triggers=ON"):
             self._db.execute(f"PRAGMA {pragma}")
         migrate(self._db)
+
+    def drop_wrong_projections(self) -> None:
+        """The next commit rebuilds them."""
+        if (seq := projections.first_wrong(self._db)) is not None:
+            self._db.execute("DELETE FROM entry_index WHERE seq >= ?", (seq,))
 
     def commit(self, entries: Sequence[Entry], blobs: Sequence[Blob], checkpoint: str) -> None:
         """The checkpoint shares the transaction, so nobody sees one for entries that are not on disk."""

@@ -14,5 +14,5 @@ def close_interrupted_runs(ledger: Ledger) -> None:
             ledger.record(requests.settle, plan, request, Ending.LOST)
         for attempt in list(plan.open_attempts.values()):
             if attempt.state is State.PREPARED:
-                ledger.record(attempts.finish, plan, attempt, Cause.DAEMON_DIED)
+                ledger.record(attempts.finish, plan, attempt, attempts.result_of(plan, attempt, Cause.DAEMON_DIED))
         ledger.record(runs.end, plan)

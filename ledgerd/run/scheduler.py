@@ -10,8 +10,10 @@ from ledgerd.core import attempts, runs
 from ledgerd.core.order import frozen_order
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.blobs import DamagedBlob
-from ledgerd.run.attempt import run_attempt
+from ledgerd.run.agents.workplace import Premises
+from ledgerd.run.attempt import AttemptRun
 from ledgerd.run.grading import grade_attempt, record_grade
+from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
 from ledgerd.run.services import Services
 from ledgerd.study.trial import Prices, Trial
 from ledgerd_contracts import Case, Evidence, Grade, Outcome
@@ -31,21 +33,31 @@ class Neighbours(Protocol):
 
 class Scheduler:
     def __init__(
-        self, services: Services, neighbours: Neighbours, plan: PlanState, trial: Trial, prices: Prices, order: RunOrder
+        self,
+        services: Services,
+        neighbours: Neighbours,
+        plan: PlanState,
+        trial: Trial,
+        prices: Prices,
+        order: RunOrder,
+        premises: Premises,
     ) -> None:
         self._services, self._ledger, self._neighbours = services, services.ledger, neighbours
         self._plan, self._trial, self._prices, self._order = plan, trial, prices, order
         self._blocks = frozen_order(plan.design)
         self._slots = asyncio.Semaphore(order.concurrency)
         self._tasks = asyncio.TaskGroup()
+        self._premises = premises
         self.in_flight = 0
+        self.stop_detail = ""
 
     async def run(self) -> None:
         async with self._tasks:
             for attempt in self._plan.ungraded():
                 await self._slots.acquire()
                 self._start(self._grade_stored(attempt))
-            refusal = await self._dispatch_all()
+            obstacle = await obstacle_to_run(self._services, self._premises, self._plan, self._trial)
+            refusal = self._reason_of(obstacle) or await self._dispatch_all()
             if refusal and self._plan.run and not self._plan.run.stop:
                 self._ledger.record(runs.halt, self._plan, refusal)
         if refusal:
@@ -74,12 +86,18 @@ class Scheduler:
         self._ledger.record(runs.refuse_units, plan, Reason.DRIFT, short)
         for unit in holds:
             await self._slots.acquire()
-            refusal = await self._reserve(holds) if plan.is_waiting(unit) else None
+            refusal = self._reason_of(changed_program(self._trial))
+            if not refusal and plan.is_waiting(unit):
+                refusal = await self._reserve(holds)
             decision = refusal or self._ledger.decide(attempts.prepare, plan, plan.latest[unit])
             if isinstance(decision, Reason):
                 return decision
             self._start(self._attempt(plan.latest[unit]))
         return None
+
+    def _reason_of(self, obstacle: Obstacle | None) -> Reason | None:
+        reason, self.stop_detail = obstacle or (None, "")
+        return reason
 
     def _is_reserved_below(self, unit: int, hold_microusd: int) -> bool:
         attempt = self._plan.latest.get(unit)
@@ -110,8 +128,8 @@ class Scheduler:
         return self._trial.draft.cases[self._blocks[attempt.unit // len(self._trial.arms)].case]
 
     async def _attempt(self, attempt: AttemptState) -> None:
-        arm, case = self._trial.arms[attempt.unit % len(self._trial.arms)], self._case_of(attempt)
-        evidence = await run_attempt(self._services, self._plan, attempt, arm, case)
+        case = self._case_of(attempt)
+        evidence = await AttemptRun(self._services, self._premises, self._trial, self._plan, attempt, case).run()
         if attempt.state is State.SUCCEEDED:
             await grade_attempt(self._ledger, self._trial, self._plan, attempt, case, evidence)
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from ledgerd.config import Config
 from ledgerd.gateway.gateway import Gateway
+from ledgerd.home import Home
 from ledgerd.log.ledger import Ledger
 from ledgerd.registry import Registry
 
 
 @dataclass(frozen=True)
 class Services:
+    home: Home
     config: Config
     registry: Registry
     ledger: Ledger

@@ -4,15 +4,18 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Protocol
 
+import msgspec
 from aiohttp import web
 
-from ledgerd.scripted import SCRIPTED_HEADER, chat_completions
-from ledgerd.scripted.script import Fault, Rule, Script
-from ledgerd.scripted.wire import Json, Question, Speech
+from ledgerd.scripted import SCRIPTED_HEADER, chat_completions, messages, responses
+from ledgerd.scripted.script import Fault, Rule, Script, Step
+from ledgerd.scripted.wire import Call, Json, Question, Speech
 from ledgerd_contracts import Usage
 
+ANSWER_TOOL = "StructuredOutput"
 BYTES_PER_TOKEN = 4
 EXCESS_TOKENS = 100_000
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -21,12 +24,18 @@ MAX_REQUEST_BYTES = 64 * 2**20
 class Format(Protocol):
     def question(self, body: Json) -> Question: ...
 
+    def call_for(self, step: Step) -> Call: ...
+
     def whole(self, speech: Speech) -> Json: ...
 
     def events(self, speech: Speech) -> list[Json | str]: ...
 
 
-_FORMATS: dict[str, Format] = {"/v1/chat/completions": chat_completions}
+_FORMATS: dict[str, Format] = {
+    "/v1/chat/completions": chat_completions,
+    "/v1/messages": messages,
+    "/v1/responses": responses,
+}
 
 # Told of each request as it arrives: its path, headers and body.
 Observer = Callable[[str, Mapping[str, str], Json], None]
@@ -38,8 +47,8 @@ class ScriptedProvider:
         self._observer = observer
         self._uses: Counter[int] = Counter()
         self._answered = 0
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.add_routes(web.post(path, self._answer) for path in _FORMATS)
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", self.handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
 
     async def start(self, port: int = 0) -> str:
@@ -51,8 +60,10 @@ class ScriptedProvider:
     async def stop(self) -> None:
         await self._runner.cleanup()
 
-    async def _answer(self, request: web.Request) -> web.StreamResponse:
-        form, data = _FORMATS[request.path], await request.read()
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "POST" or request.path not in _FORMATS:
+            return _error(404, "There is no such route.")
+        form, data = _FORMATS[request.path], await request.clone(client_max_size=MAX_REQUEST_BYTES).read()
         try:
             body = json.loads(data)
             question, model = form.question(body), body["model"]
@@ -60,14 +71,14 @@ class ScriptedProvider:
             return _error(400, f"The request is not valid: {error!r}")
         if self._observer:
             self._observer(request.path, request.headers, body)
-        rule = self._rule_for(question)
+        rule = self._rule_for(question, data)
         await self.pause(rule)
         if rule.fault is Fault.KEY_REJECTED:
             key = request.headers.get("X-Api-Key") or request.headers.get("Authorization")
             return _error(401, f"Incorrect API key provided: {key}")
         if rule.fault and rule.fault.isdigit():
             return _error(int(rule.fault), f"Scripted fault {rule.fault}.")
-        speech = self._speech(rule, question, model, len(data))
+        speech = self._speech(rule, question, model, len(data), _next_call(rule, question, form))
         if body.get("stream"):
             parts = [_event(each) for each in form.events(speech)]
             return await _send(request, "text/event-stream", parts, rule.fault)
@@ -77,15 +88,16 @@ class ScriptedProvider:
     async def pause(self, rule: Rule) -> None:
         await asyncio.sleep(rule.delay_s)
 
-    def _rule_for(self, question: Question) -> Rule:
+    def _rule_for(self, question: Question, data: bytes) -> Rule:
         for rule in self.script.reply:
             matches = rule.if_instructions in question.instructions and rule.if_prompt in question.prompt
+            matches &= msgspec.json.encode(rule.if_request)[1:-1] in data
             if matches and (rule.times is None or self._uses[id(rule)] < rule.times):
                 self._uses[id(rule)] += 1
                 return rule
         return Rule()
 
-    def _speech(self, rule: Rule, question: Question, model: str, request_bytes: int) -> Speech:
+    def _speech(self, rule: Rule, question: Question, model: str, request_bytes: int, call: Call | None) -> Speech:
         self._answered += 1
         text = rule.text
         if question.max_output_tokens:
@@ -95,10 +107,23 @@ class ScriptedProvider:
             id=f"scripted{self._answered}",
             model="another-model" if rule.fault is Fault.WRONG_MODEL else model,
             text=text,
-            usage=None if rule.fault is Fault.NO_USAGE else Usage(request_bytes // BYTES_PER_TOKEN, output),
+            usage=None
+            if rule.fault is Fault.NO_USAGE
+            else rule.usage or Usage(request_bytes // BYTES_PER_TOKEN, output),
             hit_output_limit=rule.fault is Fault.OUTPUT_LIMIT or text != rule.text,
             refused=rule.fault is Fault.REFUSAL,
+            call=call,
         )
+
+
+def _next_call(rule: Rule, question: Question, form: Format) -> Call | None:
+    if rule.steps and (rule.forever or question.steps_taken < len(rule.steps)):
+        return form.call_for(rule.steps[question.steps_taken % len(rule.steps)])
+    # Claude Code takes an answer to a schema through this tool.
+    if ANSWER_TOOL in question.tools and question.steps_taken == len(rule.steps):
+        with suppress(ValueError):
+            return Call(ANSWER_TOOL, msgspec.json.decode(rule.text, type=Json))
+    return None
 
 
 def _error(status: int, message: str) -> web.Response:
@@ -113,7 +138,9 @@ def _event(event: Json | str) -> bytes:
     return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
-async def _send(request: web.Request, content_type: str, parts: list[bytes], fault: Fault | None) -> web.StreamResponse:
+async def _send(
+    request: web.BaseRequest, content_type: str, parts: list[bytes], fault: Fault | None
+) -> web.StreamResponse:
     response = web.StreamResponse(headers={SCRIPTED_HEADER: "1", "Content-Type": content_type})
     if fault is Fault.MALFORMED:
         parts = [b"data: {not json\n\n"]

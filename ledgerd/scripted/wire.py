@@ -13,6 +13,14 @@ class Question:
     instructions: str
     prompt: str
     max_output_tokens: int | None
+    steps_taken: int
+    tools: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    input: Json | str
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Speech:
     usage: Usage | None
     hit_output_limit: bool
     refused: bool
+    call: Call | None  # Takes the place of the text.
 
     def pieces(self) -> list[str]:
         """The text in two parts, so that readers of a stream must join them."""

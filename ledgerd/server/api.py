@@ -18,7 +18,7 @@ from ledgerd.errors import BadInput, CheckFailed, Problem, Refusal
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
-from ledgerd.server import previews, statuses, units
+from ledgerd.server import doctor, previews, statuses, units
 from ledgerd.server.lifetime import Lifetime
 from ledgerd.study.draft import Submission
 from ledgerd.study.freezing import freeze
@@ -42,6 +42,7 @@ class Api:
         routes: list[tuple[str, str, Route]] = [
             ("GET", "/health", self.health),
             ("POST", "/stop", self.stop),
+            ("GET", "/doctor", self.doctor),
             ("GET", "/checkpoint", self.checkpoint),
             ("GET", "/log", self.log),
             ("POST", "/blobs", self.store_blob),
@@ -53,6 +54,7 @@ class Api:
             ("GET", "/plans/{plan}", self.status),
             ("POST", "/plans/{plan}/runs", self.start_run),
             ("POST", "/plans/{plan}/cancel", self.cancel),
+            ("POST", "/plans/{plan}/probe", self.probe),
             ("GET", "/plans/{plan}/units", self.list_units),
             ("GET", "/plans/{plan}/unit", self.unit),
             ("GET", "/plans/{plan}/report", self.report),
@@ -94,7 +96,7 @@ class Api:
         if isinstance(decision := self._ledger.decide(governance.accept_command, signed.envelope), Reason):
             raise refusal(decision, plan)
         self._runs.announce_change()
-        return statuses.status_of(self._state.plans[plan])
+        return self._status(self._state.plans[plan])
 
     async def preview(self, request: web.Request) -> views.Preview:
         submission = await _body(request, Submission)
@@ -112,24 +114,24 @@ class Api:
     async def look_up(self, request: web.Request) -> views.Status:
         query = request.query
         plan = statuses.find_plan(
-            self._state, query.get("study", ""), query.get("content"), "rehearsal" in query, "running" in query
+            self._state, query.get("study", ""), query.get("content"), "rehearsal" in query, query.get("prefer", "")
         )
-        return statuses.status_of(plan)
+        return self._status(plan)
 
     async def list_plans(self, request: web.Request) -> list[views.Status]:
-        return [statuses.status_of(plan) for plan in self._state.plans.values()]
+        return [self._status(plan) for plan in self._state.plans.values()]
 
     async def status(self, request: web.Request) -> views.Status:
         """With `wait_s`, answers when the run ends or that time is up."""
         plan = self._plan(request)
         if wait_s := _number(request, "wait_s", MAX_WAIT_S):
             await self._runs.wait_for_end(plan, wait_s)
-        return statuses.status_of(plan)
+        return self._status(plan)
 
     async def start_run(self, request: web.Request) -> views.Status:
         plan = self._plan(request)
         self._runs.start(plan, await _body(request, views.RunOrder))
-        return statuses.status_of(plan)
+        return self._status(plan)
 
     async def cancel(self, request: web.Request) -> views.Status:
         self._runs.cancel(self._plan(request))
@@ -144,6 +146,15 @@ class Api:
     async def report(self, request: web.Request) -> object:
         await asyncio.to_thread(importlib.import_module, "scipy.special")  # Or every run would wait for it.
         return build_report(self._state, self._plan(request))
+
+    async def probe(self, request: web.Request) -> views.ProbeView:
+        return await self._runs.probe(self._plan(request))
+
+    async def doctor(self, request: web.Request) -> list[views.Finding]:
+        return await asyncio.to_thread(doctor.examine, self._services)
+
+    def _status(self, plan: PlanState) -> views.Status:
+        return statuses.status_of(plan, self._runs.stop_details.get(plan.digest, ""))
 
     def _plan(self, request: web.Request) -> PlanState:
         return statuses.find_plan(self._state, request.match_info["plan"])

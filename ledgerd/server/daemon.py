@@ -22,6 +22,7 @@ from ledgerd.log.ledger import Ledger
 from ledgerd.money import to_microusd
 from ledgerd.registry import Registry
 from ledgerd.run.aftermath import close_interrupted_runs
+from ledgerd.run.agents.premises import remove_leftovers
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server.api import Api
@@ -48,7 +49,8 @@ async def _serve(home: Home, config: Config, on_demand: bool) -> None:
     ledger.record(governance.set_policy, None if config.monthly_usd is None else to_microusd(config.monthly_usd))
     await ledger.durable()
 
-    services = Services(config, Registry(), ledger, Gateway(ledger, config))
+    await remove_leftovers(home)
+    services = Services(home, config, Registry(), ledger, Gateway(ledger, config))
     for problem in services.registry.problems:
         logging.warning(problem)
     runs = Runs(services, _crash)

@@ -15,7 +15,9 @@ from ledgerd_contracts.views import Forecast, Preview
 
 def examine(services: Services, submission: Submission) -> tuple[Trial, Forecast, list[str]]:
     """Touches no state, so it can run in a thread. Raises BadInput."""
-    if services.gateway.scrubber.finds_key(frozen_bytes(submission)):
+    draft = submission.draft
+    parts = [frozen_bytes([draft.settings, draft.cases, draft.treatments, submission.script]), *draft.contents.values()]
+    if any(map(services.gateway.scrubber.finds_key, parts)):
         raise BadInput("the study's files contain a provider's key, which must never be stored. Remove it.")
     trial = resolve(submission.draft, submission.script, services.config, services.registry)
     providers = {arm.provider for arm in trial.design.arms if arm.provider and not trial.design.free}
@@ -34,7 +36,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
     ]
     is_new = own is None or not own.runs
     previous = others[0] if others and is_new else None
-    begun = next((each for each in others if each.attempts or (each.authorization and not each.revoked)), None)
+    begun = next((each for each in others if each.attempts), None)
     left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
     return Preview(
         plan=digest,

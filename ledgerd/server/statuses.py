@@ -9,7 +9,7 @@ from ledgerd_contracts.codes import State
 from ledgerd_contracts.views import Status
 
 
-def status_of(plan: PlanState) -> Status:
+def status_of(plan: PlanState, stop_detail: str = "") -> Status:
     counts = plan.unit_counts
     # Skipped while all goes well, since clients ask several times a second.
     troubled = counts[State.FAILED_KNOWN] or counts[State.RESULT_UNKNOWN]
@@ -33,6 +33,8 @@ def status_of(plan: PlanState) -> Status:
         authorization=plan.authorization,
         revoked=plan.revoked,
         stop_reason=plan.run.stop if plan.run else plan.last_stop,
+        stop_detail="" if plan.run else stop_detail,
+        unsandboxed=plan.unsandboxed,
     )
 
 
@@ -42,16 +44,14 @@ def plans_named(state: LedgerState, name: str) -> list[PlanState]:
 
 
 def find_plan(
-    state: LedgerState, reference: str, content: str | None = None, rehearsal: bool = False, running: bool = False
+    state: LedgerState, reference: str, content: str | None = None, rehearsal: bool = False, prefer: str = ""
 ) -> PlanState:
-    """By name or digest prefix. Among a name's plans, prefer a real run, then the content given.
-
-    `running` puts a run in progress first: whoever cancels a study means that one, whatever was frozen since.
-    """
+    """By name or digest prefix. Among a name's plans, take the preferred, then a real one, then the content given."""
     if reference in state.plans:
         return state.plans[reference]
     named = [each for each in plans_named(state, reference) if each.design.rehearsal or not rehearsal]
-    named = [each for each in named if running and each.run] or named
+    preferred = [each for each in named if (prefer == "running" and each.run) or (prefer == "begun" and each.attempts)]
+    named = preferred or named
     if named:
         return min(named, key=lambda each: (each.design.rehearsal is not None, each.design.content != content))
     is_prefix = content is None and re.fullmatch(r"[0-9a-f]{4,}", reference)
@@ -62,7 +62,10 @@ def find_plan(
         return matches[0]
     kind = "rehearsal" if rehearsal else "plan"
     if content:
-        raise BadInput(f"The study `{reference}` has no {kind} yet. Start one with: trialctl submit", code="no_plan")
+        raise BadInput(
+            f"The study `{reference}` has no {kind} yet. Run: trialctl submit FOLDER{' --rehearse' * rehearsal}",
+            code="no_plan",
+        )
     hint = nearest(reference, {each.design.name for each in state.plans.values()})
     raise BadInput(
         f"`{reference}` is no folder with a study.toml, and no {kind}'s name or digest. {hint}", code="no_plan"

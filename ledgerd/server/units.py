@@ -9,7 +9,7 @@ from ledgerd.errors import BadInput
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
 from ledgerd.study.freezing import stored_cases, stored_draft
-from ledgerd.study.template import render
+from ledgerd.study.template import prompt_for
 from ledgerd.toml import nearest
 from ledgerd_contracts import Evidence, entries
 from ledgerd_contracts.views import AttemptView, GradeView, RequestView, UnitDetail, UnitView
@@ -55,7 +55,7 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
         summary=summary,
         rehearsal=plan.is_rehearsal,
         instructions=treatment.instructions,
-        prompt=render(treatment.prompt_template, case),
+        prompt=prompt_for(treatment.prompt_template, treatment.inlined, case),
         expected=case.columns.get("expected"),
         attempts=[_attempt_view(reader, plan, each) for each in plan.attempts if each.unit == summary.number],
     )

@@ -1,9 +1,10 @@
 """An arm with its host, provider and limits worked out."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from ledgerd.config import Config
+from ledgerd.config import Config, Environment, Login
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.gateway.dialect import Unbounded
@@ -11,17 +12,19 @@ from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.served import MODEL_NAME
 from ledgerd.gateway.terms import Terms
 from ledgerd.money import to_microusd
+from ledgerd.programs import InstalledProgram, find_program
 from ledgerd.registry import Registry
-from ledgerd.study.draft import Treatment
+from ledgerd.study.draft import Settings, Treatment
 from ledgerd.study.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.study.settings import ArmSection, HostSection, Table
-from ledgerd.study.template import render
+from ledgerd.study.template import prompt_for
 from ledgerd.toml import field_names, nearest
 from ledgerd_contracts import Case, HostClass, Mode, Setup
 from ledgerd_contracts.plans import ArmDesign
-from ledgerd_contracts.prices import Price
+from ledgerd_contracts.prices import Bound, Price
 
 DEFAULT_MAX_REQUESTS = 200
+ItemT = TypeVar("ItemT")
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,15 @@ class Arm:
     treatment: Treatment
     terms: Terms
     makes_one_request: bool
+    program: InstalledProgram | None
+    environment: Environment
+    login: Login | None
 
     def key(self, name: str) -> KeyPath:
         return (*_table_of(self.design.name, self.overrides, name), name)
 
     def prompt(self, case: Case) -> str:
-        return render(self.treatment.prompt_template, case)
+        return prompt_for(self.treatment.prompt_template, self.treatment.inlined, case)
 
     def only_request_microusd(self, case: Case, price: Price) -> int | None:
         """The worst case of a one-request host."""
@@ -50,6 +56,13 @@ class Arm:
             return worst_case_microusd(price, DIALECTS[request.api].bound(request.body, self.terms).bound)
         except Unbounded as error:
             raise BadInput(f"this host's request cannot be capped: {error}.", key=self.key("plugin")) from None
+
+    def first_request_microusd(self, case: Case, price: Price) -> int:
+        """For a host that makes many, an estimate from below."""
+        size = self.host.least_request_bytes + len(self.prompt(case).encode()) + len(self.setup.instructions.encode())
+        return self.only_request_microusd(case, price) or worst_case_microusd(
+            price, Bound(size, self.setup.max_output_tokens)
+        )
 
     def hold_microusd(self, case: Case, price: Price) -> int:
         if self.design.allowance_microusd is not None:
@@ -62,50 +75,89 @@ def _table_of(arm: str, overrides: Table, key: str) -> KeyPath:
 
 
 def resolve_arm(
-    name: str, shared: Table, overrides: Table, treatment: Treatment, strict: bool, config: Config, registry: Registry
+    name: str,
+    settings: Settings,
+    overrides: Table,
+    treatment: Treatment,
+    rehearsed: bool,
+    config: Config,
+    registry: Registry,
 ) -> Arm:
     def path_of(key: str) -> KeyPath:
         return _table_of(name, overrides, key)
 
+    def key(setting: str) -> KeyPath:
+        return (*path_of(setting), setting)
+
     require_name(name, ("arms", name))
-    arm_keys = [key for key in field_names(ArmSection) if key not in shared]
-    settings, host, options = split_settings(shared | overrides, HostSection, registry.hosts, path_of, arm_keys)
-    is_stub = host.mode is Mode.STUB
-    provider_name = host.default_provider if is_stub else settings.provider or host.default_provider
-    if provider_name not in config.providers:
-        message = f"ledgerd.toml defines no provider `{provider_name}`. {nearest(provider_name, config.providers)}"
-        raise BadInput(message, key=(*path_of("provider"), "provider"))
-    if not is_stub and not MODEL_NAME.fullmatch(settings.model or ""):
-        raise BadInput(f"the host `{host.name}` needs the name of a `model`.", key=(*path_of("model"), "model"))
-    provider = config.providers[provider_name]
-    setup = Setup(
-        options=options,
-        instructions=treatment.instructions,
-        provider_api=provider.api,
-        model=settings.model or "",
-        max_output_tokens=settings.max_output_tokens or host.default_max_output_tokens,
-        reasoning_effort=settings.reasoning_effort,
+    arm_keys = [each for each in field_names(ArmSection) if each not in settings.host]
+    own, host, options = split_settings(settings.host | overrides, HostSection, registry.hosts, path_of, arm_keys)
+    _require_fit(host, own, key)
+    provider_name = own.provider if own.provider and host.mode is not Mode.STUB else host.default_provider
+    provider = _configured(config.providers, provider_name, key("provider"))
+    environment = (
+        _configured(config.environments, own.environment, key("environment")) if own.environment else Environment()
     )
+    login = _configured(config.logins, own.login, key("login")) if own.login and not rehearsed else None
+    if login and login.host != host.name:
+        raise BadInput(f"the login `{own.login}` is for the host `{login.host}`.", key=key("login"))
     with setup_errors(f"the host `{host.name}`", path_of):
+        program_name = host.program_name(options)
+        program = find_program(program_name, host.version_arguments, config, environment) if program_name else None
+        program_version = program.version() if program else None
+        setup = Setup(
+            options=options,
+            instructions=treatment.instructions,
+            provider_api=provider.api,
+            model=own.model or "",
+            max_output_tokens=own.max_output_tokens or host.default_max_output_tokens,
+            reasoning_effort=own.reasoning_effort,
+            extra_models=tuple(own.extra_models),
+            program=program,
+            contained=own.contained,
+            uses_login=login is not None,
+        )
         host.check(setup)
         one_request = host.only_request(setup, "") is not None
-    if not (is_stub or one_request) and settings.max_usd_per_attempt is None:
+    metered = host.mode is not Mode.STUB and login is None
+    if metered and not (one_request or own.login) and own.max_usd_per_attempt is None:
         message = f"the host `{host.name}` makes many requests, so it needs `max_usd_per_attempt`."
         raise BadInput(message, key=path_of("plugin"))
-    resends = 0 if strict else settings.resends
+    resends = 0 if settings.strict else own.resends
     usual_requests = 1 + resends if one_request else DEFAULT_MAX_REQUESTS
-    allowance = settings.max_usd_per_attempt
     design = ArmDesign(
         name=name,
         host=host.name,
         host_version=host.version,
         max_output_tokens=setup.max_output_tokens,
-        max_requests=0 if is_stub else settings.max_requests_per_attempt or usual_requests,
-        provider=None if is_stub else provider_name,
-        models=() if is_stub else (setup.model,),
-        allowance_microusd=None if allowance is None else to_microusd(allowance),
+        max_requests=own.max_requests_per_attempt or usual_requests if metered else 0,
+        provider=provider_name if metered else None,
+        models=tuple(dict.fromkeys([setup.model, *own.extra_models])) if metered else (),
+        allowance_microusd=None if own.max_usd_per_attempt is None or login else to_microusd(own.max_usd_per_attempt),
+        program_version=program_version,
+        unmetered=login is not None,
     )
     # A one-request host does nothing but wait for the provider, so its timeout applies to that.
-    silence_s = min(provider.timeout_s, settings.timeout_s) if one_request else provider.timeout_s
-    terms = Terms(provider, setup.max_output_tokens, settings.temperature, settings.top_p, resends, silence_s)
-    return Arm(design, host, setup, settings, overrides, treatment, terms, one_request)
+    silence_s = min(provider.timeout_s, own.timeout_s) if one_request else provider.timeout_s
+    only_tools = host.answer_tools if own.contained else None
+    terms = Terms(provider, setup.max_output_tokens, own.temperature, own.top_p, resends, silence_s, only_tools)
+    return Arm(design, host, setup, own, overrides, treatment, terms, one_request, program, environment, login)
+
+
+def _require_fit(host: HostClass, settings: HostSection, key: Callable[[str], KeyPath]) -> None:
+    if host.mode is not Mode.STUB and not MODEL_NAME.fullmatch(settings.model or ""):
+        raise BadInput(f"the host `{host.name}` needs the name of a `model`.", key=key("model"))
+    if not all(map(MODEL_NAME.fullmatch, settings.extra_models)):
+        raise BadInput("`extra_models` must be names of models.", key=key("extra_models"))
+    if settings.contained and host.answer_tools is None:
+        raise BadInput(
+            f"the host `{host.name}` has no switch for its tools, so it cannot be contained.", key=key("contained")
+        )
+    if settings.login and host.login_file is None:
+        raise BadInput(f"the host `{host.name}` cannot use a login.", key=key("login"))
+
+
+def _configured(defined: Mapping[str, ItemT], name: str, key: KeyPath) -> ItemT:
+    if name not in defined:
+        raise BadInput(f"ledgerd.toml defines no {key[-1]} `{name}`. {nearest(name, defined)}", key=key)
+    return defined[name]

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from ledgerd.errors import BadInput
@@ -25,6 +25,7 @@ class CaseFile:
     cases: list[Case] = field(default_factory=list)
     places: list[tuple[str, int | None]] = field(default_factory=list)  # Each case's file and line.
     notes: list[str] = field(default_factory=list)
+    judge_only: list[Path] = field(default_factory=list)
 
 
 def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
@@ -40,11 +41,13 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
         case ".jsonl" | ".ndjson":
             rows = _json_rows(text, file)
         case _:
-            raise BadInput("`cases` must name a .csv, .tsv or .jsonl file.", key=("cases",))
+            raise BadInput(
+                "`cases` must name a .csv, .tsv or .jsonl file, or a folder of case folders.", key=("cases",)
+            )
     first_lines: dict[str, int] = {}
     for line, columns in rows:
         try:
-            case = _case(columns, len(found.cases) + 1, shown)
+            case = case_of(columns, len(found.cases) + 1, shown)
         except ValueError as error:
             raise BadInput(str(error), file=file, line=line) from None
         if first_lines.setdefault(case.id, line) != line:
@@ -57,7 +60,7 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
     return found
 
 
-def _case(columns: Columns, number: int, shown: Collection[str]) -> Case:
+def case_of(columns: Columns, number: int, shown: Collection[str]) -> Case:
     for name in shown:
         if columns.get(name) is None:
             hint = "It is null." if name in columns else nearest(name, columns)

@@ -12,7 +12,8 @@ EXAMPLES = 3
 
 def version_changes(old: Design, new: Design) -> list[str]:
     def versions(design: Design) -> dict[str, str]:
-        hosts = {f"the host `{arm.host}`": arm.host_version for arm in design.arms}
+        hosts = {f"the host `{arm.host}`": arm.program_version or arm.host_version for arm in design.arms}
+        hosts |= {f"the plugin `{arm.host}`": arm.host_version for arm in design.arms if arm.program_version}
         return hosts | {f"the grader plugin `{each.plugin}`": each.version for each in design.graders}
 
     before, after = versions(old), versions(new)
@@ -37,7 +38,9 @@ def _as_written(draft: Draft) -> dict[str, object]:
 
 
 def _differences(old: object, new: object, path: str) -> Iterator[str]:
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
+    if path.endswith(".files"):
+        old, new = old or {}, new or {}
+    if isinstance(old, Mapping) and isinstance(new, Mapping) and ".files." not in path:
         for key in {**old, **new}:
             yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
     elif old is None and new is not None:

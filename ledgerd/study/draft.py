@@ -8,13 +8,16 @@ from ledgerd.scripted.script import Script
 from ledgerd.study.settings import AnalysisSection, AtLeastOne, Section, Table, Whole
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
+from ledgerd_contracts.files import Tree
 
 
 class Treatment(Section):
-    """The text that one arm is given."""
+    """What one arm is given."""
 
     instructions: str = ""
     prompt_template: str | None = None
+    files: Tree = {}
+    inlined: str = ""  # Goes before the prompt.
 
 
 class Settings(Section):
@@ -33,6 +36,17 @@ class Draft(Section):
     settings: Settings
     cases: list[Case]
     treatments: list[Treatment]
+    contents: dict[str, bytes] = {}  # Of the files in cases and treatments, by their SHA-256.
+
+    @property
+    def digest(self) -> str:
+        return digest_of(Draft(self.settings, self.cases, self.treatments))
+
+    def trees(self) -> list[Tree]:
+        return [
+            *(each.files for each in self.treatments),
+            *(tree for case in self.cases for tree in (case.workspace, case.judge)),
+        ]
 
 
 class Submission(Section):

@@ -27,6 +27,9 @@ class Folder:
 
     def read(self, name: str, key: KeyPath = ()) -> bytes:
         try:
+            # Opening a device can already have effects.
+            if not stat.S_ISREG(self.locate(name, key).stat().st_mode):
+                raise BadInput(f"`{name}` is not an ordinary file.", key=key)
             # Without O_NONBLOCK, opening a named pipe would wait for ever.
             descriptor = os.open(self.locate(name, key), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError as error:
@@ -44,6 +47,14 @@ class Folder:
         self._seen.setdefault(name, _version(before))
         self._require_unchanged(name)
         return data
+
+    def list(self, name: str, key: KeyPath = ()) -> list[str]:
+        path = self.locate(name, key)
+        try:
+            self._seen.setdefault(name, _version(path.stat()))
+            return sorted(each.name for each in path.iterdir())
+        except OSError as error:
+            raise BadInput(f"cannot read `{name}`: {error.strerror}.", key=key) from None
 
     def text(self, name: str, key: KeyPath = ()) -> str:
         return decode_text(self.read(name, key), self.label(name))

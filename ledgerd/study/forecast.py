@@ -3,11 +3,15 @@
 from itertools import combinations
 
 from ledgerd.analysis.paired import fewest_blocks_for_a_verdict
+from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
 from ledgerd.study.trial import Trial
 from ledgerd_contracts.codes import Scope
+from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.views import Forecast
+
+ROOMY_REQUEST_FACTOR = 3
 
 
 def forecast(trial: Trial) -> Forecast:
@@ -24,10 +28,24 @@ def _require_room_for_one_request(trial: Trial) -> None:
     for arm in trial.arms:
         if (allowance := arm.design.allowance_microusd) is not None:
             price = prices[arm.design.provider, arm.setup.model]
-            needed = max(arm.only_request_microusd(case, price) or 0 for case in trial.draft.cases)
+            needed = max(arm.first_request_microusd(case, price) for case in trial.draft.cases)
             if needed > allowance:
                 message = f"one request can cost {dollars(needed)}, which is more than `max_usd_per_attempt`."
+                message += " Raise that, or lower `max_output_tokens`."
                 raise BadInput(message, key=arm.key("max_usd_per_attempt"))
+
+
+def _tight_allowances(trial: Trial) -> list[str]:
+    prices, warnings = trial.prices(), set()
+    for arm in trial.arms:
+        bound = Bound(ROOMY_REQUEST_FACTOR * arm.host.least_request_bytes, arm.setup.max_output_tokens)
+        needed = worst_case_microusd(prices[arm.design.provider, arm.setup.model], bound)
+        if arm.host.least_request_bytes and (arm.design.allowance_microusd or 0) < needed:
+            warnings.add(
+                f"`max_usd_per_attempt` is tight: a request of {bound.input_tokens // 1000} KB, which an agent "
+                f"soon makes, must reserve {dollars(needed)}. An attempt that runs out counts as a failure."
+            )
+    return sorted(warnings)
 
 
 def warnings_about(trial: Trial) -> list[str]:
@@ -38,6 +56,15 @@ def warnings_about(trial: Trial) -> list[str]:
         for first, second in combinations(trial.arms, 2)
         if (first.treatment, first.settings, first.setup) == (second.treatment, second.settings, second.setup)
     ]
+    warnings += [
+        f"The arm `{arm.name}` is confounded: it also differs from the control in hooks or permissions."
+        for arm in design.arms
+        if arm.confounded
+    ]
+    if design.unmetered:
+        warnings.append("A subscription login passes the gateway by: nothing is metered, and delivery is unverified.")
+    elif not design.free:
+        warnings += _tight_allowances(trial)
     general = design.analysis.scope is Scope.GENERAL
     blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
     per_block = design.repetitions if general else 1

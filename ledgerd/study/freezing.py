@@ -1,5 +1,7 @@
 """Stores a trial as a plan, and gets it back."""
 
+from hashlib import sha256
+
 import msgspec
 
 from ledgerd.config import Config
@@ -33,6 +35,7 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
             arm_blobs=tuple(ledger.put(frozen_bytes(each)) for each in trial.draft.treatments),
             script_blob=None if trial.script is None else ledger.put(frozen_bytes(trial.script)),
             git=git,
+            file_blobs=tuple(ledger.put(data) for _, data in sorted(trial.draft.contents.items())),
         )
         ledger.record(governance.freeze, frozen)
     return ledger.state.plans[digest]
@@ -43,6 +46,7 @@ def stored_cases(reader: Reader, frozen: Frozen) -> list[Case]:
 
 
 def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
+    """Without the contents of its files."""
     return Draft(
         msgspec.json.decode(reader.blob(frozen.settings_blob), type=Settings),
         stored_cases(reader, frozen),
@@ -54,7 +58,9 @@ def thaw(reader: Reader, frozen: Frozen, config: Config, registry: Registry) -> 
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
         script = msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
-        trial = resolve(stored_draft(reader, frozen), script, config, registry)
+        draft = stored_draft(reader, frozen)
+        draft.contents.update((sha256(data).hexdigest(), data) for data in map(reader.blob, frozen.file_blobs))
+        trial = resolve(draft, script, config, registry)
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None
     if trial.design != frozen.design:

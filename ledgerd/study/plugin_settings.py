@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd.programs import ProgramProblem
 from ledgerd.registry import Catalogue, ClassT
 from ledgerd.study.settings import GraderSection, HostSection, Table
 from ledgerd.toml import convert, field_names
@@ -36,7 +37,13 @@ def split_settings(
     # With no plugin to own them, other keys are misspellings, perhaps of `plugin` itself.
     settings = _convert(own if "plugin" in own else table, section, path_of, also_known)
     plugin = catalogue.find(settings.plugin, (*path_of("plugin"), "plugin"))
+    _require_in_place(rest.keys() - field_names(plugin.options_type), path_of)
     return settings, plugin, _convert(rest, plugin.options_type, path_of, [*own_keys, *also_known])
+
+
+def _require_in_place(unknown_keys: set[str], path_of: Callable[[str], KeyPath]) -> None:
+    for key in sorted(unknown_keys & {"repetitions", "round", "seed", "strict", "files"}):
+        raise BadInput(f"`{key}` belongs at the top of the file, above the first [table].", key=(*path_of(key), key))
 
 
 StructT = TypeVar("StructT", HostSection, GraderSection, Options)
@@ -59,5 +66,7 @@ def setup_errors(plugin: str, path_of: Callable[[str], KeyPath], case: int | Non
     except SetupError as error:
         key = (*path_of(error.option or ""), *filter(None, [error.option]))
         raise BadInput(f"{plugin}: {error}", key=key, case=case) from None
+    except ProgramProblem as error:
+        raise BadInput(f"{plugin}: {error}", code=error.code, key=(*path_of("plugin"), "plugin")) from None
     except Exception as error:
         raise BadInput(f"{plugin} crashed while checking the study: {error!r}", key=path_of("")) from None

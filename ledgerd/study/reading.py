@@ -1,18 +1,22 @@
 """Turns a study's folder into a draft. This runs where the files are, and needs no daemon."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ledgerd.errors import BadInput, KeyPath
+from ledgerd.errors import BadInput
 from ledgerd.scripted.script import Script
-from ledgerd.study.cases import read_cases
-from ledgerd.study.draft import Draft, Settings, Submission, Treatment
+from ledgerd.study.case_folders import read_case_folders
+from ledgerd.study.cases import CaseFile, read_cases
+from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.folder import Folder
 from ledgerd.study.git import git_state
-from ledgerd.study.settings import ArmSection, StudyFile, Table
+from ledgerd.study.settings import StudyFile
 from ledgerd.study.template import variables
-from ledgerd.toml import TomlFile, convert, field_names
+from ledgerd.study.treatments import Treatments
+from ledgerd.study.trees import Trees
+from ledgerd.toml import TomlFile, convert
 
 STUDY_FILE = "study.toml"
 SCRIPT_FILE = "rehearsal.toml"
@@ -53,14 +57,18 @@ class Study:
             raise
         with self._document.locating_errors():
             file = convert(self._document.table, StudyFile)
-            shared_template = self._template(file.prompt_template, file.prompt_template_file, ())
-            arms = {name: self._arm(name, table, shared_template) for name, table in file.arms.items()}
+            trees = Trees(self._folder)
+            reader = Treatments(self._folder, trees, file)
+            host = reader.with_files_read(file.host, ("host",))
+            graders = {name: reader.with_files_read(table, ("graders", name)) for name, table in file.graders.items()}
+            arms = {name: reader.arm(name, table) for name, table in file.arms.items()}
             if len(arms) < 2:
                 raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
             treatments = [treatment for treatment, _ in arms.values()]
             shown = dict.fromkeys(name for each in treatments for name in variables(each.prompt_template))
-            text = self._folder.text(file.cases, ("cases",))
-            self._cases = read_cases(text, self._folder.label(file.cases), shown)
+            self._cases = self._read_cases(file.cases, trees, shown)
+            for path in self._cases.judge_only:
+                trees.require_unseen(path)
         self._folder.require_unchanged()
         settings = Settings(
             name=file.name,
@@ -68,12 +76,14 @@ class Study:
             repetitions=file.repetitions,
             seed=file.seed,
             strict=file.strict,
-            host=file.host,
+            host=host,
             arms=[(name, overrides) for name, (_, overrides) in arms.items()],
-            graders=file.graders,
+            graders=graders,
             analysis=file.analysis,
         )
         self.draft = Draft(settings, self._cases.cases, treatments)
+        used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
+        self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
         self.notes = self._cases.notes
 
     def submission(self, rehearse: bool) -> Submission:
@@ -98,25 +108,10 @@ class Study:
     def _toml(self, name: str) -> TomlFile:
         return TomlFile(self._folder.label(name), self._folder.text(name))
 
-    def _arm(self, name: str, table: Table, shared_template: str | None) -> tuple[Treatment, Table]:
-        path, own_keys = ("arms", name), field_names(ArmSection)
-        arm = convert({key: value for key, value in table.items() if key in own_keys}, ArmSection, path)
-        instructions = self._inline_or_file(arm.instructions, arm.instructions_file, (*path, "instructions"))
-        template = self._template(arm.prompt_template, arm.prompt_template_file, path) or shared_template
-        overrides = {key: value for key, value in table.items() if key not in own_keys}
-        return Treatment(instructions or "", template), overrides
-
-    def _template(self, inline: str | None, name: str | None, path: KeyPath) -> str | None:
-        template = self._inline_or_file(inline, name, (*path, "prompt_template"))
-        key = (*path, "prompt_template" if name is None else "prompt_template_file")
-        if not variables(template):
-            raise BadInput("the prompt template names no column. Write one as {{column}}.", key=key)
-        if "expected" in variables(template):
-            raise BadInput("the prompt template names `expected`, which only graders may see.", key=key)
-        return template
-
-    def _inline_or_file(self, inline: str | None, name: str | None, key: KeyPath) -> str | None:
-        file_key = (*key[:-1], f"{key[-1]}_file")
-        if inline is not None and name is not None:
-            raise BadInput(f"set `{key[-1]}` or `{file_key[-1]}`, not both.", key=file_key)
-        return inline if name is None else self._folder.text(name, file_key)
+    def _read_cases(self, source: str, trees: Trees, shown: Collection[str]) -> CaseFile:
+        path = self._folder.locate(source, ("cases",))
+        if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
+            return read_case_folders(self._folder, trees, source, shown)
+        cases = read_cases(self._folder.text(source, ("cases",)), self._folder.label(source), shown)
+        cases.judge_only.append(path)
+        return cases

@@ -37,6 +37,7 @@ class StudyFile(Section):
     strict: bool = False
     prompt_template: str | None = None
     prompt_template_file: str | None = None
+    files: dict[str, str] = {}  # For every arm: each place in the workspace, and its source in the study.
     analysis: AnalysisSection = AnalysisSection()
 
 
@@ -47,6 +48,11 @@ class ArmSection(Section):
     instructions_file: str | None = None
     prompt_template: str | None = None
     prompt_template_file: str | None = None
+    files: dict[str, str] = {}
+    without: list[str] = []
+    inline_skill: str | None = None
+    max_bytes: Whole | None = None
+    forbidden: list[Annotated[str, Meta(pattern=r"\S")]] = []
 
 
 class HostSection(Section):
@@ -58,9 +64,14 @@ class HostSection(Section):
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     reasoning_effort: Annotated[str, Meta(pattern=r"^[a-z]{1,20}\Z")] | None = None
     timeout_s: Seconds = 600
+    idle_timeout_s: Seconds = 300
     resends: Annotated[int, Meta(ge=0, le=8)] = 2
     max_usd_per_attempt: Usd | None = None
     max_requests_per_attempt: AtLeastOne | None = None
+    extra_models: list[str] = []
+    environment: str | None = None
+    contained: bool = False
+    login: str | None = None
 
 
 class GraderSection(Section):

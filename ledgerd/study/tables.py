@@ -54,7 +54,11 @@ def find_header(
             hint = nearest(name, names) if nearest(name, names).startswith("Did") else found
             raise BadInput(f"there is no `{name}` column. {hint}", file=file, line=header.line)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise BadInput(f"two columns are both read as `{repeated[0]}`. Rename one.", file=file, line=header.line)
+        raise BadInput(
+            f"two columns are both read as `{repeated[0]}`. Rename one (`input` means `prompt`).",
+            file=file,
+            line=header.line,
+        )
     return header
 
 
@@ -68,9 +72,13 @@ def read_rows(text: str, file: str, header: Header, normalize: Callable[[str], s
         names = header.names + [""] * (len(cells) - len(header.names))
         stray = any(cell.strip() and not name for name, cell in zip(names[first:], cells[first:], strict=False))
         if stray or len(cells) < width:
-            advice = f"Put quotes around a cell that contains {header.separator!r}." if stray else "Add the rest."
+            advice = (
+                f"Put quotes around a cell that contains {header.separator!r}."
+                if stray
+                else "Add the rest, or close a quote."
+            )
             problem = "a value in a column that has no name" if len(cells) == len(header.names) else None
-            found = problem or f"{len(cells)} cells where the header has {width}"
+            found = problem or f"{len(cells)} cell(s) where the header has {width}"
             raise BadInput(f"this row is ragged: it has {found}. {advice}", file=file, line=line)
         if width > 1 and [normalize(cell[:200]) for cell in cells[:width]] == header.names[:width]:
             raise BadInput("this row repeats the header. Remove it.", file=file, line=line)

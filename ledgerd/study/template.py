@@ -22,9 +22,13 @@ def variables(template: str | None) -> list[str]:
 
 def render(template: str | None, case: Case) -> str:
     if template is None:
-        return _as_text(case.columns["prompt"])
-    return _VARIABLE.sub(lambda match: _as_text(case.columns[column_name(match[1])]), template)
+        return as_text(case.columns["prompt"])
+    return _VARIABLE.sub(lambda match: as_text(case.columns[column_name(match[1])]), template)
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+
+
+def prompt_for(template: str | None, inlined: str, case: Case) -> str:
+    return "\n\n".join(filter(None, [inlined, render(template, case)]))

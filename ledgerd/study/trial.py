@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledgerd.analysis import ANALYSIS_VERSION
 from ledgerd.config import Config
 from ledgerd.core.governance import MAX_UNITS
@@ -14,9 +16,11 @@ from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
 from ledgerd.study.arms import Arm, resolve_arm
 from ledgerd.study.draft import Draft, digest_of
+from ledgerd.study.pieces import OwnText, own_texts
 from ledgerd.study.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.study.settings import GraderSection, Table
-from ledgerd_contracts import Case, Grader
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts import Case, Grader, Mode
 from ledgerd_contracts.plans import Analysis, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
@@ -33,6 +37,12 @@ class Trial:
     script: Script | None
     arms: list[Arm]
     graders: dict[str, Grader[Any]]
+    own_texts: list[OwnText]
+
+    def foreign_lines(self, arm: int) -> dict[str, str]:
+        """Each line that only one other arm has, with that arm's name."""
+        others = [(each.design.name, own) for each, own in zip(self.arms, self.own_texts, strict=True)]
+        return {line: name for name, own in others[:arm] + others[arm + 1 :] for line in own.lines}
 
     def listed_prices(self) -> Prices:
         """Today's prices. They are no part of the plan, so correcting one needs no new plan."""
@@ -58,7 +68,7 @@ class Trial:
         return {(provider, model): Price(provider, model, FREE_TIERS) for provider, model in models}
 
     def hold_microusd(self, arm: Arm, case: Case, prices: Prices) -> int:
-        if self.design.free:
+        if self.design.free or self.design.unmetered:
             return 0
         return arm.hold_microusd(case, prices[arm.design.provider, arm.setup.model])
 
@@ -68,14 +78,18 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
     settings = draft.settings
     require_name(settings.name, ("name",))
     _require_sizes(draft)
+    require_placeable(draft.trees(), draft.contents)
     arms = [
-        resolve_arm(name, settings.host, overrides, treatment, settings.strict, config, registry)
+        resolve_arm(name, settings, overrides, treatment, script is not None, config, registry)
         for (name, overrides), treatment in zip(settings.arms, draft.treatments, strict=True)
     ]
     for arm in arms:
         if arm.host.mode is not arms[0].host.mode:
             message = f"all arms need hosts of one mode, not `{arms[0].host.mode}` and `{arm.host.mode}`."
             raise BadInput(message, key=arm.key("plugin"))
+        if arm.design.unmetered != arms[0].design.unmetered:
+            raise BadInput("either every arm uses a login or none does.", key=arm.key("login"))
+    texts = own_texts(arms, draft)
     graders = [_grader(name, table, draft.cases, registry) for name, table in sorted(settings.graders.items())]
     if not any(design.required for design, _ in graders):
         raise BadInput("a study needs at least one required grader.", key=("graders",))
@@ -84,18 +98,22 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
     design = Design(
         name=settings.name,
         round=settings.round,
-        content=digest_of(draft),
+        content=draft.digest,
         mode=arms[0].host.mode,
         cases=len(draft.cases),
         repetitions=settings.repetitions,
         seed=settings.seed,
-        arms=tuple(arm.design for arm in arms),
+        arms=tuple(
+            replace(arm.design, confounded=own.permissions != texts[0].permissions)
+            for arm, own in zip(arms, texts, strict=True)
+        ),
         graders=tuple(design for design, _ in graders),
         analysis=Analysis(ANALYSIS_VERSION, analysis.scope, decimal_text(analysis.alpha), margin),
         strict=settings.strict,
+        runs_study_code=arms[0].host.mode is Mode.AGENT,
         rehearsal=None if script is None else digest_of(script),
     )
-    return Trial(design, draft, script, arms, {design.name: grader for design, grader in graders})
+    return Trial(design, draft, script, arms, {design.name: grader for design, grader in graders}, texts)
 
 
 def _require_sizes(draft: Draft) -> None:

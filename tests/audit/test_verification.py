@@ -118,5 +118,15 @@ def test_the_database_refuses_changes_and_rebuilds_its_projections(finished):
             finished.sql(statement)
     before = finished.json("show", "study", "c0/control/1")
     finished.kill_daemon()
+    finished.sql("UPDATE entry_index SET attempt = (attempt + 1) % 4")
+    assert finished.json("verify", code=1)["failed_check"] == "index"
+    assert finished.json("show", "study", "c0/control/1") == before
+    finished.kill_daemon()
     finished.sql("DELETE FROM entry_index")
     assert finished.json("show", "study", "c0/control/1") == before
+
+
+def test_an_emptied_ledger_is_not_started_afresh(finished):
+    replace_log(finished, [])
+    finished.sql("DELETE FROM checkpoint")
+    assert "damaged" in finished.run("list", code=1).stderr

@@ -80,5 +80,12 @@ def test_complaints_from_the_daemon_get_a_file_and_line(site, provider):
     [["--max-usd", "-1"], ["--max-usd", "nan"], ["--max-usd", "1,5"], ["--concurrency", "0"], ["--expires", "1h"]],
 )
 def test_bad_arguments_exit_2_before_a_daemon_starts(site, arguments):
-    site.run("submit", site.study(), *arguments, code=2)
+    assert site.json("submit", site.study(), *arguments, code=2)["error"]["code"] == "bad_input"
     assert site.daemon_pid is None
+
+
+def test_a_plan_that_never_ran_does_not_hide_the_last_verdict(site):
+    ran = site.json("submit", site.study(), "--max-usd", 1)["plan"]
+    refused = site.study(cases=7)
+    site.run("submit", refused, code=3)
+    assert site.json("report", refused)["plan"] == ran != site.json("status", refused)["plan"]

@@ -191,7 +191,9 @@ class Core(RuleBasedStateMachine):
     )
     def finish_and_grade(self, plan, pick, cause):
         if attempt := self.attempt(self.plans[plan], pick):
-            self.decide(attempts.finish, self.plans[plan], attempt, cause, BLOB)
+            self.decide(
+                attempts.finish, self.plans[plan], attempt, attempts.result_of(self.plans[plan], attempt, cause, BLOB)
+            )
             self.decide(attempts.grade, self.plans[plan], attempt, "g", Outcome.FAIL)
 
     @rule(plan=plans)

@@ -77,3 +77,30 @@ def test_no_usage_within_a_bound_costs_more_than_its_worst_case(counts, slack):
     usage = Usage(*counts)
     limit = Bound(usage.input_total + slack, usage.output, long_cache=bool(usage.cache_write_1h))
     assert cost_microusd(price, usage) <= worst_case_microusd(price, limit)
+
+
+@pytest.mark.parametrize(
+    ("api", "extra"),
+    [
+        (Api.MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}),
+        (Api.MESSAGES, {"speed": "fast"}),
+        (Api.MESSAGES, {"mcp_servers": [{}]}),
+        (Api.MESSAGES, {"context_management": {"edits": [{"type": "compact_20260112"}]}}),
+        (Api.MESSAGES, {"messages": [{"content": [{"type": "document", "source": {"type": "url"}}]}]}),
+        (
+            Api.MESSAGES,
+            {"messages": [{"content": [{"type": "tool_result", "content": [{"type": "image", "source": {}}]}]}]},
+        ),
+        (Api.RESPONSES, {"previous_response_id": "r"}),
+        (Api.RESPONSES, {"background": True}),
+        (Api.RESPONSES, {"tools": [{"type": "namespace", "tools": [{"type": "web_search"}]}]}),
+        (Api.RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "code_interpreter"}]}]}),
+        (Api.RESPONSES, {"input": [{"id": "msg_stored"}]}),
+        (Api.RESPONSES, {"input": [{"role": "user", "content": [{"type": "input_file", "file_url": "x"}]}]}),
+    ],
+)
+def test_the_other_apis_refuse_what_size_does_not_bound(api, extra):
+    terms = Terms(LOCAL, 100, None, None, 0, 1)
+    assert DIALECTS[api].bound({"model": "m"}, terms).bound.output_tokens == 100
+    with pytest.raises(Unbounded):
+        DIALECTS[api].bound({"model": "m"} | extra, terms)

@@ -6,6 +6,11 @@ import pytest
 
 from tests.support.site import CHAT, KEY
 
+APIS = {
+    "chat-completions": CHAT,
+    "responses": f'{CHAT}\napi = "responses"',
+    "messages": CHAT.replace('"local"', '"local-anthropic"'),
+}
 # The fault: the unit's state, cause and outcome, and whether its reservation stays held.
 FAULTS = {
     "400": ("FAILED_KNOWN", "provider_error", None, False),
@@ -22,14 +27,15 @@ FAULTS = {
 }
 
 
+@pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("stream", ["true", "false"])
-def test_each_fault_gets_its_state_cost_and_place_in_the_analysis(site, provider, stream):
+def test_each_fault_gets_its_state_cost_and_place_in_the_analysis(site, provider, stream, api):
     rules = [
         {"if_prompt": f"question {number}?", "if_instructions": "brief", "fault": fault, "text": "yes"}
         for number, fault in enumerate(FAULTS)
     ]
     provider.replies(*rules, {"text": "yes"})
-    study = site.study(cases=len(FAULTS), host=f"{CHAT}\nstream = {stream}")
+    study = site.study(cases=len(FAULTS), host=f"{APIS[api]}\nstream = {stream}")
     status = site.json("submit", study, "--max-usd", 1, "--concurrency", 1, code=3)
     units = {each["unit"]: each for each in site.json("show", study)}
     found = {
@@ -41,6 +47,14 @@ def test_each_fault_gets_its_state_cost_and_place_in_the_analysis(site, provider
     resends = 2 * len(["429", "503", "529"])
     assert status["requests"] == len(provider.seen) == 2 * len(FAULTS) + resends
     assert site.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_cache_tiers_cost_the_same_whichever_way_the_api_counts_them(site, provider, api):
+    provider.replies({"usage": {"input_uncached": 100, "cache_read": 100_000, "cache_write": 2000, "output": 500}})
+    study = site.study(cases=1, host=APIS[api].replace("= 50", "= 5000"))
+    assert site.json("submit", study, "--max-usd", 1)["charged_microusd"] == 2 * 45_300
+    assert {each.path.rpartition("v1/")[2].replace("/", "-") for each in provider.seen} == {api}
 
 
 def test_a_request_that_cost_nothing_is_resent_and_recorded(site, provider):

@@ -37,7 +37,7 @@ def test_no_request_is_sent_without_authorization(site, provider):
 
 def test_an_authorization_does_not_cover_a_changed_study(site, provider):
     site.run("authorize", site.study(), "--max-usd", 1)
-    assert site.json("submit", site.study(cases=7), "--new-plan", code=3)["error"]["code"] == "not_authorized"
+    assert site.json("submit", site.study(cases=7), code=3)["error"]["code"] == "not_authorized"
     assert provider.seen == []
 
 
@@ -100,3 +100,12 @@ def test_a_stub_study_needs_no_authorization_and_records_git(site):
     (study / "notes.txt").write_text("not committed")
     assert site.json("submit", study)["units"] == {"SUCCEEDED": 12}
     assert site.json("report", study)["git"] == {"commit": commit, "dirty": True}
+
+
+def test_a_retry_that_is_refused_leaves_no_order_behind(site, provider):
+    provider.replies({"fault": "cut-stream", "times": 1})
+    site.run("submit", site.study(cases=1), "--max-usd", 1, code=3)
+    site.run("revoke", "study")
+    site.run("recover", "study", "--retry", "--reason", "try again", code=3)
+    site.run("submit", "study", "--max-usd", 1, code=3)
+    assert (len(provider.seen), site.bodies("RECOVERY")) == (2, [])

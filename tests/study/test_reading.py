@@ -24,6 +24,7 @@ def edited(site, old, new):
         ("\n\n[host]", '\nprompt_template = "{{expected}}"\n[host]', 3, "only graders may see"),
         ("max_output_tokens", "max_output_token", 8, "Did you mean `max_output_tokens`"),
         ("max_output_tokens = 50", 'base_url = "http://127.0.0.1:1"', 8, "unknown key"),
+        ('"contains"', '"contains"\nrepetitions = 2', 15, "belongs at the top"),
         ('"chat"', '"caht"', 5, "Did you mean `chat`"),
         ('"local"', '"locl"', 6, "Did you mean `local`"),
         ('instructions = "Be brief."', 'instruction = "x"', 12, "Did you mean `instructions`"),

@@ -15,6 +15,7 @@ from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent
 KEY = "sk-dummy-5f1c9a7e3b2d4680"
+JUDGE_ONLY = "judge-only-7d1e4b"
 PRICES = 'prices."my-model" = { input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }'
 CHAT = 'plugin = "chat"\nprovider = "local"\nmodel = "my-model"\nmax_output_tokens = 50'
 ARMS = '[arms.control]\ninstructions = "Be plain."\n[arms.candidate]\ninstructions = "Be brief."'
@@ -53,6 +54,39 @@ class Site:
             f'name = "{name}"\ncases = "cases.csv"\n{top}\n[host]\n{host}\n{arms}\n{graders}\n'
         )
         return folder
+
+    def write(self, folder, files):
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        return folder
+
+    def agent_study(
+        self, script, host="", arms="[arms.control]\n[arms.candidate]", graders=GRADERS, top="", program="sh"
+    ):
+        """One case folder, with the script as a `command` agent."""
+        command = f'plugin = "command"\ncommand = "{program} agent"\nprovider = "local"\nmodel = "my-model"'
+        settings = (
+            f"{top}\n[host]\n{command}\nmax_output_tokens = 100\nmax_usd_per_attempt = 0.05\n{host}\n{arms}\n{graders}"
+        )
+        return self.write(
+            self.root / "study",
+            {
+                "study.toml": f'name = "study"\ncases = "cases"\n{settings}\n',
+                "agent": script,
+                "cases/one/task.md": "Do the task.",
+                "cases/one/case.toml": 'expected = "yes"',
+                "cases/one/workspace/README.md": "hello\n",
+                "cases/one/workspace/src/old.txt": "old\n",
+                "cases/one/judge/answer.txt": JUDGE_ONLY,
+            },
+        )
+
+    def evidence(self, unit="one/control/1", study="study"):
+        return self.json("show", study, unit)["attempts"][-1]["evidence"]
+
+    def causes(self, study="study"):
+        return {each["unit"]: each["cause"] for each in self.json("show", study)}
 
     def install_plugin(self, name, source):
         """As pip would leave it: a module, and an entry point that names it."""

@@ -92,8 +92,9 @@ def verify(
 def _describe(verification: "Verification") -> str:
     if not verification.ok:
         return f"FAILED {verification.failed_check}: {verification.problem}."
+    noun = "entry" if verification.entries == 1 else "entries"
     lines = [f"ok  {check}: {_CHECKS[check]}" for check in verification.passed]
-    lines.append(f"Verified {verification.entries:,} entries, signed by {verification.verifier_key}")
+    lines.append(f"Verified {verification.entries:,} {noun}, signed by {verification.verifier_key}")
     if not verification.key_was_given:
         lines.append("That key comes from the log itself. To authenticate the signer, give --key.")
     return "\n".join(lines)

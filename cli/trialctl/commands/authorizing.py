@@ -36,7 +36,7 @@ def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json:
     from ledgerd.errors import Refusal
     from trialctl import output, references, signing, summaries
 
-    client, status = references.find(study, rehearse, prefer_running=True)
+    client, status = references.find(study, rehearse, prefer="running")
     if status.authorization is None:
         raise Refusal(f"Plan {output.short(status.plan)} has no authorization to revoke.", code="not_authorized")
     output.result(json, status if status.revoked else signing.revoke(client, status), summaries.describe_status)

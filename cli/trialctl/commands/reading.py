@@ -1,5 +1,7 @@
 """`list`, `status`, `show` and `report`."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -34,7 +36,9 @@ def show(
     """List a plan's units, or show one unit's prompt, answer and grades."""
     from trialctl import output, references, summaries, units
 
-    client, found = references.find(study, rehearse)
+    if unit is None and re.fullmatch(r".+/.+/[0-9]+", study) and not Path(study).exists():
+        study, unit = ".", study
+    client, found = references.find(study, rehearse, prefer="begun")
     if unit is not None:
         output.result(json, client.unit(found.plan, unit), units.describe_unit)
         return
@@ -47,5 +51,5 @@ def report(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
     """Give the verdict, with its interval and each arm's counts."""
     from trialctl import output, references, reports
 
-    client, found = references.find(study, rehearse)
+    client, found = references.find(study, rehearse, prefer="begun")
     output.result(json, client.report(found.plan), reports.describe_report)

@@ -36,7 +36,7 @@ def submit(
         tell(f"Plan {output.short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
     elif max_microusd is not None and status.design.needs_authorization:
         status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation)
-    if preview and status.authorization and status.authorization.max_microusd < preview.forecast.least_cap_microusd:
+    if preview and max_microusd is not None and max_microusd < preview.forecast.least_cap_microusd:
         least = dollars(preview.forecast.least_cap_microusd)
         tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
     status = client.start_run(status.plan, RunOrder(concurrency, isolation))
@@ -47,7 +47,7 @@ def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = F
     """Follow a run until it ends."""
     from trialctl import conclusion, references
 
-    conclusion.conclude(*references.find(study, rehearse, prefer_running=True), json=json)
+    conclusion.conclude(*references.find(study, rehearse, prefer="running"), json=json)
 
 
 def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
@@ -57,7 +57,7 @@ def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
     """
     from trialctl import output, progress, references, summaries
 
-    client, status = references.find(study, rehearse, prefer_running=True)
+    client, status = references.find(study, rehearse, prefer="running")
     if not status.running:
         tell(f"Plan {output.short(status.plan)} is not running.")
     output.result(json, progress.follow(client, client.cancel(status.plan)), summaries.describe_status)

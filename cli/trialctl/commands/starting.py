@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,15 @@ from trialctl.options import Json
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
 DEMO_CAP_MICROUSD = 250_000
+
+
+class Template(StrEnum):
+    PROMPT = "prompt"
+    SKILL = "skill"
+
+
+# Rehearsing an agent runs its commands, which takes a signature even though it is free.
+_CAPS = {Template.PROMPT: ("", 1), Template.SKILL: (" --max-usd 0", 10)}
 
 
 def demo(json: Json = False) -> None:
@@ -33,13 +43,19 @@ def demo(json: Json = False) -> None:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")], json: Json = False
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    template: Annotated[Template, typer.Option(help="What is on trial.")] = Template.PROMPT,
+    json: Json = False,
 ) -> None:
     """Start a study from a working example."""
     from trialctl import output
 
-    source = TEMPLATES / "prompt"
-    names = sorted(str(path.relative_to(source)) for path in source.rglob("*") if path.is_file())
+    source = TEMPLATES / template
+    names = sorted(
+        str(path.relative_to(source))
+        for path in source.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    )
     try:
         if taken := [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]:
             raise BadInput(
@@ -52,12 +68,14 @@ def init(
     except OSError as error:
         raise BadInput(f"cannot write here: {error.strerror}.", file=str(folder)) from None
     where = shlex.quote(str(folder))
+    rehearsal_cap, cap = _CAPS[template]
     steps = [
-        (f"trialctl submit {where} --rehearse", "try it free, against the scripted provider"),
+        (f"trialctl submit {where} --rehearse{rehearsal_cap}", "try it free, against the scripted provider"),
         (f"trialctl plan {where}", "check your edits and see the cost"),
-        (f"trialctl submit {where} --max-usd 1", "run it for real"),
+        (f"trialctl submit {where} --max-usd {cap}", "run it for real"),
     ]
-    text = f"Wrote {', '.join(names)} in {folder}. Next:\n\n{output.table(('', ''), steps)}"
+    written = ", ".join(dict.fromkeys(name.partition("/")[0] for name in names))
+    text = f"Wrote {written} in {folder}. Next:\n\n{output.table(('', ''), steps)}"
     output.result(json, {"folder": str(folder), "files": names}, lambda _: text)
 
 

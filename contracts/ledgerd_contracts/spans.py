@@ -1,0 +1,28 @@
+"""The one form that every host's trace takes. In JSON its fields are those that trace contracts read."""
+
+from typing import Any
+
+import msgspec
+
+# Set on a tool span whose `args` are only what the host's stream showed of them.
+PARTIAL_ARGS = "ledgerd.partial_args"
+# Set on a tool span that the model asked for, and that the host's stream does not show.
+SEEN_ONLY_BY_GATEWAY = "ledgerd.gateway_only"
+
+
+class Span(msgspec.Struct, rename="camel", omit_defaults=True):
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    name: str | None = None
+    kind: str | None = None  # AGENT, LLM, TOOL, and others that a program may report.
+    status: str | None = None  # "ok" or "error".
+    started_at: float | None = None  # Milliseconds since 1970.
+    ended_at: float | None = None
+    tool_name: str | None = None
+    args: Any = msgspec.UNSET
+    args_captured: bool | None = None
+    output: str | None = None  # The start of a tool's result.
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    attributes: dict[str, Any] = {}

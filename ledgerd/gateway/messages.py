@@ -1,0 +1,179 @@
+"""Anthropic's Messages API."""
+
+from typing import Any
+
+import msgspec
+
+from ledgerd.gateway.dialect import AnswerReader, Dialect, Json, Tokens, allow_only, fields_set, lowest_limit
+from ledgerd.gateway.failures import stream_failure
+from ledgerd.gateway.terms import Terms
+from ledgerd_contracts import Answer, Failure, Stop, ToolCall, Usage
+
+_FIELDS = (
+    *("model", "messages", "system", "max_tokens", "stream", "stop_sequences", "temperature", "top_p", "top_k"),
+    *("tools", "tool_choice", "thinking", "output_config", "output_format", "metadata", "cache_control"),
+    *("context_management", "service_tier", "speed", "diagnostics"),
+)
+_BLOCKS = ("text", "image", "document", "tool_use", "tool_result", "tool_reference", "thinking", "redacted_thinking")
+# Tools that the caller runs. Their definitions are added by the provider, within the allowance for tools.
+_CLIENT_TOOLS = ("custom", "bash", "text_editor")
+_STOPS = {
+    "max_tokens": Stop.OUTPUT_LIMIT,
+    "model_context_window_exceeded": Stop.CONTEXT_LIMIT,
+    "refusal": Stop.DECLINED,
+}
+IMAGE_TOKENS = 8_000  # The provider scales images down to well below this.
+LEAST_THINKING_TOKENS = 1024
+
+
+class _CacheCreation(msgspec.Struct):
+    ephemeral_1h_input_tokens: Tokens = 0
+
+
+class _Usage(msgspec.Struct):
+    input_tokens: Tokens
+    output_tokens: Tokens
+    cache_read_input_tokens: Tokens = 0
+    cache_creation_input_tokens: Tokens = 0
+    cache_creation: _CacheCreation | None = None
+
+
+class _Block(msgspec.Struct):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    partial_json: str = ""
+    stop_reason: str | None = None
+
+
+class _Message(msgspec.Struct):
+    model: str | None = None
+    content: list[_Block] = []
+    stop_reason: str | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    index: int = 0
+    message: _Message | None = None
+    content_block: _Block | None = None
+    delta: _Block | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+class _Reader(AnswerReader):
+    def __init__(self) -> None:
+        self._blocks: dict[int, list[_Block]] = {}
+        self._model: str | None = None
+        self._stop_reason: str | None = None
+        self._counts: dict[str, Any] = {}
+        self._counts_are_final = False
+        self._failure: Failure | None = None
+
+    def read_whole(self, data: bytes) -> None:
+        message = msgspec.json.decode(data, type=_Message)
+        self._begin(message)
+        self._stop_reason, self._counts_are_final = message.stop_reason, True
+
+    def read_event(self, data: bytes) -> None:
+        event = msgspec.json.decode(data, type=_Event)
+        match event.type:
+            case "message_start" if event.message:
+                self._begin(event.message)
+            case "content_block_start" if event.content_block:
+                self._blocks[event.index] = [event.content_block]
+            case "content_block_delta" if event.delta and event.index in self._blocks:
+                self._blocks[event.index].append(event.delta)
+            case "message_delta" if event.delta:
+                self._stop_reason = event.delta.stop_reason or self._stop_reason
+                self._count(event.usage)
+                self._counts_are_final = bool(self._stop_reason and event.usage)
+            case "error":
+                self._failure = stream_failure(event.error)
+
+    def _begin(self, message: _Message) -> None:
+        self._model = message.model
+        self._blocks = {index: [block] for index, block in enumerate(message.content)}
+        self._failure = stream_failure(message.error) if message.error else None
+        self._count(message.usage)
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        """Later counts are running totals, and may leave out what has not changed."""
+        self._counts |= {name: count for name, count in (usage or {}).items() if count is not None}
+
+    def answer(self) -> Answer:
+        blocks = self._blocks.values()
+        text = "".join(part.text for parts in blocks if parts[0].type == "text" for part in parts)
+        calls = tuple(_call(parts) for parts in blocks if parts[0].type == "tool_use")
+        stop = _STOPS.get(self._stop_reason, Stop.FINISHED) if self._stop_reason else None
+        usage = _usage(self._counts) if self._counts_are_final else None
+        return Answer(text, calls, stop, self._model, usage, self._failure)
+
+    def saw_the_end(self) -> bool:
+        return self._counts_are_final
+
+
+def _call(parts: list[_Block]) -> ToolCall:
+    arguments = "".join(part.partial_json for part in parts) or msgspec.json.encode(parts[0].input).decode()
+    return ToolCall(parts[0].id, parts[0].name, arguments)
+
+
+def _usage(counts: object) -> Usage | None:
+    try:
+        usage = msgspec.convert(counts, _Usage)
+    except msgspec.ValidationError:
+        return None
+    for_an_hour = usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else 0
+    briefly = max(0, usage.cache_creation_input_tokens - for_an_hour)
+    return Usage(usage.input_tokens, usage.output_tokens, usage.cache_read_input_tokens, briefly, for_an_hour)
+
+
+class Messages(Dialect):
+    provider_api = "anthropic"
+    path = "/v1/messages"
+    reader = _Reader
+    passed_headers = ("anthropic-version", "anthropic-beta")
+
+    def unsized_tokens(self, body: Json) -> int:
+        allow_only("field", fields_set(body), _FIELDS)
+        allow_only("speed", [body.get("speed")], (None, "standard"))
+        tools = [(tool.get("type") or "custom").rstrip("_0123456789") for tool in body.get("tools") or []]
+        allow_only("tool", tools, _CLIENT_TOOLS)
+        # Clearing only shortens the input. Compacting is a further model call, billed apart.
+        edits = (body.get("context_management") or {}).get("edits") or []
+        allow_only("context edit", [edit["type"].partition("_")[0] for edit in edits], ["clear"])
+        return sum(_content_tokens(each.get("content")) for each in body.get("messages") or [])
+
+    def limit_output(self, body: Json, terms: Terms) -> int:
+        limit = body["max_tokens"] = lowest_limit(terms, body.get("max_tokens"))
+        # The API rejects a thinking budget that is not below the output limit.
+        if (body.get("thinking") or {}).get("budget_tokens", 0) >= limit:
+            fits = limit > LEAST_THINKING_TOKENS
+            body["thinking"] = body["thinking"] | {"budget_tokens": limit - 1} if fits else {"type": "disabled"}
+        return limit
+
+    def reaches_long_cache(self, payload: bytes) -> bool:
+        return b'"ttl":"1h"' in payload
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+
+def _content_tokens(content: object) -> int:
+    tokens = 0
+    for block in content if isinstance(content, list) else []:
+        allow_only("content", [block.get("type")], _BLOCKS)
+        if block["type"] == "image":
+            allow_only("image source", [block["source"].get("type")], ["base64"])
+            tokens += IMAGE_TOKENS
+        elif block["type"] == "document":
+            # A small PDF can hold any number of pages.
+            allow_only("document source", [block["source"].get("type")], ["text"])
+        elif block["type"] == "tool_result":
+            tokens += _content_tokens(block.get("content"))
+    return tokens

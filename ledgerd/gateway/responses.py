@@ -1,0 +1,168 @@
+"""OpenAI's Responses API."""
+
+from typing import Any
+
+import msgspec
+
+from ledgerd.gateway import openai
+from ledgerd.gateway.dialect import AnswerReader, Dialect, Json, Tokens, allow_only, fields_set, lowest_limit
+from ledgerd.gateway.failures import stream_failure
+from ledgerd.gateway.terms import Terms
+from ledgerd_contracts import Answer, Failure, Stop, ToolCall, Usage
+
+_FIELDS = (
+    *("model", "input", "instructions", "max_output_tokens", "stream", "stream_options", "background"),
+    *("temperature", "top_p", "top_logprobs", "reasoning", "text", "truncation", "include", "store"),
+    *("tools", "tool_choice", "parallel_tool_calls", "metadata", "client_metadata", "user", "safety_identifier"),
+    *("service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+)
+_CALLS = ("function_call", "custom_tool_call", "tool_search_call")
+_ITEMS = (
+    *("message", "agent_message", "reasoning", "compaction", "additional_tools"),
+    *(*_CALLS, "function_call_output", "custom_tool_call_output", "tool_search_output"),
+)
+_PARTS = ("input_text", "output_text", "text", "refusal", "reasoning_text", "encrypted_content", "input_image")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class _Usage(msgspec.Struct):
+    input_tokens: Tokens
+    output_tokens: Tokens
+    input_tokens_details: openai.InputDetails | None = None
+
+
+class _Part(msgspec.Struct):
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _Item(msgspec.Struct):
+    type: str = ""
+    content: list[_Part] | None = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: Any = None
+    input: Any = None
+
+
+class _Response(msgspec.Struct):
+    model: str | None = None
+    output: list[_Item] | None = None
+    incomplete_details: dict[str, Any] | None = None
+    usage: Any = None
+    error: Any = None
+
+
+class _Event(msgspec.Struct):
+    type: str = "error"
+    item: _Item | None = None
+    response: _Response | None = None
+
+
+class _Reader(AnswerReader):
+    def __init__(self) -> None:
+        self._items: list[_Item] = []
+        self._model: str | None = None
+        self._final: _Response | None = None
+        self._failure: Failure | None = None
+
+    def read_whole(self, data: bytes) -> None:
+        response = msgspec.json.decode(data, type=_Response)
+        if response.output is not None or response.error:
+            self._end(response)
+
+    def read_event(self, data: bytes) -> None:
+        if data.strip() == b"[DONE]":
+            return
+        event = msgspec.json.decode(data, type=_Event)
+        if event.response:
+            self._model = event.response.model or self._model
+        if event.type == "response.output_item.done" and event.item:
+            self._items.append(event.item)
+        elif event.type in _ENDINGS and event.response:
+            self._end(event.response, failed=event.type == "response.failed")
+        elif event.type == "error":
+            self._failure = stream_failure(data.decode())
+
+    def _end(self, response: _Response, failed: bool = False) -> None:
+        self._final, self._model = response, response.model or self._model
+        self._items = response.output or self._items
+        if failed or response.error:
+            self._failure = stream_failure(response.error)
+
+    def answer(self) -> Answer:
+        parts = [part for item in self._items if item.type == "message" for part in item.content or []]
+        text = "".join(part.text or part.refusal or "" for part in parts)
+        calls = tuple(_call(item) for item in self._items if item.type in _CALLS)
+        if self._final is None:
+            return Answer(text, calls, model=self._model, failure=self._failure)
+        reason = (self._final.incomplete_details or {}).get("reason")
+        if reason == "content_filter" or any(part.refusal for part in parts):
+            stop = Stop.DECLINED
+        else:
+            stop = Stop.OUTPUT_LIMIT if reason else Stop.FINISHED
+        return Answer(text, calls, stop, self._model, _usage(self._final.usage), self._failure)
+
+    def saw_the_end(self) -> bool:
+        return self._final is not None
+
+
+def _call(item: _Item) -> ToolCall:
+    # A custom tool takes plain text, which is wrapped so that all arguments are JSON.
+    given = {"input": item.input} if item.type == "custom_tool_call" else item.arguments
+    arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
+    return ToolCall(item.call_id or "", item.name or item.type.removesuffix("_call"), arguments)
+
+
+def _usage(reported: object) -> Usage | None:
+    try:
+        usage = msgspec.convert(reported, _Usage)
+    except msgspec.ValidationError:
+        return None
+    return openai.disjoint_usage(usage.input_tokens, usage.input_tokens_details, usage.output_tokens)
+
+
+class Responses(Dialect):
+    provider_api = "openai"
+    path = "/responses"
+    reader = _Reader
+    passed_headers = ("openai-beta", "x-openai-internal-codex-responses-lite")
+
+    def unsized_tokens(self, body: Json) -> int:
+        allow_only("field", fields_set(body), _FIELDS)
+        allow_only("background setting", [body.get("background")], (None, False))
+        _allow_tools(body.get("tools"))
+        return sum(_item_tokens(item) for item in _items(body))
+
+    def limit_output(self, body: Json, terms: Terms) -> int:
+        openai.hold_to_standard_prices(body, terms)
+        limit = body["max_output_tokens"] = lowest_limit(terms, body.get("max_output_tokens"))
+        return limit
+
+    def keep_only_tools(self, body: Json, names: frozenset[str]) -> None:
+        super().keep_only_tools(body, names)
+        if items := _items(body):
+            body["input"] = [item for item in items if not item.get("tools")]
+
+
+def _items(body: Json) -> list[Json]:
+    return body["input"] if isinstance(body.get("input"), list) else []
+
+
+def _allow_tools(tools: list[Json] | None) -> None:
+    for tool in tools or []:
+        if (tool.get("type"), tool.get("execution")) != ("tool_search", "client"):
+            allow_only("tool", [tool.get("type")], ("function", "custom", "namespace"))
+        _allow_tools(tool.get("tools"))
+
+
+def _item_tokens(item: Json) -> int:
+    kind = item.get("type") or ("message" if "role" in item else "item_reference")
+    allow_only("input item", [kind], _ITEMS)
+    # Without its content, the provider would look the item up among those that it has stored.
+    if kind == "reasoning" and item.get("id") and not (item.get("encrypted_content") or item.get("content")):
+        allow_only("input item", ["stored reasoning"], ())
+    _allow_tools(item.get("tools"))
+    parts = [part for name in ("content", "output") if isinstance(item.get(name), list) for part in item[name]]
+    allow_only("content", [part.get("type") for part in parts], _PARTS)
+    return sum(openai.inline_image_tokens(part.get("image_url")) for part in parts if part["type"] == "input_image")

@@ -1,0 +1,70 @@
+"""What this daemon can and cannot use, each with a reason code and a fix."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from ledgerd.config import Environment
+from ledgerd.programs import SYSTEM_PATH, ProgramProblem, find_program
+from ledgerd.run.agents.premises import usable_sandbox
+from ledgerd.run.services import Services
+from ledgerd_contracts import HostClass, Unavailable
+from ledgerd_contracts.views import Finding
+
+
+def examine(services: Services) -> list[Finding]:
+    """Makes no request, so a key that is present may still be wrong."""
+    hosts = [_host(services, offers[0][1]) for _, offers in sorted(services.registry.hosts.offers.items())]
+    skipped = [
+        Finding("plugin", "", False, problem, "plugin_skipped", "Reinstall or uninstall it.")
+        for problem in services.registry.problems
+    ]
+    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped]
+
+
+def _host(services: Services, host: HostClass) -> Finding:
+    try:
+        name = host.program_name(host.options_type())
+    except TypeError:  # Its options have no defaults: each study names its own program.
+        name = None
+    if name is None:
+        return Finding("host", host.name, True, "needs no program of its own")
+    try:
+        program = find_program(name, host.version_arguments, services.config, Environment())
+        return Finding("host", host.name, True, f"{program.version()} at {program.path}")
+    except ProgramProblem as problem:
+        detail = "not installed" if problem.code == "program_missing" else str(problem)
+        fix = f"Install `{name}` on the daemon's PATH, or give its path under [programs] in ledgerd.toml."
+        return Finding("host", host.name, False, detail, problem.code, fix)
+
+
+def _providers(services: Services) -> Iterator[Finding]:
+    for name, provider in services.config.providers.items():
+        if problem := services.gateway.unusable_key(name):
+            fix = f"Put the key in {provider.key_env or provider.key_file}."
+            yield Finding("provider", name, False, problem, "key_missing", fix)
+        else:
+            yield Finding("provider", name, True, f"{provider.base_url} (not contacted)")
+
+
+def _sandbox(services: Services) -> Finding:
+    sandbox = usable_sandbox(services)
+    if isinstance(sandbox, Unavailable):
+        return Finding("sandbox", services.config.sandbox, False, "unavailable", sandbox.code, sandbox.fix)
+    return Finding("sandbox", sandbox.name, True, "starts")
+
+
+def _files(services: Services) -> Iterator[Finding]:
+    git = shutil.which("git", path=":".join(SYSTEM_PATH))
+    yield (
+        Finding("tool", "git", True, git)
+        if git
+        else Finding("tool", "git", False, "agents' workspaces need it", "program_missing", "Install git.")
+    )
+    needed = {("environment", name): each.mounts for name, each in services.config.environments.items()}
+    needed |= {("login", name): [each.file] for name, each in services.config.logins.items()}
+    for (kind, name), paths in needed.items():
+        if missing := [path for path in paths if not Path(path).exists()]:
+            yield Finding(kind, name, False, f"{missing[0]} does not exist", "path_missing", "Correct ledgerd.toml.")
+        else:
+            yield Finding(kind, name, True, ", ".join(paths))

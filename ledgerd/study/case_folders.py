@@ -1,0 +1,51 @@
+"""Cases from a folder of case folders: `task.md`, `workspace/`, `judge/` and `case.toml`."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from ledgerd.errors import BadInput
+from ledgerd.study.cases import CaseFile, case_of
+from ledgerd.study.folder import Folder
+from ledgerd.study.template import column_name
+from ledgerd.study.trees import SKIPPED, Trees
+from ledgerd.toml import TomlFile, nearest
+from ledgerd_contracts import Case
+
+KEY = ("cases",)
+
+
+def read_case_folders(folder: Folder, trees: Trees, source: str, shown: Collection[str]) -> CaseFile:
+    found = CaseFile()
+    for name in folder.list(source, KEY):
+        path = f"{source}/{name}"
+        if name not in SKIPPED and not name.startswith(".") and folder.locate(path, KEY).is_dir():
+            found.cases.append(_case(folder, trees, path, name, shown, found))
+            found.places.append((folder.label(path), None))
+    if not found.cases:
+        raise BadInput(f"`{source}` has no cases. Add a folder with a task.md for each.", key=KEY)
+    return found
+
+
+def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[str], found: CaseFile) -> Case:
+    parts = {part.lower(): f"{path}/{part}" for part in folder.list(path, KEY)}
+    if "task.md" not in parts:
+        raise BadInput(f"this case has no task.md. {nearest('task.md', parts)}", file=folder.label(path))
+    for part in sorted(parts.keys() - {"task.md", "case.toml", "workspace", "judge", "readme.md"}):
+        if not part.startswith("."):
+            found.notes.append(f"{folder.label(parts[part])} is not used. The agent's files go in workspace/.")
+    columns = {}
+    if settings := parts.get("case.toml"):
+        table = TomlFile(folder.label(settings), folder.text(settings, KEY)).table
+        columns = {column_name(key): value for key, value in msgspec.to_builtins(table).items()}
+        found.judge_only.append(folder.locate(settings))
+    try:
+        case = case_of(columns | {"id": name, "prompt": folder.text(parts["task.md"], KEY)}, 0, shown)
+    except ValueError as error:
+        raise BadInput(str(error), file=folder.label(path)) from None
+    workspace = trees.read(parts["workspace"], ".", KEY) if "workspace" in parts else {}
+    judge = {}
+    if "judge" in parts:
+        judge = trees.read(parts["judge"], ".", KEY, for_agent=False)
+        found.judge_only.append(folder.locate(parts["judge"]))
+    return msgspec.structs.replace(case, workspace=workspace, judge=judge)

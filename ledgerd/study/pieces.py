@@ -1,0 +1,144 @@
+"""The text that sets each arm apart, and the proof to look for in its requests."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ledgerd.errors import BadInput
+from ledgerd.study.arms import Arm
+from ledgerd.study.draft import Draft, Treatment
+from ledgerd.study.plugin_settings import setup_errors
+from ledgerd.study.template import as_text, variables
+from ledgerd.study.trees import merged
+from ledgerd.study.wording import body_of, front_matter, lines_of, plain, text_of
+from ledgerd_contracts import Loading, Mode
+
+SHORTEST_OWN_LINE = 41
+DESCRIPTION_CHARACTERS = 100  # CLIs cut long descriptions short.
+_SETTINGS_IN_FRONT_MATTER = ("hooks", "allowed-tools", "permissionMode")
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    loading: Loading
+    lines: tuple[str, ...]  # All of them in a request prove that it was sent.
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class OwnText:
+    pieces: list[Piece]
+    lines: dict[str, str]  # Those that no other arm has, with the piece that each is in.
+    permissions: object  # Equal between arms that are not confounded.
+
+
+def own_texts(arms: Sequence[Arm], draft: Draft) -> list[OwnText]:
+    """Raises BadInput for a treatment that its host would not load, or whose text a case gives away."""
+    texts = [_texts(arm.treatment, draft.contents) for arm in arms]
+    wholes = ["\n".join(map(plain, each.values())) for each in texts]
+    owns = []
+    for index, arm in enumerate(arms):
+        differing = {
+            name: text for name, text in texts[index].items() if any(other.get(name) != text for other in texts)
+        }
+        others = wholes[:index] + wholes[index + 1 :]
+        lines = {
+            line: name
+            for name, text in differing.items()
+            for line in lines_of(text)
+            if len(line) >= SHORTEST_OWN_LINE and not any(line in other for other in others)
+        }
+        loadings = _loadings(arm, [path for path in arm.treatment.files if _differs(path, arm, arms)], draft)
+        pieces = [
+            _piece(arm, name, text, loadings.get(name, Loading.ALWAYS))
+            for name, text in differing.items()
+            if name != "(prompt template)"
+        ]
+        owns.append(OwnText(pieces, lines, _permissions(arm, loadings, texts[index])))
+    _require_isolated(arms, owns, draft)
+    return owns
+
+
+def _texts(treatment: Treatment, contents: Mapping[str, bytes]) -> dict[str, str]:
+    texts = {
+        "(instructions)": treatment.instructions,
+        "(inlined skill)": treatment.inlined,
+        "(prompt template)": treatment.prompt_template,
+        **{path: text_of(contents[file.sha256]) for path, file in treatment.files.items() if file.sha256},
+    }
+    return {name: text for name, text in texts.items() if text is not None and (text or name in treatment.files)}
+
+
+def _differs(path: str, arm: Arm, arms: Sequence[Arm]) -> bool:
+    return any(other.treatment.files.get(path) != arm.treatment.files[path] for other in arms)
+
+
+def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
+    name, key = arm.design.name, ("arms", arm.design.name, "files")
+    has_files = arm.treatment.files or any(case.workspace for case in draft.cases)
+    if has_files and arm.host.mode is Mode.MODEL:
+        advice = "Use `inline_skill` or `instructions`, or a host that runs an agent."
+        raise BadInput(f"the host `{arm.host.name}` has no workspace, so it would never load files. {advice}", key=key)
+    if has_files and arm.setup.contained:
+        raise BadInput("a contained agent has an empty workspace. Use `inline_skill` instead of files.", key=key)
+    loadings = {}
+    for layout in {frozenset(case.workspace): case.workspace for case in draft.cases}.values():
+        everything = merged(layout, arm.treatment.files, key=key).keys()
+        with setup_errors(f"the host `{arm.host.name}` would not load the arm `{name}`", lambda _: key):
+            loadings = {path: arm.host.loading(arm.setup, path, everything) for path in paths}
+    return loadings
+
+
+def _piece(arm: Arm, name: str, text: str, loading: Loading) -> Piece:
+    if loading is not Loading.BY_DESCRIPTION:
+        return Piece(name, loading, tuple(lines_of(body_of(text))))
+    try:
+        fields = front_matter(text)
+        description = fields.get("description")
+        if not isinstance(description, str) or not description.strip():
+            raise ValueError("its front matter has no `description`")
+        if fields.get("disable-model-invocation") is True:
+            # Only a prompt can start such a skill, and then its whole text must arrive.
+            if PurePosixPath(name).parent.name not in (arm.treatment.prompt_template or ""):
+                raise ValueError("it sets `disable-model-invocation`, and the prompt template does not start it")
+            loading = Loading.ALWAYS
+    except ValueError as error:
+        key = ("arms", arm.design.name, "files")
+        raise BadInput(f"`{name}` would not be offered to the model: {error}.", key=key) from None
+    # Lines with a placeholder or a command are filled in before they are sent.
+    lines = tuple(line for line in lines_of(body_of(text)) if "$" not in line and "!`" not in line)
+    return Piece(name, loading, lines, plain(description)[:DESCRIPTION_CHARACTERS])
+
+
+def _permissions(arm: Arm, loadings: Mapping[str, Loading], texts: Mapping[str, str]) -> object:
+    files = {path: arm.treatment.files[path] for path, loading in loadings.items() if loading is Loading.SETTINGS}
+    skills = {path: front_matter(texts[path]) for path in texts if loadings.get(path) is Loading.BY_DESCRIPTION}
+    in_skills = {
+        (path, key): each[key] for path, each in skills.items() for key in _SETTINGS_IN_FRONT_MATTER if key in each
+    }
+    return files, in_skills, [getattr(arm.setup.options, name) for name in arm.host.permission_options]
+
+
+def _require_isolated(arms: Sequence[Arm], owns: Sequence[OwnText], draft: Draft) -> None:
+    if not any(own.lines for own in owns):
+        return
+    checked: set[str] = set()
+    for index, case in enumerate(draft.cases):
+        places = {f"its `{name}`": as_text(value) for name, value in case.columns.items() if _is_shown(name, arms)}
+        for path, file in case.workspace.items():
+            if file.sha256 and file.sha256 not in checked:
+                checked.add(file.sha256)
+                places[f"its file `{path}`"] = text_of(draft.contents[file.sha256]) or ""
+        for place, text in ((place, plain(text)) for place, text in places.items()):
+            for arm, own in zip(arms, owns, strict=True):
+                if line := next((line for line in own.lines if line in text), None):
+                    raise BadInput(
+                        f"the case `{case.id}` would show every arm a line that only `{arm.design.name}` should "
+                        f'have. It is in {place}, and in {own.lines[line]}: "{line[:120]}". Remove or reword one.',
+                        case=index,
+                    )
+
+
+def _is_shown(column: str, arms: Sequence[Arm]) -> bool:
+    return any(column in variables(arm.treatment.prompt_template) for arm in arms)

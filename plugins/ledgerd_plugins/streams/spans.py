@@ -1,0 +1,40 @@
+"""A program's own JSONL trace: a span on each line, and a line with `final_text` at the end."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from ledgerd_contracts import Line, Span
+from ledgerd_plugins.streams.transcript import Transcript, events, unfinished
+
+
+def is_result(line: bytes) -> bool:
+    return b'"final_text"' in line and read([Line(line)]).completed
+
+
+def read(lines: Iterable[Line]) -> Transcript:
+    transcript = Transcript(failure=unfinished())
+    for position, (event, arrived_ms) in enumerate(events(lines, dict[str, Any], transcript)):
+        if isinstance(final := event.get("final_text"), str):
+            transcript.completed, transcript.failure, transcript.final_text = True, None, final
+            transcript.assistant_texts.append(final)
+        elif event.keys() == {"text"} and isinstance(event["text"], str):
+            transcript.assistant_texts.append(event["text"])
+        else:
+            _add_span(transcript, event, position if arrived_ms is None else arrived_ms + position / 1e6 % 1)
+    return transcript
+
+
+def _add_span(transcript: Transcript, event: dict[str, Any], at_ms: float) -> None:
+    try:
+        span = msgspec.convert(event, Span)
+    except msgspec.ValidationError:
+        span = Span()
+    if span == Span():
+        transcript.unreadable_lines += 1
+        return
+    if span.started_at is None and span.ended_at is None:
+        span.started_at = span.ended_at = at_ms
+    span.kind = span.kind.upper() if span.kind else "TOOL" if span.tool_name else None
+    transcript.spans.append(span)

@@ -1,0 +1,68 @@
+"""One run of an agent, as far as its stream shows it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from ledgerd_contracts import Cause, Evidence, Failure, Line, Output, Span, Truncation
+
+RESULT_CHARACTERS = 4000
+EventT = TypeVar("EventT")
+
+
+class Tokens(msgspec.Struct):
+    input_uncached: int
+    cache_read: int
+    cache_write: int
+    output: int
+
+
+class Transcript(msgspec.Struct):
+    completed: bool = False  # The agent finished its turn.
+    final_text: str | None = None
+    structured_output: Any = None
+    assistant_texts: list[str] = []
+    usage: Tokens | None = None
+    failure: Failure | None = None
+    spans: list[Span] = []
+    unreadable_lines: int = 0
+
+    def evidence(self, output: Output) -> Evidence:
+        failure = self.failure
+        if output.exit_code and (failure is None or failure.cause is Cause.MALFORMED_OUTPUT):
+            failure = exit_failure(output)
+        answer = (
+            self.final_text if self.structured_output is None else msgspec.json.encode(self.structured_output).decode()
+        )
+        lost = [Truncation("trace", f"{self.unreadable_lines} line(s) could not be read")] * bool(self.unreadable_lines)
+        return Evidence(answer or "", tuple(self.assistant_texts), failure, tuple(self.spans), tuple(lost))
+
+
+def exit_failure(output: Output) -> Failure:
+    cause = Cause.NONZERO_EXIT if output.lines or output.exit_code not in (126, 127) else Cause.LAUNCH_FAILED
+    return Failure(cause, f"exit code {output.exit_code}: {output.stderr.strip()[-500:]}")
+
+
+def events(lines: Iterable[Line], kind: type[EventT], transcript: Transcript) -> Iterator[tuple[EventT, int | None]]:
+    """Lines that are not such events are counted, and skipped."""
+    decoder = msgspec.json.Decoder(kind)
+    for line in lines:
+        if line.data.strip():
+            try:
+                yield decoder.decode(line.data), line.at_ms
+            except (ValueError, RecursionError):
+                transcript.unreadable_lines += 1
+
+
+def has_type(line: bytes, *types: str) -> bool:
+    if not any(f'"{each}"'.encode() in line for each in types):
+        return False
+    try:
+        return msgspec.json.decode(line, type=dict[str, Any]).get("type") in types
+    except (ValueError, RecursionError):
+        return False
+
+
+def unfinished() -> Failure:
+    return Failure(Cause.MALFORMED_OUTPUT, "the stream ends before the agent's turn does")
