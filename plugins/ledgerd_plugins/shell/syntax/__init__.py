@@ -1,0 +1,1 @@
+"""Turns text into a tree-sitter tree whose leaves are words and redirections."""
