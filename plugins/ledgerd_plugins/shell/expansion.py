@@ -10,6 +10,7 @@ from .scope import Scope
 from .syntax.tokens import Computation, Literal, Parameter, Part, Script, Substitution, Word
 from .values import ANYTHING, NAME, NAMES, may_be_option
 
+_ALL_ARGUMENTS = (Literal("", quoted=True), Parameter("@", quoted=True))
 _GLOB = re.compile(r"[*?]|\[[^\[\]]+\]")
 _FIELD_SEPARATOR = re.compile(r"[ \t\n]+")
 _ALTERNATIVES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
@@ -36,6 +37,9 @@ class Expansion:
 
     def fields(self, word: Word) -> list[str]:
         """The arguments that a word becomes."""
+        if word == _ALL_ARGUMENTS and (arguments := self._scope.arguments()) is not None:
+            self._budget.spend(steps=len(arguments))
+            return list(arguments)
         unquoted = "".join(part.text if isinstance(part, Literal) and not part.quoted else "_" for part in word)
         braces = unquoted.partition("{")[2].rpartition("}")[0]
         if "," not in braces and not _SEQUENCE.search(unquoted):

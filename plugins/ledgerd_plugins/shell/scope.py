@@ -22,6 +22,7 @@ class _Binding:
     """Compared by identity, so that assigning an equal value still counts as a change."""
 
     value: str
+    items: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +57,20 @@ class Scope:
             self._bindings[name] = _Binding(value)
 
     def bind_arguments(self, arguments: Sequence[str]) -> None:
-        self.forget(*_POSITIONAL)
+        self.forget_arguments()
+        self._bindings["@"] = _Binding(ANYTHING, tuple(arguments))
         for position, argument in zip(_POSITIONAL, arguments, strict=False):
             if ANYTHING in argument or NAMES in argument:
                 # It may be several words or none, so later positions are not known.
                 break
             self.bind(position, argument)
+
+    def arguments(self) -> tuple[str, ...] | None:
+        binding = self._bindings.get("@")
+        return binding.items if binding else None
+
+    def forget_arguments(self) -> None:
+        self.forget("@", *_POSITIONAL)
 
     def forget(self, *names: str) -> None:
         for name in names:

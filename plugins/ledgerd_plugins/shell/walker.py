@@ -42,9 +42,10 @@ class Walker:
 
     def evaluate_in_child(self, code: str, arguments: Sequence[str], stdin: str) -> Findings:
         child = Walker(self._budget, self.scope.for_child_shell())
-        child.scope.bind_arguments(arguments[1:])
-        if arguments and NAMES not in arguments[0]:
+        # A glob in the place of $0 can supply further arguments.
+        if arguments and NAMES not in arguments[0] and ANYTHING not in arguments[0]:
             child.scope.bind("0", arguments[0])
+            child.scope.bind_arguments(arguments[1:])
         return child.evaluate(code, _shared(stdin))
 
     def execute(self, argv: Sequence[str], stdin: str) -> Findings:

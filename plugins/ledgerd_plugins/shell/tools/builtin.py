@@ -86,7 +86,7 @@ def _unset(call: Call) -> Findings:
 
 
 def _set(call: Call) -> Findings:
-    call.shell.scope.bind_arguments(())
+    call.shell.scope.forget_arguments()
     # With -k, an argument anywhere in a command can set its environment.
     return UNKNOWN.when(parse_options(call.arguments, ordered=True).has("-k") or "keyword" in call.arguments)
 

@@ -11,6 +11,7 @@ from .call import Call, Rule
 _MODULES = (archives, awk, builtin, development, files, git, network, packages, search, sed, system, text, wrappers)
 _RULES: dict[str, Rule] = {name: rule for module in _MODULES for name, rule in module.RULES.items()}
 _SYSTEM_DIRECTORIES = vocabulary("/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin")
+_LAUNCHERS = {"./gradlew": "gradle", "./mvnw": "mvn"}
 _VERSIONED = re.compile(r"(python|pip|gcc|g\+\+|clang|clang\+\+)-?[0-9][0-9.]*")
 
 
@@ -19,7 +20,7 @@ def is_known(name: str) -> bool:
 
 
 def judge(call: Call) -> Findings:
-    directory, slash, name = call.name.rpartition("/")
+    directory, slash, name = _LAUNCHERS.get(call.name, call.name).rpartition("/")
     if versioned := _VERSIONED.fullmatch(name):
         name = versioned[1]
     if name not in _RULES or not is_literal(name):
