@@ -2,19 +2,21 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 
 from ledgerd import __version__
-from ledgerd.errors import BadInput
+from ledgerd.errors import BadInput, KeyPath
 from ledgerd.home import Home
 from ledgerd.money import MAX_USD
-from ledgerd.toml import TomlFile, convert, decode_text
+from ledgerd.toml import TomlFile, convert, decode_text, nearest
 from ledgerd_contracts.hosts import ProviderApi
 
+ItemT = TypeVar("ItemT")
 Usd = Annotated[float, msgspec.Meta(ge=0, le=MAX_USD)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86_400)]
 
@@ -80,6 +82,21 @@ DEFAULT_PROVIDERS = {
     "openai": {"api": "openai", "base_url": "https://api.openai.com/v1", "key_env": "OPENAI_API_KEY"},
     "anthropic": {"api": "anthropic", "base_url": "https://api.anthropic.com", "key_env": "ANTHROPIC_API_KEY"},
 }
+
+
+def configured(defined: Mapping[str, ItemT], name: str, key: KeyPath) -> ItemT:
+    """One of the operator's providers, environments or logins, as a study's `key` names it."""
+    if name not in defined:
+        raise BadInput(f"ledgerd.toml defines no {key[-1]} `{name}`. {nearest(name, defined)}", key=key)
+    return defined[name]
+
+
+def environment_named(config: Config, name: str | None, key: KeyPath) -> Environment:
+    environment = configured(config.environments, name, key) if name else Environment()
+    for mount in environment.mounts:
+        if not Path(mount).exists():
+            raise BadInput(f"the environment `{name}` mounts {mount}, which does not exist.", key=key)
+    return environment
 
 
 def load_config(home: Home) -> Config:

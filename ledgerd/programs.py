@@ -71,8 +71,9 @@ def find_program(
     allowed = name in config.programs or "/" not in name or str(Path(name).parent) in search_path
     path = allowed and "\0" not in name and shutil.which(config.programs.get(name, name), path=":".join(search_path))
     if not path:
-        advice = "Install it on the daemon's PATH, or name it under [programs] in ledgerd.toml."
-        raise ProgramProblem("program_missing", f"the program `{name}` was not found. {advice}")
+        where = "" if allowed else " in a folder that the operator allows"
+        advice = "Put it on the daemon's PATH, or under [programs] or [environments] in ledgerd.toml."
+        raise ProgramProblem("program_missing", f"the program `{name}` was not found{where}. {advice}")
     return InstalledProgram(path, version_arguments, search_path)
 
 

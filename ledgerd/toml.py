@@ -69,7 +69,8 @@ def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        raise BadInput(f"`{'.'.join(path)}` is not valid: {_expectation(kind, error)}.", key=path) from None
+        hint = " Put quotes around a key that has a dot in it." * (kind is str and isinstance(value, Mapping))
+        raise BadInput(f"`{'.'.join(path)}` is not valid: {_expectation(kind, error)}.{hint}", key=path) from None
 
 
 def _expectation(kind: Any, error: msgspec.ValidationError) -> str:

@@ -40,6 +40,9 @@ class Client:
     def probe(self, plan: str) -> views.ProbeView:
         return self._call("POST", f"/plans/{plan}/probe", views.ProbeView)
 
+    def propose_amendment(self, plan: str, submission: "Submission") -> views.Proposal:
+        return self._call("POST", f"/plans/{plan}/proposals", views.Proposal, submission)
+
     def checkpoint(self) -> views.CheckpointView:
         return self._call("GET", "/checkpoint", views.CheckpointView)
 

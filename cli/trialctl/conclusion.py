@@ -16,7 +16,7 @@ FAILURES_SHOWN = 3
 
 
 def conclude(client: Client, status: Status, *, json: bool, detach: bool = False) -> None:
-    if status.unsandboxed and status.running:
+    if status.unsandboxed and status.running and (json or detach):
         tell(describe_void(void_promises(True, status.design.unmetered)))
     if detach and status.running:
         output.result(json, status, describe_status)
@@ -29,6 +29,10 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
         output.say(describe_report(client.report(status.plan)))
     if status.units_needing_a_person:
         _tell_failures(client, status.plan)
+    if status.grade_errors:
+        plan = output.short(status.plan)
+        tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
+        tell(f"  trialctl regrade {plan}")
     if steps := next_steps(status):
         tell("\n".join(steps))
         raise typer.Exit(Refusal.exit_code)

@@ -10,7 +10,18 @@ import typer
 from ledgerd import __version__
 from ledgerd.errors import BadInput, Problem
 from ledgerd.terminal import tell
-from trialctl.commands import agents, auditing, authorizing, planning, reading, recovering, running, starting
+from trialctl.commands import (
+    agents,
+    auditing,
+    authorizing,
+    contracts,
+    planning,
+    reading,
+    recovering,
+    regrading,
+    running,
+    starting,
+)
 
 app = typer.Typer(
     help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
@@ -38,6 +49,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": reading.show,
     "report": reading.report,
     "recover": recovering.recover,
+    "regrade": regrading.regrade,
     "doctor": agents.doctor,
     "probe": agents.probe,
     "log": auditing.log,
@@ -50,6 +62,11 @@ for name, command in COMMANDS.items():
 trace = typer.Typer(help="Read what an agent's CLI printed.", no_args_is_help=True, rich_markup_mode=None)
 trace.command("show")(agents.show_trace)
 app.add_typer(trace, name="trace")
+
+contract = typer.Typer(help="Work with trace contracts, with no daemon.", no_args_is_help=True, rich_markup_mode=None)
+for command in (contracts.check, contracts.lint, contracts.explain):
+    contract.command()(command)
+app.add_typer(contract, name="contract")
 
 
 def _print_version(asked: bool) -> None:

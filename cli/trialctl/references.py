@@ -48,10 +48,10 @@ def _identity(folder: Path) -> tuple[str, str]:
 
 
 def frozen(
-    reference: str, need: Need, *, rehearse: bool, expect: str | None, new_plan: bool
+    reference: str, need: Need, *, rehearse: bool, expect: str | None, new_plan: bool, players: bool = False
 ) -> tuple[Client, Status, Preview | None]:
     """Freezes a folder, and looks up a name or a digest."""
-    if study_folder(reference) is None:
+    if study_folder(reference) is None and not players:
         client, status = find(reference, rehearse, need)
         _require_as_asked(status, rehearse, expect)
         return client, status, None
@@ -59,6 +59,10 @@ def frozen(
     submission = study.submission(rehearse)
     client = connect(need)
     with study.locating_errors():
+        if players:
+            from trialctl.players import played
+
+            submission = played(submission)
         preview = client.freeze(submission, expect, new_plan)
     tell_about(preview)
     return client, client.status(preview.plan), preview

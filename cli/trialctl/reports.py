@@ -16,6 +16,13 @@ def describe_report(report: Report) -> str:
         notes.append(describe_void(report.void_promises))
     if notes:
         parts.append("\n".join(notes))
+    for amended in report.amendments:
+        findings = [
+            f"{each.arm} would be {each.verdict} ({points(each.lower)} to {points(each.upper)} points)"
+            for each in amended.comparisons
+        ]
+        title = f"Amendment {amended.number}, with graders chosen after the run: {'; '.join(findings)}."
+        parts.append(f"{title}\n{table(header, [_arm_row(name, arm) for name, arm in amended.arms.items()])}")
     if report.other_plans:
         rows = [_related_row(each) for each in report.other_plans]
         parts.append(f"Other plans on this ledger:\n{table(('plan', 'study', 'shares', 'verdict'), rows)}")

@@ -15,7 +15,8 @@ from ledgerd.errors import BadInput
 from ledgerd.home import folder_from_environment, private_folder
 from ledgerd.keys import create_key, load_key
 from ledgerd_contracts.codes import Isolation, Recovery
-from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Revocation
+from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
+from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import LARGEST_INTEGER
 from ledgerd_contracts.views import SignedCommand, Status
 from trialctl.client import Client
@@ -39,6 +40,8 @@ def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation) 
     design, now_ms = status.design, time.time_ns() // 1_000_000
     attempts = caps.attempts or 2 * design.units
     per_attempt = caps.requests_per_attempt or max(arm.max_requests for arm in design.arms)
+    graders = [*design.graders, *(each for amendment in status.amendments for each in amendment.graders)]
+    by_judges = sum(each.judge.max_requests for each in graders if each.judge)
     authorization = Authorization(
         *_heading(client, status),
         mode=design.mode,
@@ -47,7 +50,7 @@ def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation) 
         expires_ms=now_ms + (caps.validity_ms or USUAL_VALIDITY_MS),
         max_microusd=caps.microusd,
         max_attempts=attempts,
-        max_requests=caps.requests or min(attempts * per_attempt, LARGEST_INTEGER),
+        max_requests=caps.requests or min(attempts * (per_attempt + by_judges), LARGEST_INTEGER),
         max_requests_per_attempt=per_attempt,
     )
     return _send(client, authorization)
@@ -60,6 +63,11 @@ def revoke(client: Client, status: Status) -> Status:
 def recover(client: Client, status: Status, action: Recovery, attempts: list[int], reason: str) -> Status:
     reason_blob = client.store_blob(reason.encode(errors="replace"))
     return _send(client, RecoveryOrder(*_heading(client, status), action, tuple(attempts), reason_blob))
+
+
+def regrade(client: Client, status: Status, amendment: Amendment | None, reason: str) -> Status:
+    reason_blob = client.store_blob(reason.encode(errors="replace")) if reason else None
+    return _send(client, RegradeOrder(*_heading(client, status), amendment, reason_blob))
 
 
 def _heading(client: Client, status: Status) -> tuple[str, str, str]:

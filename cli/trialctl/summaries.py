@@ -73,6 +73,11 @@ def next_steps(status: Status) -> list[str]:
                 f"Spent: {spending_of(status)}.",
             )
         )
+    elif status.grades_awaited and status.finished:
+        cause = f" ({status.stop_reason})" if status.stop_reason else ""
+        steps.append(
+            f"Grades not given yet{cause}: {status.grades_awaited}. Go on with: trialctl regrade {plan} [--max-usd N]"
+        )
     elif waiting or not (status.finished or status.units_needing_a_person):
         unsigned = status.design.needs_authorization and (status.revoked or not status.authorization)
         steps.append(f"{waiting} Go on with: trialctl submit {plan}{' --max-usd N' if unsigned else ''}".strip())

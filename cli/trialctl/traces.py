@@ -44,7 +44,7 @@ def transcript_of(data: bytes, form: str, file: Path) -> Transcript:
     transcript = READERS[form](lines)
     if transcript.unreadable_lines == len(lines) > 1:
         raise BadInput(
-            f"no line here is a {form} event: each must be one JSON object in UTF-8.", file=str(file), line=1
+            f"no line here is a {form} event. Check --format, and that it is UTF-8 JSONL.", file=str(file), line=1
         )
     return transcript
 

@@ -11,7 +11,7 @@ from trialctl.output import quoted, table
 from trialctl.summaries import REHEARSAL
 from trialctl.traces import describe_calls
 
-SHOWN_CHARACTERS = 100_000
+SHOWN_LINES, SHOWN_CHARACTERS = 200, 20_000
 _OUTCOMES = {True: "pass", False: "fail", None: "missing"}
 
 
@@ -48,12 +48,22 @@ def _describe_attempt(attempt: AttemptView) -> str:
             lines += ["Failure", quoted(evidence.failure.detail)]
         lines += [*describe_calls(evidence.spans), *_describe_traces_left(evidence)]
         if evidence.final_text:
-            lines += ["Answer", quoted(evidence.final_text[:SHOWN_CHARACTERS])]
+            lines += ["Answer", quoted(_start_of(evidence.final_text))]
         if evidence.failure and evidence.stderr:
             lines += ["Its last words on stderr", quoted(evidence.stderr[-2000:])]
     for name, grade in attempt.grades.items():
-        lines += [f"Grade {name}: {grade.outcome}", *([quoted(grade.reason)] if grade.reason else [])]
+        facts = [
+            grade.outcome,
+            *["model-labelled"] * grade.model_labelled,
+            *(f"{k} {v:g}" for k, v in grade.scores.items() if v),
+        ]
+        lines += [f"Grade {name}: {', '.join(facts)}", *([quoted(grade.reason)] if grade.reason else [])]
     return "\n".join(lines)
+
+
+def _start_of(text: str) -> str:
+    start = "\n".join(text[:SHOWN_CHARACTERS].split("\n")[:SHOWN_LINES])
+    return start if start == text else f"{start}\n(--json has the rest)"
 
 
 def _describe_traces_left(evidence: Evidence) -> list[str]:

@@ -1,8 +1,9 @@
 """What outsiders rely on. A plugin needs only the names here; the submodules define the stored records."""
 
+from ledgerd_contracts.cases import Case
 from ledgerd_contracts.codes import Cause, Mode, Outcome
 from ledgerd_contracts.evidence import Evidence, Failure, Truncation
-from ledgerd_contracts.graders import Case, Grade, Grader, GraderClass
+from ledgerd_contracts.graders import Bench, Grade, Grader, GraderClass
 from ledgerd_contracts.hooks import hookimpl
 from ledgerd_contracts.hosts import Attempt, Host, HostClass, Loading, Setup
 from ledgerd_contracts.models import Answer, Api, ModelRequest, Stop, ToolCall
@@ -16,6 +17,7 @@ __all__ = [
     "Answer",
     "Api",
     "Attempt",
+    "Bench",
     "Case",
     "Cause",
     "Confinement",

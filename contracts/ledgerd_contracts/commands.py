@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from ledgerd_contracts.codes import Isolation, Mode, Recovery
+from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import Count, Digest, Record
 
 
@@ -50,3 +51,12 @@ class RecoveryOrder(Command):
     action: Recovery
     attempts: tuple[Count, ...]  # Attempts rather than units, so that it cannot cover a later failure.
     reason: Digest
+
+
+class RegradeOrder(Command):
+    """Lets every grade that is an error at this moment be tried once more, and may add an amendment."""
+
+    payload_type = "application/vnd.ledgerd.regrade.v1+json"
+
+    amendment: Amendment | None = None
+    reason: Digest | None = None

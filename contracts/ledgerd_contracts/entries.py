@@ -8,7 +8,7 @@ from ledgerd_contracts.codes import Blame, Cause, Delivery, Ending, Isolation, O
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Bound, Price, Usage
-from ledgerd_contracts.records import Count, Digest, Positive, Record
+from ledgerd_contracts.records import Count, Digest, Positive, Record, ScoreName, SignedDecimalText
 
 
 class Event(Record):
@@ -71,6 +71,10 @@ class Revoked(SignedEvent):
 
 class Recovered(SignedEvent):
     entry_type = "RECOVERY"
+
+
+class Regraded(SignedEvent):
+    entry_type = "REGRADE"
 
 
 class Probed(PlanEvent):
@@ -138,6 +142,7 @@ class Requested(AttemptEvent):
     bound: Bound
     reserved_microusd: Count
     body_blob: Digest
+    grader: str | None = None  # For a judge's request.
 
 
 class Settled(AttemptEvent):
@@ -173,6 +178,16 @@ class Graded(AttemptEvent):
     grader: str
     outcome: Outcome
     reason_blob: Digest | None = None
+    scores: dict[ScoreName, SignedDecimalText] = {}
+
+
+class Reopened(AttemptEvent):
+    """After a REGRADE, one grade is awaited again, or for the first time."""
+
+    entry_type = "REOPEN"
+
+    grader: str
+    hold_microusd: Count
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
@@ -196,5 +211,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Settled,
         Resulted,
         Graded,
+        Regraded,
+        Reopened,
     )
 }

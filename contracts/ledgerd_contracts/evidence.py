@@ -34,3 +34,8 @@ class Evidence(Record):
     @property
     def has_whole_trace(self) -> bool:
         return not any(each.part in ("stdout", "trace") for each in self.truncations)
+
+    @property
+    def known_changes(self) -> WorkspaceChanges | None:
+        """None where there is no workspace, or its repository could not be read."""
+        return None if any(each.part == "git" for each in self.truncations) else self.workspace

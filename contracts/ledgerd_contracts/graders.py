@@ -1,36 +1,67 @@
 """The interface of a grader: the thing that judges an attempt's evidence."""
 
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic
+from abc import ABC
+from typing import Annotated, Any, ClassVar, Generic, Protocol
 
+from msgspec import Meta
+
+from ledgerd_contracts.cases import Case
 from ledgerd_contracts.codes import Outcome
 from ledgerd_contracts.evidence import Evidence
-from ledgerd_contracts.files import Tree
-from ledgerd_contracts.hosts import OptionsT
+from ledgerd_contracts.hosts import OptionsT, ProviderApi
+from ledgerd_contracts.models import Answer, ModelRequest
 from ledgerd_contracts.options import Options
-from ledgerd_contracts.records import Record
+from ledgerd_contracts.programs import Output
+from ledgerd_contracts.records import Record, ScoreName
 
-
-class Case(Record):
-    """Column names are in lower case, with `input` read as `prompt` and `target` as `expected`."""
-
-    id: str
-    columns: dict[str, Any]
-    workspace: Tree = {}
-    judge: Tree = {}
+Score = Annotated[float, Meta(ge=-1e15, le=1e15)]
 
 
 class Grade(Record):
     outcome: Outcome
     reason: str = ""
+    scores: Annotated[dict[ScoreName, Score], Meta(max_length=32)] = {}
+
+
+class JudgeModel(Record):
+    provider_api: ProviderApi
+    name: str
+    max_input_bytes: int  # Of the whole request, as JSON.
+
+
+class Bench(Protocol):
+    """What the daemon lends a grader for one unit."""
+
+    @property
+    def judge(self) -> JudgeModel | None:
+        """For a grader that `uses_model`."""
+
+    def paths(self) -> list[str]:
+        """The files and links in the final workspace."""
+
+    def read(self, path: str) -> bytes | None:
+        """A file of the final workspace. None if there is none, or it is a link."""
+
+    def run(self, argv: list[str], stdin: bytes = b"") -> Output:
+        """In the sandbox, on a fresh copy of the final workspace with `judge/` added. No exit code: it was ended."""
+
+    def ask(self, request: ModelRequest) -> Answer:
+        """Once for each grade, through the gateway and inside the plan's cap."""
 
 
 class Grader(ABC, Generic[OptionsT]):
-    """Its constructor may raise SetupError. `grade` runs in threads, several at once, and is told no arm."""
+    """Implement `grade`, or `examine` to get a Bench too. Both run in a worker process, and are told no arm.
+
+    The constructor may raise SetupError.
+    """
 
     name: ClassVar[str]
     version: ClassVar[str]  # Frozen in the plan. Change it when any grade could change.
     options_type: ClassVar[type[Options]] = Options
+    uses_model: ClassVar[bool] = False  # Allows `Bench.ask`, and marks its grades as model-labelled.
+    runs_study_code: ClassVar[bool] = False  # Allows `Bench.run`.
+    needs_workspace: ClassVar[bool] = False
+    default_timeout_s: ClassVar[float] = 60
 
     def __init__(self, options: OptionsT) -> None:
         self.options = options
@@ -38,8 +69,15 @@ class Grader(ABC, Generic[OptionsT]):
     def check(self, case: Case) -> None:
         """Raise SetupError if this case cannot be graded. Called at freeze."""
 
-    @abstractmethod
-    def grade(self, case: Case, evidence: Evidence) -> Grade: ...
+    def warnings(self) -> list[str]:
+        """Likely slips in its options, shown at freeze."""
+        return []
+
+    def grade(self, case: Case, evidence: Evidence) -> Grade:
+        raise NotImplementedError
+
+    def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
+        return self.grade(case, evidence)
 
 
 GraderClass = type[Grader[Any]]

@@ -1,7 +1,7 @@
 """The interface of a host: the thing that runs one attempt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
@@ -48,6 +48,10 @@ class Attempt(Protocol):
         """Send one request through the gateway, which caps, meters, records and, where safe, resends it."""
 
     @property
+    def private(self) -> Mapping[str, Any]:
+        """The case's values in the host's `private_columns`."""
+
+    @property
     def place(self) -> Place:
         """In agent mode only."""
 
@@ -83,13 +87,22 @@ class Host(ABC, Generic[OptionsT]):
         return None
 
     @classmethod
+    def private_columns(cls, options: OptionsT) -> tuple[str, ...]:
+        """Columns that the host needs and the model must not be shown."""
+        return ()
+
+    @classmethod
+    def check_case(cls, setup: Setup[OptionsT], private: Mapping[str, Any]) -> None:
+        """Raise SetupError if a case with these private columns cannot run. Called at freeze."""
+
+    @classmethod
     def program_name(cls, options: OptionsT) -> str | None:
         """The program for the daemon to find, pin and make visible in the sandbox."""
         return None
 
     @classmethod
-    def loading(cls, setup: Setup[OptionsT], path: str, paths: Set[str]) -> Loading:
-        """For one of the workspace's `paths`. Raise SetupError if it is meant for the model and would be ignored."""
+    def loading(cls, setup: Setup[OptionsT], path: str, files: Mapping[str, bytes]) -> Loading:
+        """For one of the workspace's `files`. Raise SetupError if it is meant for the model and would be ignored."""
         return Loading.IF_READ
 
     @classmethod

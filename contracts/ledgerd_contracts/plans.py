@@ -1,8 +1,11 @@
 """The public part of a plan: all that the rules and the analysis need, and none of the study's text."""
 
 import hashlib
+from bisect import bisect_right
+from collections.abc import Iterable
 
 from ledgerd_contracts.codes import Mode, Scope
+from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, canonical_json
 
 
@@ -20,11 +23,39 @@ class ArmDesign(Record):
     confounded: bool = False  # It also differs from the control in hooks or permissions.
 
 
+class JudgeDesign(Record):
+    provider: str
+    model: str
+    bound: Bound  # Each attempt sets its worst case aside.
+    max_requests: Positive  # Only requests that cost nothing are followed by another.
+
+
 class GraderDesign(Record):
-    name: str
+    name: str  # In an amendment, after its number and a colon.
     plugin: str
     version: str
     required: bool
+    cases: tuple[tuple[Count, Count], ...] | None = None  # Half-open ranges of case numbers; None for all.
+    runs_study_code: bool = False
+    judge: JudgeDesign | None = None
+
+    @property
+    def plain_name(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    def applies_to(self, case: int) -> bool:
+        if self.cases is None:
+            return True
+        after = bisect_right(self.cases, case, key=lambda span: span[0])
+        return after > 0 and case < self.cases[after - 1][1]
+
+
+class Amendment(Record):
+    """A whole other set of graders. One that has not changed keeps its earlier name, and so its grades."""
+
+    graders: tuple[GraderDesign, ...]
+    draft_blob: Digest
+    file_blobs: tuple[Digest, ...] = ()
 
 
 class Analysis(Record):
@@ -64,7 +95,8 @@ class Design(Record):
 
     @property
     def free(self) -> bool:
-        return self.mode is Mode.STUB or self.rehearsal is not None
+        has_judges = any(each.judge for each in self.graders)
+        return (self.mode is Mode.STUB and not has_judges) or self.rehearsal is not None
 
     @property
     def unmetered(self) -> bool:
@@ -73,6 +105,11 @@ class Design(Record):
     @property
     def needs_authorization(self) -> bool:
         return self.runs_study_code or not self.free
+
+    def models(self, graders: Iterable[GraderDesign]) -> set[tuple[str, str]]:
+        """Those of its arms and of these graders, each with its provider."""
+        judges = {(each.judge.provider, each.judge.model) for each in graders if each.judge}
+        return judges | {(arm.provider or "", model) for arm in self.arms for model in arm.models}
 
     def arm_of(self, unit: int) -> ArmDesign:
         return self.arms[unit % len(self.arms)]

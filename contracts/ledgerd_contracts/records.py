@@ -10,6 +10,8 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=LARGEST_INTEGER)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=LARGEST_INTEGER)]
 Digest = Annotated[str, msgspec.Meta(min_length=64, max_length=64)]
 DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
+SignedDecimalText = Annotated[str, msgspec.Meta(pattern=r"^-?[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
+ScoreName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,40}\Z")]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))

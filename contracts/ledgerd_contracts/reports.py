@@ -6,6 +6,15 @@ from ledgerd_contracts.codes import Isolation, Scope, Verdict
 from ledgerd_contracts.entries import GitState
 
 
+class GraderReport(Struct, frozen=True):
+    required: bool
+    model_labelled: bool
+    passed: int
+    failed: int
+    errors: int
+    scores: dict[str, float]  # Means, over the units that have each.
+
+
 class ArmReport(Struct, frozen=True):
     passed: int
     failed: int
@@ -21,6 +30,7 @@ class ArmReport(Struct, frozen=True):
     delivery: dict[str, int]  # Attempts, by how far the arm's own text got.
     unmetered: bool  # A subscription paid, so the costs here say nothing.
     confounded: bool
+    graders: dict[str, GraderReport]
 
 
 class Comparison(Struct, frozen=True):
@@ -37,6 +47,14 @@ class Comparison(Struct, frozen=True):
     verdict: Verdict
     non_inferior: bool | None
     verdict_without_retries: Verdict | None = None
+
+
+class AmendedReport(Struct, frozen=True):
+    """The same evidence under graders that were chosen after it was seen."""
+
+    number: int
+    arms: dict[str, ArmReport]
+    comparisons: list[Comparison]
 
 
 class RelatedPlan(Struct, frozen=True):
@@ -70,4 +88,5 @@ class Report(Struct, frozen=True):
     git: GitState | None
     isolation: Isolation | None  # The weakest that was used, for agents.
     void_promises: list[str]
+    amendments: list[AmendedReport]
     other_plans: list[RelatedPlan]

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, Envelope
 from ledgerd_contracts.evidence import Evidence
-from ledgerd_contracts.plans import Design
+from ledgerd_contracts.plans import Amendment, Design
 from ledgerd_contracts.prices import Usage
 
 MAX_CONCURRENCY = 1024
@@ -79,6 +79,9 @@ class Status(Struct, frozen=True):
     stop_reason: Reason | None
     stop_detail: str
     unsandboxed: bool
+    amendments: list[Amendment]
+    grade_errors: int
+    grades_awaited: int
 
 
 class Finding(Struct, frozen=True):
@@ -98,6 +101,10 @@ class ProbeView(Struct, frozen=True):
     checks: list[Finding]
 
 
+class Proposal(Struct, frozen=True):
+    amendment: Amendment | None
+
+
 class SignedCommand(Struct, frozen=True):
     envelope: Envelope
     public_key: str
@@ -107,6 +114,7 @@ class RunOrder(Struct, frozen=True):
     concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = DEFAULT_CONCURRENCY
     isolation: Isolation = Isolation.SANDBOX
     only_units: list[int] | None = None
+    regrade: bool = False  # Starts no attempt.
 
 
 class UnitView(Struct, frozen=True):
@@ -136,6 +144,8 @@ class RequestView(Struct, frozen=True):
 class GradeView(Struct, frozen=True):
     outcome: Outcome
     reason: str
+    scores: dict[str, float]
+    model_labelled: bool
 
 
 class AttemptView(Struct, frozen=True):

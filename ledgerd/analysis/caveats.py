@@ -5,7 +5,7 @@ from ledgerd_contracts.codes import Isolation
 
 
 def isolation_of(plan: PlanState) -> Isolation | None:
-    if not plan.design.runs_study_code or not plan.runs:
+    if not plan.runs_study_code or not plan.runs:
         return None
     return Isolation.NONE if plan.unsandboxed else Isolation.SANDBOX
 

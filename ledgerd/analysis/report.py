@@ -1,21 +1,23 @@
 """Builds a plan's report from the ledger's state alone, so that an auditor can build the same one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from statistics import fmean
 
 import msgspec
 
 from ledgerd.analysis.caveats import isolation_of, void_promises
 from ledgerd.analysis.comparisons import compare
 from ledgerd.analysis.headline import headline
-from ledgerd.analysis.outcomes import has_passed, outcome_grid, was_retried, why_missing
+from ledgerd.analysis.outcomes import Graders, has_passed, outcome_grid, was_retried, why_missing
 from ledgerd.analysis.paired import wilson_interval
-from ledgerd.core.state import LedgerState, PlanState
-from ledgerd_contracts.codes import Scope
-from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report
+from ledgerd.core.state import AttemptState, LedgerState, PlanState
+from ledgerd_contracts.codes import Outcome, Scope
+from ledgerd_contracts.plans import GraderDesign
+from ledgerd_contracts.reports import AmendedReport, ArmReport, Comparison, GraderReport, RelatedPlan, Report
 
 
 def build_report(state: LedgerState, plan: PlanState) -> Report:
-    design, comparisons = plan.design, _comparisons(plan)
+    design, comparisons = plan.design, _comparisons(plan, None)
     return Report(
         headline=headline(plan, comparisons),
         plan=plan.digest,
@@ -28,7 +30,7 @@ def build_report(state: LedgerState, plan: PlanState) -> Report:
         analysis_version=design.analysis.version,
         cases=design.cases,
         repetitions=design.repetitions,
-        arms={arm.name: _arm_report(plan, index) for index, arm in enumerate(design.arms)},
+        arms=_arm_reports(plan, None),
         comparisons=comparisons,
         charged_microusd=plan.charged_microusd,
         held_microusd=plan.held_microusd,
@@ -36,25 +38,50 @@ def build_report(state: LedgerState, plan: PlanState) -> Report:
         git=plan.frozen.git,
         isolation=isolation_of(plan),
         void_promises=void_promises(plan.unsandboxed, design.unmetered),
+        amendments=[
+            AmendedReport(number, _arm_reports(plan, each.graders), _comparisons(plan, each.graders))
+            for number, each in enumerate(plan.amendments, 1)
+        ],
         other_plans=_related_plans(state, plan),
     )
 
 
-def _comparisons(plan: PlanState) -> list[Comparison]:
-    comparisons = compare(plan.design, outcome_grid(plan))
-    if not any(attempt.retry_of for attempt in plan.latest.values()):
+def _comparisons(plan: PlanState, graders: Graders) -> list[Comparison]:
+    comparisons = compare(plan.design, outcome_grid(plan, graders))
+    if not any(was_retried(plan, unit, graders) for unit in plan.latest):
         return comparisons
-    first_tries = compare(plan.design, outcome_grid(plan, count_retries=False))
+    first_tries = compare(plan.design, outcome_grid(plan, graders, count_retries=False))
     return [
         msgspec.structs.replace(each, verdict_without_retries=first.verdict)
         for each, first in zip(comparisons, first_tries, strict=True)
     ]
 
 
-def _arm_report(plan: PlanState, arm: int) -> ArmReport:
+def _arm_reports(plan: PlanState, graders: Graders) -> dict[str, ArmReport]:
+    return {arm.name: _arm_report(plan, index, graders) for index, arm in enumerate(plan.design.arms)}
+
+
+def _grader_report(grader: GraderDesign, attempts: list[AttemptState]) -> GraderReport:
+    counts = Counter(each.grades.get(grader.name) for each in attempts)
+    scores = defaultdict(list)
+    for attempt in attempts:
+        for name, value in attempt.scores.get(grader.name, {}).items():
+            scores[name].append(float(value))
+    means = {name: fmean(values) for name, values in sorted(scores.items())}
+    return GraderReport(
+        grader.required,
+        grader.judge is not None,
+        counts[Outcome.PASS],
+        counts[Outcome.FAIL],
+        counts[Outcome.ERROR],
+        means,
+    )
+
+
+def _arm_report(plan: PlanState, arm: int, graders: Graders) -> ArmReport:
     design = plan.design
     units = range(arm, design.units, len(design.arms))
-    outcomes = {unit: has_passed(plan, unit) for unit in units}
+    outcomes = {unit: has_passed(plan, unit, graders) for unit in units}
     counts = Counter(outcomes.values())
     known = counts[True] + counts[False]
     has_interval = known and design.analysis.scope is Scope.FROZEN
@@ -64,7 +91,7 @@ def _arm_report(plan: PlanState, arm: int) -> ArmReport:
         passed=counts[True],
         failed=counts[False],
         missing=counts[None],
-        retried=sum(was_retried(plan, unit) for unit in units),
+        retried=sum(was_retried(plan, unit, graders) for unit in units),
         pass_rate=counts[True] / known if known else None,
         interval=wilson_interval(counts[True], known, float(design.analysis.alpha)) if has_interval else None,
         failed_causes=dict(Counter(each.cause.value for each in failed if each.cause)),
@@ -75,6 +102,7 @@ def _arm_report(plan: PlanState, arm: int) -> ArmReport:
         delivery=dict(Counter(each.delivery.value for each in attempts if each.delivery)),
         unmetered=design.arms[arm].unmetered,
         confounded=design.arms[arm].confounded,
+        graders={each.plain_name: _grader_report(each, attempts) for each in graders or design.graders},
     )
 
 

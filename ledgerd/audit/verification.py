@@ -2,17 +2,19 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 
+from ledgerd.core.envelope import command_in
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.history import History
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey
 from ledgerd.log.store import Reader
-from ledgerd_contracts.entries import EVENT_TYPES
+from ledgerd_contracts.commands import Command, RecoveryOrder, RegradeOrder
+from ledgerd_contracts.entries import EVENT_TYPES, SignedEvent
 
 _BLOB_FIELDS = {
     kind: [name for name in kind.__struct_fields__ if name.endswith(("_blob", "_blobs"))]
@@ -86,6 +88,16 @@ def _damaged_blob(reader: Reader, entry: Entry) -> Damage | None:
 
 
 def _blobs_of(entry: Entry) -> Iterator[str]:
+    if isinstance(entry.event, SignedEvent):
+        with suppress(ValueError):  # The rules report an envelope that cannot be read.
+            yield from _blobs_in(command_in(entry.event.envelope))
     for name in _BLOB_FIELDS[type(entry.event)]:
         value = getattr(entry.event, name)
         yield from [value] if isinstance(value, str) else value or ()
+
+
+def _blobs_in(command: Command) -> Iterator[str]:
+    if isinstance(command, RecoveryOrder | RegradeOrder) and command.reason:
+        yield command.reason
+    if isinstance(command, RegradeOrder) and command.amendment:
+        yield from (command.amendment.draft_blob, *command.amendment.file_blobs)

@@ -1,13 +1,15 @@
 """Decisions about attempts: RESERVE, then PREPARED, then RESULT, then grades."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ledgerd.core.authority import cannot_start_attempts
 from ledgerd.core.decision import Decision
 from ledgerd.core.months import month_of
-from ledgerd.core.state import AttemptState, LedgerState, PlanState
+from ledgerd.core.pricing import worst_case_microusd
+from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Cause, Mode, Outcome, Reason, State
+from ledgerd_contracts.codes import Cause, Mode, Reason, State
+from ledgerd_contracts.plans import GraderDesign
 
 
 def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int, int]) -> Decision:
@@ -16,12 +18,22 @@ def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int,
         cannot_start_attempts(plan, at_ms)
         or _not_the_next_block(plan, holds)
         or _over_count_caps(plan, len(holds))
-        or _over_money_caps(state, plan, month_of(at_ms), sum(holds.values()))
+        or over_money_caps(state, plan, month_of(at_ms), sum(holds.values()))
     )
     return refusal or [
         entries.Reserved(plan.digest, len(plan.attempts) + index, unit, hold, together=len(holds))
         for index, (unit, hold) in enumerate(holds.items())
     ]
+
+
+def judge_holds(run: RunState, graders: Iterable[GraderDesign]) -> dict[str, int]:
+    """Set aside within an attempt's hold, so that no agent can leave its judges without money."""
+    return {
+        each.name: worst_case_microusd(run.prices[judge.provider, judge.model], judge.bound)
+        if (judge := each.judge)
+        else 0
+        for each in graders
+    }
 
 
 def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | None:
@@ -32,8 +44,9 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
     if block > plan.blocks_begun:
         return Reason.OUT_OF_ORDER
     for unit, hold in holds.items():
-        allowance = 0 if design.free or design.unmetered else design.arm_of(unit).allowance_microusd
-        if allowance is not None and hold != allowance:
+        allowance = 0 if design.free else design.arm_of(unit).allowance_microusd
+        judges = sum(judge_holds(plan.run, plan.applying(design.graders, unit)).values()) if plan.run else 0
+        if hold < judges or (allowance is not None and hold != allowance):
             return Reason.INVALID_TRANSITION
     return None
 
@@ -50,7 +63,7 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
     return Reason.REQUEST_CAP if plan.requests + first_requests > plan.authorization.max_requests else None
 
 
-def _over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
+def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
     if plan.authorization and plan.committed_microusd + more_microusd > plan.authorization.max_microusd:
         return Reason.SPENDING_CAP
     if plan.design.free or state.monthly_microusd is None:
@@ -64,7 +77,7 @@ def prepare(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptSta
     if attempt.state is not State.RESERVED:
         return Reason.INVALID_TRANSITION
     # A lower cap or ceiling may have replaced the one under which it was reserved.
-    refusal = cannot_start_attempts(plan, at_ms) or _over_money_caps(state, plan, attempt.month, 0)
+    refusal = cannot_start_attempts(plan, at_ms) or over_money_caps(state, plan, attempt.month, 0)
     if not refusal and plan.authorization and attempt.number >= plan.authorization.max_attempts:
         refusal = Reason.ATTEMPT_CAP
     return refusal or [entries.Prepared(plan.digest, attempt.number)]
@@ -85,19 +98,3 @@ def result_of(
 ) -> entries.Resulted:
     state, blame = (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
     return entries.Resulted(plan.digest, attempt.number, state, cause, blame, evidence_blob)
-
-
-def grade(
-    state: LedgerState,
-    at_ms: int,
-    plan: PlanState,
-    attempt: AttemptState,
-    grader: str,
-    outcome: Outcome,
-    reason_blob: str | None = None,
-) -> Decision:
-    if attempt.state is not State.SUCCEEDED or grader in attempt.grades:
-        return Reason.INVALID_TRANSITION
-    if all(each.name != grader for each in plan.design.graders):
-        return Reason.INVALID_TRANSITION
-    return [entries.Graded(plan.digest, attempt.number, grader, outcome, reason_blob)]

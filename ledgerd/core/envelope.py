@@ -7,10 +7,18 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from ledgerd_contracts.commands import Authorization, Command, Envelope, RecoveryOrder, Revocation, Signature
+from ledgerd_contracts.commands import (
+    Authorization,
+    Command,
+    Envelope,
+    RecoveryOrder,
+    RegradeOrder,
+    Revocation,
+    Signature,
+)
 from ledgerd_contracts.records import canonical_json
 
-COMMAND_TYPES = {kind.payload_type: kind for kind in (Authorization, Revocation, RecoveryOrder)}
+COMMAND_TYPES = {kind.payload_type: kind for kind in (Authorization, Revocation, RecoveryOrder, RegradeOrder)}
 
 
 def to_base64(data: bytes) -> str:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ledgerd.core import breakers
+from ledgerd.core.attempts import judge_holds
 from ledgerd.core.envelope import command_in, from_base64, key_id
 from ledgerd.core.months import month_of
-from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
+from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Ending, Isolation, Mode, Reason, State
-from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Revocation
+from ledgerd_contracts.codes import Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
 
 _CURED_BY_SIGNING = (Reason.NOT_AUTHORIZED, Reason.AUTHORIZATION_EXPIRED, Reason.AUTHORIZATION_REVOKED)
 
@@ -19,6 +20,7 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
     if isinstance(event, entries.Frozen):
         state.plans[event.plan] = PlanState(event, at_ms)
         state.plans[event.plan].unit_counts[State.PENDING] = event.design.units
+        state.plans[event.plan].graders = {each.name: each for each in event.design.graders}
     match event:
         case entries.PlanEvent():
             plan = state.plans[event.plan]
@@ -41,6 +43,8 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             _reserve(state, plan, at_ms, event)
         case entries.AttemptEvent():
             attempt = plan.attempts[event.attempt]
+            if isinstance(event, entries.Reopened) and not attempt.judges_hold_microusd:
+                attempt.month = month_of(at_ms)  # What a regrade adds counts in its own month.
             with _totals_follow(state, plan, attempt.unit):
                 _evolve_attempt(plan, attempt, event)
         case entries.Refused():
@@ -56,7 +60,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
             plan.runs += 1
-            plan.unsandboxed |= plan.design.mode is Mode.AGENT and event.isolation is Isolation.NONE
+            plan.unsandboxed |= plan.runs_study_code and event.isolation is Isolation.NONE
         case entries.RunHalted() if plan.run:
             breakers.halt(plan.run, event.reason)
         case entries.RunEnded() if plan.run:
@@ -74,10 +78,20 @@ def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
         case RecoveryOrder():
             for number in command.attempts:
                 plan.attempts[number].recovery = command.action
+        case RegradeOrder():
+            for attempt in plan.attempts:
+                attempt.errors_to_retry = frozenset(
+                    name for name, each in attempt.grades.items() if each is Outcome.ERROR
+                )
+            if command.amendment:
+                plan.amendments.append(command.amendment)
+                plan.graders |= {each.name: each for each in command.amendment.graders if each.name not in plan.graders}
 
 
 def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
     attempt = AttemptState(event.attempt, event.unit, month_of(at_ms), event.hold_microusd, plan.latest.get(event.unit))
+    holds = judge_holds(plan.run, plan.applying(plan.design.graders, event.unit)) if plan.run else {}
+    attempt.judgements = {name: Judgement(hold) for name, hold in holds.items()}
     plan.unit_counts[plan.unit_state(event.unit)] -= 1
     plan.unit_counts[State.RESERVED] += 1
     plan.attempts.append(attempt)
@@ -93,7 +107,7 @@ def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refu
     with _totals_follow(state, plan, unit):
         attempt = plan.latest.get(unit)
         if attempt and attempt.state is State.RESERVED:
-            attempt.state = State.REFUSED
+            attempt.state, attempt.judgements = State.REFUSED, {}
             del plan.open_attempts[attempt.number], plan.latest[unit]
             if attempt.retry_of:
                 plan.latest[unit] = attempt.retry_of
@@ -112,17 +126,31 @@ def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.Attem
             attempt.requests += 1
             attempt.requests_in_flight += 1
             attempt.in_flight_microusd += event.reserved_microusd
+            if event.grader:
+                attempt.judgements[event.grader].requests += 1
+                attempt.judgements[event.grader].is_paid = True
         case entries.Settled():
             _settle(plan, attempt, event)
         case entries.Resulted():
             attempt.state, attempt.cause, attempt.evidence_blob = (event.state, event.cause, event.evidence_blob)
             attempt.workspace_blob, attempt.delivery = event.workspace_blob, event.delivery
             attempt.duration_ms = event.duration_ms
+            if event.cause:
+                attempt.judgements = {}
             del plan.open_attempts[attempt.number]
             if plan.run:
                 breakers.after_result(plan.run, plan.design, event.cause)
         case entries.Graded():
             attempt.grades[event.grader] = event.outcome
+            if event.scores:
+                attempt.scores[event.grader] = event.scores
+            del attempt.judgements[event.grader]
+        case entries.Reopened():
+            if attempt.grades.pop(event.grader, None):
+                attempt.scores.pop(event.grader, None)
+                attempt.regraded |= {event.grader}
+            attempt.errors_to_retry -= {event.grader}
+            attempt.judgements[event.grader] = Judgement(event.hold_microusd)
 
 
 def _settle(plan: PlanState, attempt: AttemptState, event: entries.Settled) -> None:
@@ -133,10 +161,18 @@ def _settle(plan: PlanState, attempt: AttemptState, event: entries.Settled) -> N
     plan.charged_microusd += event.charged_microusd
     if event.ending in (Ending.UNMETERED, Ending.LOST):
         attempt.kept_microusd += request.reserved_microusd
-    attempt.answer_lost |= event.ending is Ending.LOST
     plan.met_scripted_provider |= event.scripted
-    if event.served_model:
-        plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
+    if request.grader:
+        judgement = attempt.judgements[request.grader]
+        judgement.is_paid = event.ending is not Ending.FREE
+        judgement.answer_blob = event.body_blob if event.ending is Ending.METERED else None
+        attempt.judges_charged_microusd += event.charged_microusd
+    else:
+        attempt.answer_lost |= event.ending is Ending.LOST
+        attempt.input_tokens += event.usage.input_total if event.usage else 0
+        attempt.output_tokens += event.usage.output if event.usage else 0
+        if event.served_model:
+            plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
     if plan.run:
         breakers.after_settlement(plan.run, plan.design, request, event)
 

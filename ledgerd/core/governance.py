@@ -6,7 +6,8 @@ from ledgerd.core.envelope import command_in, from_base64, is_signed_by, key_id,
 from ledgerd.core.state import RULES_VERSION, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, Recovery
-from ledgerd_contracts.commands import Authorization, Envelope, RecoveryOrder
+from ledgerd_contracts.commands import Authorization, Envelope, RecoveryOrder, RegradeOrder
+from ledgerd_contracts.plans import Amendment
 
 MAX_UNITS = 1_000_000
 
@@ -61,6 +62,8 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decisi
             return _unfit_authorization(plan, at_ms, command) or [entries.Authorized(plan.digest, envelope)]
         case RecoveryOrder():
             return _unfit_recovery(plan, at_ms, command) or [entries.Recovered(plan.digest, envelope)]
+        case RegradeOrder():
+            return _unfit_regrade(plan, command.amendment) or [entries.Regraded(plan.digest, envelope)]
         case _:
             return [entries.Revoked(plan.digest, envelope)] if plan.authorization else Reason.NOT_AUTHORIZED
 
@@ -83,3 +86,13 @@ def _unfit_recovery(plan: PlanState, at_ms: int, order: RecoveryOrder) -> Reason
         return Reason.NOT_RECOVERABLE
     # An order that cannot be carried out now would lie in wait for a later, unsuspecting `submit`.
     return lacks_authority(plan, at_ms, Isolation.SANDBOX) if order.action is Recovery.RETRY else None
+
+
+def _unfit_regrade(plan: PlanState, amendment: Amendment | None) -> Reason | None:
+    if plan.run:
+        return Reason.RUN_IN_PROGRESS
+    if amendment is None:
+        return None
+    prefix = f"{len(plan.amendments) + 1}:"
+    named_well = all(each.name in plan.graders or each.name.startswith(prefix) for each in amendment.graders)
+    return None if named_well and any(each.required for each in amendment.graders) else Reason.INVALID_TRANSITION

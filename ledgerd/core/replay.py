@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from ledgerd.core import attempts, governance, requests, runs
+from ledgerd.core import attempts, governance, grades, requests, runs
 from ledgerd.core.decision import Decision
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
@@ -98,12 +98,14 @@ def _decide_for_attempt(
         case entries.Prepared():
             return attempts.prepare(state, at_ms, plan, attempt)
         case entries.Requested():
-            return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob)
+            return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader)
         case entries.Settled():
             facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
             return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
         case entries.Resulted():
             return attempts.finish(state, at_ms, plan, attempt, event)
         case entries.Graded():
-            return attempts.grade(state, at_ms, plan, attempt, event.grader, event.outcome, event.reason_blob)
+            return grades.grade(state, at_ms, plan, attempt, event)
+        case entries.Reopened():
+            return grades.reopen(state, at_ms, plan, attempt, event.grader)
     return Reason.INVALID_TRANSITION

@@ -3,9 +3,10 @@
 from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
-from ledgerd.core.state import AttemptState, LedgerState, PlanState
+from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Ending, Reason, State
+from ledgerd_contracts.plans import JudgeDesign
 from ledgerd_contracts.prices import Bound, Usage
 from ledgerd_contracts.records import LARGEST_INTEGER
 
@@ -16,35 +17,64 @@ def costs_nothing(status: int | None) -> bool:
 
 
 def admit(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, model: str, bound: Bound, body_blob: str
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    attempt: AttemptState,
+    model: str,
+    bound: Bound,
+    body_blob: str,
+    grader: str | None = None,
 ) -> Decision:
-    if plan.run is None or attempt.state is not State.PREPARED or attempt.answer_lost:
+    """With a `grader`, the request is that judge's."""
+    is_open = grader in plan.awaited_grades(attempt) if grader else attempt.state is State.PREPARED
+    if plan.run is None or not is_open or attempt.answer_lost:
         return Reason.ATTEMPT_CLOSED
     if refusal := plan.run.requests_blocked or lacks_authority(plan, at_ms, plan.run.isolation):
         return refusal
-    arm = plan.design.arm_of(attempt.unit)
-    if model not in arm.models:
+    arm, judge = plan.design.arm_of(attempt.unit), plan.graders[grader].judge if grader else None
+    models = [judge.model] if judge else () if grader else arm.models
+    price = plan.run.prices.get((plan.provider_of(attempt, grader), model))
+    if model not in models or price is None:
         return Reason.MODEL_NOT_ALLOWED
-    if bound.output_tokens > arm.max_output_tokens:
+    if bound.output_tokens > (judge.bound.output_tokens if judge else arm.max_output_tokens):
         return Reason.UNBOUNDED_REQUEST
-    worst_microusd = worst_case_microusd(plan.run.prices[arm.provider, model], bound)
-    return _over_caps(plan, attempt, worst_microusd) or [
-        entries.Requested(plan.digest, attempt.number, plan.requests, model, bound, worst_microusd, body_blob)
-    ]
+    worst_microusd = worst_case_microusd(price, bound)
+    if grader and judge:
+        refusal = _over_judges_share(attempt.judgements[grader], judge, worst_microusd)
+    else:
+        refusal = _over_allowance(plan, attempt, worst_microusd)
+    return (
+        refusal
+        or _over_caps(plan, worst_microusd)
+        or [
+            entries.Requested(
+                plan.digest, attempt.number, plan.requests, model, bound, worst_microusd, body_blob, grader
+            )
+        ]
+    )
 
 
-def _over_caps(plan: PlanState, attempt: AttemptState, worst_microusd: int) -> Reason | None:
-    if attempt.requests >= plan.design.arm_of(attempt.unit).max_requests:
+def _over_judges_share(judgement: Judgement, judge: JudgeDesign, worst_microusd: int) -> Reason | None:
+    if judgement.is_paid or judgement.requests >= judge.max_requests:
         return Reason.ATTEMPT_REQUEST_CAP
-    if attempt.charged_microusd + attempt.kept_microusd + worst_microusd > attempt.hold_microusd:
+    return Reason.ATTEMPT_ALLOWANCE if worst_microusd > judgement.hold_microusd else None
+
+
+def _over_allowance(plan: PlanState, attempt: AttemptState, worst_microusd: int) -> Reason | None:
+    signed_limit = [plan.authorization.max_requests_per_attempt] if plan.authorization else []
+    if attempt.requests >= min([plan.design.arm_of(attempt.unit).max_requests, *signed_limit]):
+        return Reason.ATTEMPT_REQUEST_CAP
+    allowance = attempt.hold_microusd - attempt.judges_hold_microusd
+    if attempt.charged_microusd + attempt.kept_microusd + worst_microusd > allowance:
         return Reason.ATTEMPT_ALLOWANCE
-    if attempt.drawn_microusd + worst_microusd > attempt.hold_microusd:
-        return Reason.REQUESTS_IN_FLIGHT
+    return Reason.REQUESTS_IN_FLIGHT if attempt.drawn_microusd + worst_microusd > allowance else None
+
+
+def _over_caps(plan: PlanState, worst_microusd: int) -> Reason | None:
     if authorization := plan.authorization:
         if plan.requests >= authorization.max_requests:
             return Reason.REQUEST_CAP
-        if attempt.requests >= authorization.max_requests_per_attempt:
-            return Reason.ATTEMPT_REQUEST_CAP
         # The hold fitted the cap of its day, but a lower one may have replaced it.
         if plan.drawn_microusd + worst_microusd > authorization.max_microusd:
             return Reason.SPENDING_CAP
@@ -52,7 +82,7 @@ def _over_caps(plan: PlanState, attempt: AttemptState, worst_microusd: int) -> R
 
 
 def refuse(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, reason: Reason) -> Decision:
-    if attempt.state is not State.PREPARED:
+    if attempt.state is not State.PREPARED and not plan.awaited_grades(attempt):
         return Reason.ATTEMPT_CLOSED
     return [entries.Refused(plan.digest, reason, attempt=attempt.number)]
 
@@ -75,8 +105,8 @@ def settle(
         return Reason.INVALID_TRANSITION
     if ending is Ending.FREE and not costs_nothing(status):
         return Reason.INVALID_TRANSITION
-    arm = plan.design.arm_of(plan.attempts[requested.attempt].unit)
-    charged = cost_microusd(plan.run.prices[arm.provider, requested.model], usage) if usage else 0
+    provider = plan.provider_of(plan.attempts[requested.attempt], requested.grader)
+    charged = cost_microusd(plan.run.prices[provider, requested.model], usage) if usage else 0
     return [
         entries.Settled(
             plan.digest,

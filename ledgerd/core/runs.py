@@ -19,12 +19,7 @@ def start(
         return Reason.RUN_IN_PROGRESS
     if refusal := lacks_authority(plan, at_ms, isolation):
         return refusal
-    if plan.design.strict and any(attempt.cause for attempt in plan.attempts):
-        return Reason.STRICT
-    if plan.design.unmetered and isolation is not Isolation.NONE:
-        return Reason.LOGIN_NEEDS_NO_ISOLATION
-    needed = {(arm.provider, model) for arm in plan.design.arms for model in arm.models}
-    if {(price.provider, price.model) for price in prices} != needed:
+    if not plan.design.models(plan.design.graders) <= {(price.provider, price.model) for price in prices}:
         return Reason.INVALID_TRANSITION
     if any(not price.tiers or price.tiers[0].from_input_tokens for price in prices):
         return Reason.INVALID_TRANSITION
@@ -47,7 +42,7 @@ def halt(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason) -> Dec
 def end(state: LedgerState, at_ms: int, plan: PlanState) -> Decision:
     if plan.run is None:
         return Reason.NO_RUN
-    if any(attempt.state is State.PREPARED for attempt in plan.open_attempts.values()):
+    if plan.open_requests or any(attempt.state is State.PREPARED for attempt in plan.open_attempts.values()):
         return Reason.INVALID_TRANSITION
     return [entries.RunEnded(plan.digest)]
 

@@ -1,15 +1,27 @@
 """All that the log implies. Only `evolve` changes it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ledgerd_contracts.codes import Blame, Cause, Delivery, Isolation, Outcome, Reason, Recovery, State
+from ledgerd.core.order import Block, frozen_order
+from ledgerd_contracts.codes import Blame, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, Command
 from ledgerd_contracts.entries import Frozen, Probed, Requested
-from ledgerd_contracts.plans import Design
+from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
 RULES_VERSION = 1
+
+
+@dataclass(slots=True)
+class Judgement:
+    """One awaited grade's share of its attempt's money. Only a judge's is above zero."""
+
+    hold_microusd: int
+    requests: int = 0
+    is_paid: bool = False  # A request is in flight, or may have cost something.
+    answer_blob: str | None = None
 
 
 @dataclass(slots=True)
@@ -32,6 +44,13 @@ class AttemptState:
     delivery: Delivery | None = None
     duration_ms: int | None = None
     grades: dict[str, Outcome] = field(default_factory=dict)
+    scores: dict[str, dict[str, str]] = field(default_factory=dict)
+    judgements: dict[str, Judgement] = field(default_factory=dict)  # For the grades that are still awaited.
+    errors_to_retry: frozenset[str] = frozenset()
+    regraded: frozenset[str] = frozenset()
+    input_tokens: int = 0
+    output_tokens: int = 0
+    judges_charged_microusd: int = 0
     recovery: Recovery | None = None
 
     @property
@@ -45,8 +64,14 @@ class AttemptState:
 
     @property
     def committed_microusd(self) -> int:
-        """What it takes from the cap: the whole hold until it ends, then what it drew."""
-        return max(self.hold_microusd, self.drawn_microusd) if self.is_open else self.drawn_microusd
+        """What it takes from the cap: the whole hold until it ends, then what it drew and its judges may."""
+        if self.is_open:
+            return max(self.hold_microusd, self.drawn_microusd + self.judges_hold_microusd)
+        return self.drawn_microusd + self.judges_hold_microusd
+
+    @property
+    def judges_hold_microusd(self) -> int:
+        return sum(each.hold_microusd for each in self.judgements.values() if not each.is_paid)
 
     @property
     def is_recoverable(self) -> bool:
@@ -93,6 +118,9 @@ class PlanState:
     committed_microusd: int = 0
     served_models: set[tuple[int, str]] = field(default_factory=set)  # With the arm's index.
     met_scripted_provider: bool = False
+    amendments: list[Amendment] = field(default_factory=list)
+    graders: dict[str, GraderDesign] = field(default_factory=dict)  # The frozen ones, and those of amendments.
+    _order: list[Block] = field(default_factory=list, compare=False)
 
     @property
     def digest(self) -> str:
@@ -108,7 +136,35 @@ class PlanState:
 
     @property
     def is_rehearsal(self) -> bool:
-        return self.design.free or self.met_scripted_provider
+        return self.design.free or self.design.mode is Mode.STUB or self.met_scripted_provider
+
+    @property
+    def runs_study_code(self) -> bool:
+        return self.design.runs_study_code or any(each.runs_study_code for each in self.graders.values())
+
+    @property
+    def order(self) -> list[Block]:
+        self._order = self._order or frozen_order(self.design)
+        return self._order
+
+    def case_of(self, unit: int) -> int:
+        return self.order[unit // len(self.design.arms)].case
+
+    def provider_of(self, attempt: AttemptState, grader: str | None) -> str | None:
+        judge = self.graders[grader].judge if grader else None
+        return judge.provider if judge else self.design.arm_of(attempt.unit).provider
+
+    def applying(self, graders: Iterable[GraderDesign], unit: int) -> list[GraderDesign]:
+        return [each for each in graders if each.cases is None or each.applies_to(self.case_of(unit))]
+
+    def awaited_grades(self, attempt: AttemptState) -> list[str]:
+        return list(attempt.judgements) if attempt.state is State.SUCCEEDED else []
+
+    def regradable(self, attempt: AttemptState) -> list[str]:
+        """Errors that a person has signed to retry, and the amendments' graders that have not seen it."""
+        names = [each.name for each in self.applying(self.graders.values(), attempt.unit)]
+        due = [name for name in names if name in attempt.errors_to_retry or name not in attempt.grades]
+        return [name for name in due if name not in attempt.judgements] if attempt.state is State.SUCCEEDED else []
 
     def unit_state(self, unit: int) -> State:
         if unit in self.latest:
@@ -129,8 +185,8 @@ class PlanState:
         return [unit for unit in range(self.design.units) if self.is_unstarted(unit)]
 
     def ungraded(self) -> list[AttemptState]:
-        graders = len(self.design.graders)
-        return [each for each in self.attempts if each.state is State.SUCCEEDED and len(each.grades) < graders]
+        frozen = {each.name for each in self.design.graders}
+        return [each for each in self.attempts if not frozen.isdisjoint(self.awaited_grades(each))]
 
     def needing_a_person(self) -> list[AttemptState]:
         return [each for each in self.latest.values() if each.is_recoverable and each.recovery is None]

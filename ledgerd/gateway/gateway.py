@@ -43,10 +43,10 @@ class Gateway:
             return f"The key in {source} holds line breaks or other characters that no key has."
         return None
 
-    def open(self, plan: PlanState, attempt: AttemptState, terms: Terms) -> Session:
-        provider_name = plan.design.arm_of(attempt.unit).provider
+    def open(self, plan: PlanState, attempt: AttemptState, terms: Terms, grader: str | None = None) -> Session:
+        provider_name = plan.provider_of(attempt, grader)
         key = self._keys[provider_name] if provider_name and not plan.design.free else None
-        return Session(self._ledger, self._upstream, plan, attempt, terms, key)
+        return Session(self._ledger, self._upstream, plan, attempt, terms, key, grader)
 
     async def close(self) -> None:
         await self._upstream.close()

@@ -51,10 +51,17 @@ class Exchange(NamedTuple):
 
 class Session:
     def __init__(
-        self, ledger: Ledger, upstream: Upstream, plan: PlanState, attempt: AttemptState, terms: Terms, key: str | None
+        self,
+        ledger: Ledger,
+        upstream: Upstream,
+        plan: PlanState,
+        attempt: AttemptState,
+        terms: Terms,
+        key: str | None,
+        grader: str | None,
     ) -> None:
         self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
-        self._terms, self._key = terms, key
+        self._terms, self._key, self._grader = terms, key, grader
         self.failure: Failure | None = None
         self.closed = asyncio.Event()
         self._last_setback: Failure | None = None
@@ -150,7 +157,7 @@ class Session:
         while not self.closed.is_set():
             number = self._plan.requests
             decision = self._ledger.decide(
-                requests.admit, self._plan, self._attempt, bounded.model, bounded.bound, body.digest
+                requests.admit, self._plan, self._attempt, bounded.model, bounded.bound, body.digest, self._grader
             )
             if decision is Reason.REQUESTS_IN_FLIGHT:
                 self._settlement.clear()

@@ -41,7 +41,7 @@ class AttemptRun:
         self._session.observers += [self._delivery.see, self._trace.see, self._forbid_tools]
         self._stream = self._archive = b""
 
-    async def run(self) -> Evidence:
+    async def run(self) -> None:
         # Commit first. A crash between these lines wastes one slot;
         # the opposite order could pay for the same attempt twice.
         await self._services.ledger.durable()
@@ -49,18 +49,18 @@ class AttemptRun:
         if self._arm.host.mode is Mode.AGENT:
             evidence = await self._run_agent()
         else:
-            evidence = await self._supervised(Lent(self._session, None), None)
+            evidence = await self._supervised(Lent(self._session, None, private=self._arm.private(self._case)), None)
         failure = self._final_failure(evidence)
         spans = self._trace.joined(evidence.spans, started_ms, now_ms(), succeeded=failure is None)
         evidence = replace(evidence, failure=failure, spans=spans, delivery=self._delivery.levels())
-        return self._record(evidence, round((time.monotonic() - started) * 1000))
+        self._record(evidence, round((time.monotonic() - started) * 1000))
 
     async def _run_agent(self) -> Evidence:
         front, arm = Front(self._session), self._arm
         try:
             async with Workplace(self._premises, equipment_of(arm), front.handle, front.token) as workplace:
                 first_commit, before = await asyncio.to_thread(self._furnish, workplace)
-                lent = Lent(self._session, workplace, login_files(arm))
+                lent = Lent(self._session, workplace, login_files(arm), arm.private(self._case))
                 evidence = await self._supervised(lent, workplace)
                 return await self._with_traces_left(evidence, lent, workplace, first_commit, before)
         except OSError as error:
@@ -130,7 +130,7 @@ class AttemptRun:
             return self._delivery.failure() or failure
         return failure
 
-    def _record(self, evidence: Evidence, duration_ms: int) -> Evidence:
+    def _record(self, evidence: Evidence, duration_ms: int) -> None:
         ledger, scrub = self._services.ledger, self._services.gateway.scrubber.answer
         data = scrub(msgspec.json.encode(evidence))
         cause = evidence.failure.cause if evidence.failure else None
@@ -143,4 +143,3 @@ class AttemptRun:
             truncated=bool(evidence.truncations),
         )
         ledger.record(attempts.finish, self._plan, self._attempt, result)
-        return msgspec.json.decode(data, type=Evidence)

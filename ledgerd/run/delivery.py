@@ -54,7 +54,7 @@ class DeliveryWatch:
         lost = [
             each.name for each in self._pieces if each.loading in _MUST_ARRIVE and self._level(each) is Delivery.PLACED
         ]
-        undelivered = Failure(Cause.NOT_DELIVERED, f"no request held {', '.join(lost)}") if lost else None
+        undelivered = Failure(Cause.NOT_DELIVERED, f"no request held all of {', '.join(lost)}") if lost else None
         return self._contamination or undelivered
 
     def _level(self, piece: Piece) -> Delivery:

@@ -20,9 +20,14 @@ def login_files(arm: Arm) -> dict[str, bytes]:
 
 class Lent:
     def __init__(
-        self, session: Session | None, workplace: Workplace | None, home_files: dict[str, bytes] | None = None
+        self,
+        session: Session | None,
+        workplace: Workplace | None,
+        home_files: dict[str, bytes] | None = None,
+        private: dict[str, object] | None = None,
     ) -> None:
         self._session, self._workplace, self._home_files = session, workplace, home_files or {}
+        self.private = private or {}
         self.outputs: list[Output] = []
 
     async def ask(self, request: ModelRequest) -> Answer:

@@ -7,20 +7,18 @@ from typing import NoReturn
 
 from ledgerd.advice import refusal
 from ledgerd.core import runs
-from ledgerd.core.authority import lacks_authority
 from ledgerd.core.state import PlanState
-from ledgerd.errors import BadInput, Refusal
-from ledgerd.log.ledger import now_ms
-from ledgerd.run.agents.premises import premises_of, usable_sandbox
+from ledgerd.errors import BadInput
+from ledgerd.run.agents.premises import premises_of
 from ledgerd.run.agents.probe import probe
-from ledgerd.run.agents.workplace import Premises
-from ledgerd.run.rehearsal import staged
+from ledgerd.run.grades.grading import Grading
+from ledgerd.run.grades.workers import Workers
+from ledgerd.run.preparation import NotReady, Ready, prepare_run, require_sandbox, thawed
+from ledgerd.run.regrading import Regrading
+from ledgerd.run.rehearsal import stage_for
 from ledgerd.run.scheduler import Scheduler
 from ledgerd.run.services import Services
-from ledgerd.study.freezing import Drift, thaw
-from ledgerd.study.trial import Prices, Trial
-from ledgerd_contracts import Unavailable
-from ledgerd_contracts.codes import Isolation, Mode, Reason, State
+from ledgerd_contracts.codes import Mode, Reason, State
 from ledgerd_contracts.views import ProbeView, RunOrder
 
 
@@ -28,7 +26,7 @@ class Runs:
     def __init__(self, services: Services, crash: Callable[[Exception], NoReturn]) -> None:
         self._services, self._ledger, self._crash = services, services.ledger, crash
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._paid: set[Scheduler] = set()
+        self._paid: set[Scheduler | Regrading] = set()
         self._change = asyncio.Event()
         self.stopping = False
         self.stop_details: dict[str, str] = {}  # By plan. They may hold paths, so they stay out of the log.
@@ -41,19 +39,22 @@ class Runs:
         """Does nothing if the plan is running already or has nothing left to run. Raises Refusal."""
         if self.stopping:
             raise refusal(Reason.DAEMON_STOPPED, plan.digest)
-        if plan.run or not plan.has_work():
+        if plan.run or not (plan.attempts if order.regrade else plan.has_work()):
             return
         if any(not 0 <= unit < plan.design.units for unit in order.only_units or ()):
             raise BadInput("The plan has no such unit.")
-        # Before thawing, so that not even a plugin's checks run for a plan that nobody signed.
-        if reason := lacks_authority(plan, now_ms(), order.isolation):
-            raise self._refuse(plan, reason, "It is free but runs programs, so N can be 0." if plan.design.free else "")
-        trial, premises = self._ready_trial(plan), self._premises(plan, order.isolation)
-        prices = trial.prices()
-        decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, [*prices.values()])
-        if isinstance(decision, Reason):
-            raise self._refuse(plan, decision)
-        self._tasks[plan.digest] = asyncio.create_task(self._run(plan, trial, prices, order, premises))
+        try:
+            ready = prepare_run(self._services, plan, order)
+            prices = [*ready.prices.values()]
+            decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, prices)
+            if isinstance(decision, Reason):
+                raise NotReady(decision)
+        except NotReady as refused:
+            if not order.regrade:
+                self._ledger.record(runs.refuse_units, plan, refused.reason, plan.unstarted_units())
+                self.stop_details[plan.digest] = refused.detail
+            raise refusal(refused.reason, plan.digest, refused.detail) from None
+        self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
 
     def cancel(self, plan: PlanState) -> None:
         if plan.run:
@@ -87,52 +88,32 @@ class Runs:
     def paid_work_in_flight(self) -> bool:
         return any(scheduler.in_flight for scheduler in self._paid)
 
-    def _ready_trial(self, plan: PlanState) -> Trial:
-        services = self._services
-        try:
-            trial = thaw(self._ledger.reader, plan.frozen, services.config, services.registry)
-        except Drift as drift:
-            raise self._refuse(plan, Reason.DRIFT, f"Cause: {drift}.") from None
-        for arm in () if plan.design.free or plan.design.unmetered else plan.design.arms:
-            if problem := services.gateway.unusable_key(arm.provider or ""):
-                raise self._refuse(plan, Reason.PROVIDER_UNAVAILABLE, problem)
-        return trial
-
-    def _premises(self, plan: PlanState, isolation: Isolation) -> Premises:
-        confined = plan.design.runs_study_code and isolation is Isolation.SANDBOX and not plan.design.unmetered
-        sandbox = usable_sandbox(self._services) if confined else None
-        if isinstance(sandbox, Unavailable):
-            raise self._refuse(plan, Reason.SANDBOX_UNAVAILABLE, f"{sandbox.fix}.")
-        return premises_of(self._services, sandbox)
-
     async def probe(self, plan: PlanState) -> ProbeView:
         services = self._services
         if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
             raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
-        sandbox = usable_sandbox(services)
-        if isinstance(sandbox, Unavailable):
-            raise refusal(Reason.SANDBOX_UNAVAILABLE, plan.digest, f"{sandbox.fix}.")
         try:
-            trial = thaw(self._ledger.reader, plan.frozen, services.config, services.registry)
-        except Drift as drift:
-            raise refusal(Reason.DRIFT, plan.digest, f"Cause: {drift}.") from None
-        findings = await probe(services, premises_of(services, sandbox), plan, trial)
+            premises, trial = premises_of(services, require_sandbox(services)), thawed(services, plan)
+        except NotReady as refused:
+            raise refusal(refused.reason, plan.digest, refused.detail) from None
+        findings = await probe(services, premises, plan, trial)
         return ProbeView(plan.digest, all(each.ok for each in findings), findings)
 
-    def _refuse(self, plan: PlanState, reason: Reason, detail: str = "") -> Refusal:
-        self._ledger.record(runs.refuse_units, plan, reason, plan.unstarted_units())
-        self.stop_details[plan.digest] = detail
-        return refusal(reason, plan.digest, detail)
-
-    async def _run(self, plan: PlanState, trial: Trial, prices: Prices, order: RunOrder, premises: Premises) -> None:
+    async def _run(self, plan: PlanState, ready: Ready, order: RunOrder) -> None:
+        key_variables = {each.key_env for each in self._services.config.providers.values()}
         try:
-            async with staged(trial) as ready:
-                scheduler = Scheduler(self._services, self, plan, ready, prices, order, premises)
+            async with stage_for(ready.script) as stage, Workers(key_variables) as workers:
+                grading = Grading(self._services, ready.premises, plan, ready.draft, stage.panel(ready.panel), workers)
+                work: Scheduler | Regrading
+                if ready.trial:
+                    work = Scheduler(grading, self, stage.trial(ready.trial), ready.prices, order)
+                else:
+                    work = Regrading(grading, order.concurrency)
                 if not plan.design.free:
-                    self._paid.add(scheduler)
-                await scheduler.run()
-                self.stop_details[plan.digest] = scheduler.stop_detail
-                self._paid.discard(scheduler)
+                    self._paid.add(work)
+                await work.run()
+                self.stop_details[plan.digest] = work.stop_detail
+                self._paid.discard(work)
                 del self._tasks[plan.digest]
         except Exception as error:
             self._crash(error)

@@ -4,19 +4,14 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
-import msgspec
-
 from ledgerd.core import attempts, runs
-from ledgerd.core.order import frozen_order
-from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.log.blobs import DamagedBlob
-from ledgerd.run.agents.workplace import Premises
+from ledgerd.core.state import AttemptState
 from ledgerd.run.attempt import AttemptRun
-from ledgerd.run.grading import grade_attempt, record_grade
+from ledgerd.run.grades.grading import Grading
 from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
-from ledgerd.run.services import Services
-from ledgerd.study.trial import Prices, Trial
-from ledgerd_contracts import Case, Evidence, Grade, Outcome
+from ledgerd.run.supervision import withdrawn
+from ledgerd.study.pricing import Prices
+from ledgerd.study.trial import Trial
 from ledgerd_contracts.codes import Reason, State
 from ledgerd_contracts.views import RunOrder
 
@@ -32,22 +27,12 @@ class Neighbours(Protocol):
 
 
 class Scheduler:
-    def __init__(
-        self,
-        services: Services,
-        neighbours: Neighbours,
-        plan: PlanState,
-        trial: Trial,
-        prices: Prices,
-        order: RunOrder,
-        premises: Premises,
-    ) -> None:
-        self._services, self._ledger, self._neighbours = services, services.ledger, neighbours
-        self._plan, self._trial, self._prices, self._order = plan, trial, prices, order
-        self._blocks = frozen_order(plan.design)
+    def __init__(self, grading: Grading, neighbours: Neighbours, trial: Trial, prices: Prices, order: RunOrder) -> None:
+        self._grading, self._services, self._ledger = grading, grading.services, grading.services.ledger
+        self._plan, self._trial, self._prices, self._order = grading.plan, trial, prices, order
+        self._neighbours, self._blocks = neighbours, grading.plan.order
         self._slots = asyncio.Semaphore(order.concurrency)
         self._tasks = asyncio.TaskGroup()
-        self._premises = premises
         self.in_flight = 0
         self.stop_detail = ""
 
@@ -55,13 +40,15 @@ class Scheduler:
         async with self._tasks:
             for attempt in self._plan.ungraded():
                 await self._slots.acquire()
-                self._start(self._grade_stored(attempt))
-            obstacle = await obstacle_to_run(self._services, self._premises, self._plan, self._trial)
+                self._start(self._grading.grade(attempt))
+            obstacle = await obstacle_to_run(self._services, self._grading.premises, self._plan, self._trial)
             refusal = self._reason_of(obstacle) or await self._dispatch_all()
             if refusal and self._plan.run and not self._plan.run.stop:
                 self._ledger.record(runs.halt, self._plan, refusal)
         if refusal:
             self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
+        elif self._plan.ungraded() and (reason := withdrawn(self._plan)):
+            self._ledger.record(runs.halt, self._plan, reason)
         self._ledger.record(runs.end, self._plan)
 
     async def _dispatch_all(self) -> Reason | None:
@@ -75,9 +62,8 @@ class Scheduler:
         """A block's attempts all start before the next block is reserved, so a cap never splits one."""
         plan, block = self._plan, self._blocks[position]
         units = [plan.design.units_of(position)[arm] for arm in block.arms]
-        case = self._trial.draft.cases[block.case]
         holds = {
-            unit: self._trial.hold_microusd(self._trial.arms[arm], case, self._prices)
+            unit: self._trial.hold_microusd(self._trial.arms[arm], block.case, self._prices)
             for unit, arm in zip(units, block.arms, strict=True)
             if plan.is_unstarted(unit)
         }
@@ -124,20 +110,7 @@ class Scheduler:
         self.in_flight += 1
         self._tasks.create_task(in_a_slot())
 
-    def _case_of(self, attempt: AttemptState) -> Case:
-        return self._trial.draft.cases[self._blocks[attempt.unit // len(self._trial.arms)].case]
-
     async def _attempt(self, attempt: AttemptState) -> None:
-        case = self._case_of(attempt)
-        evidence = await AttemptRun(self._services, self._premises, self._trial, self._plan, attempt, case).run()
-        if attempt.state is State.SUCCEEDED:
-            await grade_attempt(self._ledger, self._trial, self._plan, attempt, case, evidence)
-
-    async def _grade_stored(self, attempt: AttemptState) -> None:
-        try:
-            evidence = msgspec.json.decode(self._ledger.reader.blob(attempt.evidence_blob or ""), type=Evidence)
-        except DamagedBlob as error:
-            for name in sorted(self._trial.graders.keys() - attempt.grades.keys()):
-                record_grade(self._ledger, self._plan, attempt, name, Grade(Outcome.ERROR, str(error)))
-        else:
-            await grade_attempt(self._ledger, self._trial, self._plan, attempt, self._case_of(attempt), evidence)
+        case = self._trial.draft.cases[self._plan.case_of(attempt.unit)]
+        await AttemptRun(self._services, self._grading.premises, self._trial, self._plan, attempt, case).run()
+        await self._grading.grade(attempt)

@@ -20,6 +20,7 @@ from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server import doctor, previews, statuses, units
 from ledgerd.server.lifetime import Lifetime
+from ledgerd.study.amending import propose
 from ledgerd.study.draft import Submission
 from ledgerd.study.freezing import freeze
 from ledgerd_contracts import views
@@ -54,6 +55,7 @@ class Api:
             ("GET", "/plans/{plan}", self.status),
             ("POST", "/plans/{plan}/runs", self.start_run),
             ("POST", "/plans/{plan}/cancel", self.cancel),
+            ("POST", "/plans/{plan}/proposals", self.propose_amendment),
             ("POST", "/plans/{plan}/probe", self.probe),
             ("GET", "/plans/{plan}/units", self.list_units),
             ("GET", "/plans/{plan}/unit", self.unit),
@@ -146,6 +148,13 @@ class Api:
     async def report(self, request: web.Request) -> object:
         await asyncio.to_thread(importlib.import_module, "scipy.special")  # Or every run would wait for it.
         return build_report(self._state, self._plan(request))
+
+    async def propose_amendment(self, request: web.Request) -> views.Proposal:
+        services, submission = self._services, await _body(request, Submission)
+        previews.require_no_key(services, submission)
+        return views.Proposal(
+            propose(self._ledger, self._plan(request), submission.draft, services.config, services.registry)
+        )
 
     async def probe(self, request: web.Request) -> views.ProbeView:
         return await self._runs.probe(self._plan(request))

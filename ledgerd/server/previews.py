@@ -15,14 +15,19 @@ from ledgerd_contracts.views import Forecast, Preview
 
 def examine(services: Services, submission: Submission) -> tuple[Trial, Forecast, list[str]]:
     """Touches no state, so it can run in a thread. Raises BadInput."""
+    require_no_key(services, submission)
+    design = (trial := resolve(submission.draft, submission.script, services.config, services.registry)).design
+    expected = forecast(trial, services.config)
+    providers = {provider for provider, _ in design.models(design.graders) if not design.free}
+    key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
+    return trial, expected, [*warnings_about(trial, services.config), *key_problems]
+
+
+def require_no_key(services: Services, submission: Submission) -> None:
     draft = submission.draft
     parts = [frozen_bytes([draft.settings, draft.cases, draft.treatments, submission.script]), *draft.contents.values()]
     if any(map(services.gateway.scrubber.finds_key, parts)):
         raise BadInput("the study's files contain a provider's key, which must never be stored. Remove it.")
-    trial = resolve(submission.draft, submission.script, services.config, services.registry)
-    providers = {arm.provider for arm in trial.design.arms if arm.provider and not trial.design.free}
-    key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
-    return trial, forecast(trial), [*warnings_about(trial), *key_problems]
 
 
 def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str]) -> Preview:

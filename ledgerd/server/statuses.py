@@ -5,7 +5,7 @@ import re
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.toml import nearest
-from ledgerd_contracts.codes import State
+from ledgerd_contracts.codes import Outcome, State
 from ledgerd_contracts.views import Status
 
 
@@ -15,6 +15,7 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
     troubled = counts[State.FAILED_KNOWN] or counts[State.RESULT_UNKNOWN]
     needing_a_person = len(plan.needing_a_person()) if troubled else 0
     retries = sum(plan.is_waiting(unit) for unit in plan.latest) if troubled else 0
+    graded = [] if plan.run else plan.attempts
     return Status(
         plan=plan.digest,
         name=plan.design.name,
@@ -35,6 +36,9 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
         stop_reason=plan.run.stop if plan.run else plan.last_stop,
         stop_detail="" if plan.run else stop_detail,
         unsandboxed=plan.unsandboxed,
+        amendments=plan.amendments,
+        grade_errors=sum(outcome is Outcome.ERROR for each in graded for outcome in each.grades.values()),
+        grades_awaited=sum(len(plan.awaited_grades(each)) + len(plan.regradable(each)) for each in graded),
     )
 
 

@@ -3,7 +3,6 @@
 import msgspec
 
 from ledgerd.analysis.outcomes import has_passed
-from ledgerd.core.order import frozen_order
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.chain import decode_entry
@@ -19,7 +18,7 @@ def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
     cases, design = stored_cases(reader, plan.frozen), plan.design
     return [
         _unit_view(plan, unit, f"{cases[block.case].id}/{design.arm_of(unit).name}/{block.repetition + 1}")
-        for position, block in enumerate(frozen_order(design))
+        for position, block in enumerate(plan.order)
         for unit in design.units_of(position)
     ]
 
@@ -50,7 +49,7 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
         raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
     summary, draft = units[name], stored_draft(reader, plan.frozen)
     position, arm = divmod(summary.number, len(plan.design.arms))
-    case, treatment = draft.cases[frozen_order(plan.design)[position].case], draft.treatments[arm]
+    case, treatment = draft.cases[plan.order[position].case], draft.treatments[arm]
     return UnitDetail(
         summary=summary,
         rehearsal=plan.is_rehearsal,
@@ -75,11 +74,16 @@ def _attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> Att
             _request_view(each, settlements.get(each.request)) for each in events if isinstance(each, entries.Requested)
         ],
         evidence=msgspec.json.decode(reader.blob(evidence_blob), type=Evidence) if evidence_blob else None,
-        grades={
-            each.grader: GradeView(each.outcome, reader.blob(each.reason_blob).decode() if each.reason_blob else "")
-            for each in events
-            if isinstance(each, entries.Graded)
-        },
+        grades={each.grader: _grade_view(reader, plan, each) for each in events if isinstance(each, entries.Graded)},
+    )
+
+
+def _grade_view(reader: Reader, plan: PlanState, graded: entries.Graded) -> GradeView:
+    return GradeView(
+        outcome=graded.outcome,
+        reason=reader.blob(graded.reason_blob).decode() if graded.reason_blob else "",
+        scores={name: float(value) for name, value in graded.scores.items()},
+        model_labelled=plan.graders[graded.grader].judge is not None,
     )
 
 

@@ -1,10 +1,10 @@
 """An arm with its host, provider and limits worked out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from ledgerd.config import Config, Environment, Login
+from ledgerd.config import Config, Environment, Login, configured, environment_named
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.gateway.dialect import Unbounded
@@ -18,13 +18,12 @@ from ledgerd.study.draft import Settings, Treatment
 from ledgerd.study.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.study.settings import ArmSection, HostSection, Table
 from ledgerd.study.template import prompt_for
-from ledgerd.toml import field_names, nearest
+from ledgerd.toml import field_names
 from ledgerd_contracts import Case, HostClass, Mode, Setup
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.prices import Bound, Price
 
 DEFAULT_MAX_REQUESTS = 200
-ItemT = TypeVar("ItemT")
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,9 @@ class Arm:
     def prompt(self, case: Case) -> str:
         return prompt_for(self.treatment.prompt_template, self.treatment.inlined, case)
 
+    def private(self, case: Case) -> dict[str, Any]:
+        return {name: case.columns.get(name) for name in self.host.private_columns(self.setup.options)}
+
     def only_request_microusd(self, case: Case, price: Price) -> int | None:
         """The worst case of a one-request host."""
         request = self.host.only_request(self.setup, self.prompt(case))
@@ -63,11 +65,6 @@ class Arm:
         return self.only_request_microusd(case, price) or worst_case_microusd(
             price, Bound(size, self.setup.max_output_tokens)
         )
-
-    def hold_microusd(self, case: Case, price: Price) -> int:
-        if self.design.allowance_microusd is not None:
-            return self.design.allowance_microusd
-        return self.only_request_microusd(case, price) or 0
 
 
 def _table_of(arm: str, overrides: Table, key: str) -> KeyPath:
@@ -94,11 +91,9 @@ def resolve_arm(
     own, host, options = split_settings(settings.host | overrides, HostSection, registry.hosts, path_of, arm_keys)
     _require_fit(host, own, key)
     provider_name = own.provider if own.provider and host.mode is not Mode.STUB else host.default_provider
-    provider = _configured(config.providers, provider_name, key("provider"))
-    environment = (
-        _configured(config.environments, own.environment, key("environment")) if own.environment else Environment()
-    )
-    login = _configured(config.logins, own.login, key("login")) if own.login and not rehearsed else None
+    provider = configured(config.providers, provider_name, key("provider"))
+    environment = environment_named(config, own.environment, key("environment"))
+    login = configured(config.logins, own.login, key("login")) if own.login and not rehearsed else None
     if login and login.host != host.name:
         raise BadInput(f"the login `{own.login}` is for the host `{login.host}`.", key=key("login"))
     with setup_errors(f"the host `{host.name}`", path_of):
@@ -133,7 +128,9 @@ def resolve_arm(
         max_requests=own.max_requests_per_attempt or usual_requests if metered else 0,
         provider=provider_name if metered else None,
         models=tuple(dict.fromkeys([setup.model, *own.extra_models])) if metered else (),
-        allowance_microusd=None if own.max_usd_per_attempt is None or login else to_microusd(own.max_usd_per_attempt),
+        allowance_microusd=None
+        if own.max_usd_per_attempt is None or not metered
+        else to_microusd(own.max_usd_per_attempt),
         program_version=program_version,
         unmetered=login is not None,
     )
@@ -155,9 +152,3 @@ def _require_fit(host: HostClass, settings: HostSection, key: Callable[[str], Ke
         )
     if settings.login and host.login_file is None:
         raise BadInput(f"the host `{host.name}` cannot use a login.", key=key("login"))
-
-
-def _configured(defined: Mapping[str, ItemT], name: str, key: KeyPath) -> ItemT:
-    if name not in defined:
-        raise BadInput(f"ledgerd.toml defines no {key[-1]} `{name}`. {nearest(name, defined)}", key=key)
-    return defined[name]

@@ -3,9 +3,11 @@
 from itertools import combinations
 
 from ledgerd.analysis.paired import fewest_blocks_for_a_verdict
+from ledgerd.config import Config
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
+from ledgerd.study.pricing import Prices, run_prices
 from ledgerd.study.trial import Trial
 from ledgerd_contracts.codes import Scope
 from ledgerd_contracts.prices import Bound
@@ -14,30 +16,36 @@ from ledgerd_contracts.views import Forecast
 ROOMY_REQUEST_FACTOR = 3
 
 
-def forecast(trial: Trial) -> Forecast:
+def forecast(trial: Trial, config: Config) -> Forecast:
     """Raises BadInput where a paid trial could not be capped."""
-    prices = trial.prices()
     if not trial.design.free:
-        _require_room_for_one_request(trial)
-    blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in trial.draft.cases]
+        trial.require_prices(config)
+    prices = run_prices(config, trial.design, trial.design.graders)
+    if not trial.design.free:
+        require_room_for_one_request(trial, prices)
+    blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in range(trial.design.cases)]
     return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks))
 
 
-def _require_room_for_one_request(trial: Trial) -> None:
-    prices = trial.prices()
+def require_room_for_one_request(trial: Trial, prices: Prices) -> None:
     for arm in trial.arms:
         if (allowance := arm.design.allowance_microusd) is not None:
             price = prices[arm.design.provider, arm.setup.model]
-            needed = max(arm.first_request_microusd(case, price) for case in trial.draft.cases)
+            needed = max(
+                arm.first_request_microusd(case, price) + trial.judges_microusd(index, prices)
+                for index, case in enumerate(trial.draft.cases)
+            )
             if needed > allowance:
-                message = f"one request can cost {dollars(needed)}, which is more than `max_usd_per_attempt`."
-                message += " Raise that, or lower `max_output_tokens`."
-                raise BadInput(message, key=arm.key("max_usd_per_attempt"))
+                judges = ", with the judges," * any(each.judge for each in trial.design.graders)
+                message = f"one request{judges} can cost {dollars(needed)}, which is more than `max_usd_per_attempt`."
+                raise BadInput(
+                    f"{message} Raise that, or lower `max_output_tokens`.", key=arm.key("max_usd_per_attempt")
+                )
 
 
-def _tight_allowances(trial: Trial) -> list[str]:
-    prices, warnings = trial.prices(), set()
-    for arm in trial.arms:
+def _tight_allowances(trial: Trial, prices: Prices) -> list[str]:
+    warnings = set()
+    for arm in (arm for arm in trial.arms if arm.design.models):
         bound = Bound(ROOMY_REQUEST_FACTOR * arm.host.least_request_bytes, arm.setup.max_output_tokens)
         needed = worst_case_microusd(prices[arm.design.provider, arm.setup.model], bound)
         if arm.host.least_request_bytes and (arm.design.allowance_microusd or 0) < needed:
@@ -48,7 +56,7 @@ def _tight_allowances(trial: Trial) -> list[str]:
     return sorted(warnings)
 
 
-def warnings_about(trial: Trial) -> list[str]:
+def warnings_about(trial: Trial, config: Config) -> list[str]:
     design = trial.design
     warnings = [
         f"The arms `{first.design.name}` and `{second.design.name}` are identical, "
@@ -61,10 +69,13 @@ def warnings_about(trial: Trial) -> list[str]:
         for arm in design.arms
         if arm.confounded
     ]
+    warnings += [
+        f"The grader `{name}`: {text}" for name, each in trial.panel.items() for text in each.grader.warnings()
+    ]
     if design.unmetered:
         warnings.append("A subscription login passes the gateway by: nothing is metered, and delivery is unverified.")
     elif not design.free:
-        warnings += _tight_allowances(trial)
+        warnings += _tight_allowances(trial, run_prices(config, design, design.graders))
     general = design.analysis.scope is Scope.GENERAL
     blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
     per_block = design.repetitions if general else 1
@@ -76,7 +87,7 @@ def warnings_about(trial: Trial) -> list[str]:
         )
     if trial.script is not None:
         try:
-            trial.listed_prices()
+            trial.require_prices(config)
         except BadInput as error:
             warnings.append(f"A paid run would be refused: {error.message}")
     return warnings

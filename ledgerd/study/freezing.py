@@ -54,12 +54,19 @@ def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
     )
 
 
+def stored_script(reader: Reader, frozen: Frozen) -> Script | None:
+    return msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
+
+
+def stored_contents(reader: Reader, blobs: tuple[str, ...]) -> dict[str, bytes]:
+    return {sha256(data).hexdigest(): data for data in map(reader.blob, blobs)}
+
+
 def thaw(reader: Reader, frozen: Frozen, config: Config, registry: Registry) -> Trial:
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
-        script = msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
-        draft = stored_draft(reader, frozen)
-        draft.contents.update((sha256(data).hexdigest(), data) for data in map(reader.blob, frozen.file_blobs))
+        script, draft = stored_script(reader, frozen), stored_draft(reader, frozen)
+        draft.contents.update(stored_contents(reader, frozen.file_blobs))
         trial = resolve(draft, script, config, registry)
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None

@@ -53,7 +53,7 @@ def own_texts(arms: Sequence[Arm], draft: Draft) -> list[OwnText]:
         pieces = [
             _piece(arm, name, text, loadings.get(name, Loading.ALWAYS))
             for name, text in differing.items()
-            if name != "(prompt template)"
+            if name != "(prompt template)" and text.strip()
         ]
         owns.append(OwnText(pieces, lines, _permissions(arm, loadings, texts[index])))
     _require_isolated(arms, owns, draft)
@@ -76,17 +76,26 @@ def _differs(path: str, arm: Arm, arms: Sequence[Arm]) -> bool:
 
 def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
     name, key = arm.design.name, ("arms", arm.design.name, "files")
-    has_files = arm.treatment.files or any(case.workspace for case in draft.cases)
-    if has_files and arm.host.mode is Mode.MODEL:
-        advice = "Use `inline_skill` or `instructions`, or a host that runs an agent."
-        raise BadInput(f"the host `{arm.host.name}` has no workspace, so it would never load files. {advice}", key=key)
-    if has_files and arm.setup.contained:
-        raise BadInput("a contained agent has an empty workspace. Use `inline_skill` instead of files.", key=key)
+    fixtures = [case.id for case in draft.cases if case.workspace]
+    source = (
+        "the arm's `files`"
+        if arm.treatment.files
+        else f"the workspace/ of the case `{fixtures[0]}`"
+        if fixtures
+        else ""
+    )
+    if source and (arm.host.mode is Mode.MODEL or arm.setup.contained):
+        kind = "a contained agent" if arm.setup.contained else f"the host `{arm.host.name}`"
+        raise BadInput(f"{kind} has no workspace to load {source} from. An arm can use `inline_skill`.", key=key)
     loadings = {}
-    for layout in {frozenset(case.workspace): case.workspace for case in draft.cases}.values():
-        everything = merged(layout, arm.treatment.files, key=key).keys()
+    for layout in {frozenset(case.workspace.items()): case.workspace for case in draft.cases}.values():
+        tree = merged(layout, arm.treatment.files, key=key)
+        files = {path: draft.contents.get(file.sha256, b"") for path, file in tree.items()}
         with setup_errors(f"the host `{arm.host.name}` would not load the arm `{name}`", lambda _: key):
-            loadings = {path: arm.host.loading(arm.setup, path, everything) for path in paths}
+            loadings = {path: arm.host.loading(arm.setup, path, files) for path in paths}
+    for path, loading in loadings.items():
+        if loading in (Loading.ALWAYS, Loading.BY_DESCRIPTION) and text_of(files[path]) is None:
+            raise BadInput(f"`{path}` is not UTF-8 text, so the model could not read it. Save it as UTF-8.", key=key)
     return loadings
 
 
@@ -135,7 +144,8 @@ def _require_isolated(arms: Sequence[Arm], owns: Sequence[OwnText], draft: Draft
                 if line := next((line for line in own.lines if line in text), None):
                     raise BadInput(
                         f"the case `{case.id}` would show every arm a line that only `{arm.design.name}` should "
-                        f'have. It is in {place}, and in {own.lines[line]}: "{line[:120]}". Remove or reword one.',
+                        f'have. It is in {place}, and in {own.lines[line]}: "{line[:120]}". Remove or reword one. '
+                        "To try an edit of a case's file, move it out of the case and give each arm its version.",
                         case=index,
                     )
 

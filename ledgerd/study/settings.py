@@ -77,3 +77,14 @@ class HostSection(Section):
 class GraderSection(Section):
     plugin: str
     required: bool = True
+    cases: list[str] = []  # Ids, with * and ?.
+    where: dict[str, str | int | float | bool] = {}
+    timeout_s: Seconds | None = None
+    environment: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    max_output_tokens: AtLeastOne = 1024
+    max_input_bytes: AtLeastOne = 32_000
+
+
+JUDGE_KEYS = {"provider", "model", "max_output_tokens", "max_input_bytes"}

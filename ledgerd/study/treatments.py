@@ -63,7 +63,11 @@ class Treatments:
         tree: Tree = {}
         for word in words if isinstance(words, list) else ():
             if isinstance(word, str) and self._is_study_file(word):
-                tree |= {path: File(file.sha256, True) for path, file in self._trees.read(word, word, key).items()}
+                [(path, file)] = self._trees.read(word, word, key).items()
+                first_line = self._trees.contents[file.sha256].partition(b"\n")[0]
+                if first_line.endswith(b"\r") and (word.endswith(".sh") or word.startswith("./")):
+                    raise BadInput(f"`{word}` has Windows line ends, and would not run. Save it with LF.", key=key)
+                tree[path] = File(file.sha256, executable=True)
         return tree
 
     def _is_study_file(self, word: str) -> bool:

@@ -1,4 +1,11 @@
-"""The `chat` host: one request, with the instructions as system message and the prompt as user message."""
+"""The `chat` host: the instructions as system message and the prompt as user message, with or without a tool world."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from ledgerd_contracts import (
     Api,
@@ -13,11 +20,13 @@ from ledgerd_contracts import (
     Options,
     Setup,
     SetupError,
+    Span,
     Stop,
+    ToolCall,
     hookimpl,
 )
-from ledgerd_plugins import schemas
-from ledgerd_plugins.requests import USUAL_API, question
+from ledgerd_plugins import schemas, worlds
+from ledgerd_plugins.requests import USUAL_API, Conversation, Tool, arguments_of
 
 _FAILURES = {
     Stop.OUTPUT_LIMIT: Failure(Cause.OUTPUT_LIMIT, "the answer was cut off at `max_output_tokens`"),
@@ -30,6 +39,8 @@ class ChatOptions(Options):
     api: Api | None = None
     answer_schema: str | schemas.Schema | None = None
     stream: bool = True  # Proxies drop connections that stay silent, and the answer is paid for all the same.
+    tools: dict[str, Tool] = {}
+    max_steps: Annotated[int, Meta(ge=1, le=1000)] = 10  # Tool calls, however the model groups them.
 
 
 class Chat(Host[ChatOptions]):
@@ -41,27 +52,76 @@ class Chat(Host[ChatOptions]):
 
     @classmethod
     def check(cls, setup: Setup[ChatOptions]) -> None:
-        if setup.options.api and (setup.options.api is Api.MESSAGES) != (setup.provider_api == "anthropic"):
-            raise SetupError(f"this provider does not speak the {setup.options.api} API.", "api")
-        schemas.answer_format(setup.options.answer_schema)
+        options = setup.options
+        if options.api and (options.api is Api.MESSAGES) != (setup.provider_api == "anthropic"):
+            raise SetupError(f'a `provider` with api = "{setup.provider_api}" has no {options.api} API.', "api")
+        schemas.answer_format(options.answer_schema)
+        for name, tool in options.tools.items():
+            if setup.contained or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+                raise SetupError(
+                    "a tool needs a name of letters, digits, _ and -, and a host that is not contained.", "tools"
+                )
+            schemas.Checker(tool.schema(), "tools")
 
     @classmethod
-    def only_request(cls, setup: Setup[ChatOptions], prompt: str) -> ModelRequest:
-        options = setup.options
-        return question(
-            options.api or USUAL_API[setup.provider_api],
-            setup.model,
-            setup.instructions,
-            prompt,
-            effort=setup.reasoning_effort,
-            schema=schemas.answer_format(options.answer_schema),
-            stream=options.stream,
-        )
+    def private_columns(cls, options: ChatOptions) -> tuple[str, ...]:
+        return (worlds.COLUMN,) if options.tools else ()
+
+    @classmethod
+    def check_case(cls, setup: Setup[ChatOptions], private: Mapping[str, Any]) -> None:
+        for each in worlds.world_in(private[worlds.COLUMN]):
+            tool = setup.options.tools.get(each.tool)
+            if tool is None or not each.args.keys() <= tool.parameters.keys():
+                raise SetupError(
+                    f"this case's world answers `{each.tool}` with {sorted(each.args)}, which no declared tool takes."
+                )
+
+    @classmethod
+    def only_request(cls, setup: Setup[ChatOptions], prompt: str) -> ModelRequest | None:
+        return None if setup.options.tools else _request(setup, _conversation(setup, prompt))
 
     async def run(self, prompt: str, attempt: Attempt) -> Evidence:
-        answer = await attempt.ask(self.only_request(self.setup, prompt))
-        failure = answer.failure or _FAILURES.get(answer.stop or Stop.FINISHED)
-        return schemas.held_to(self.setup.options.answer_schema, Evidence(answer.text, (answer.text,), failure))
+        options, conversation = self.setup.options, _conversation(self.setup, prompt)
+        world = worlds.world_in(attempt.private[worlds.COLUMN]) if options.tools else []
+        texts: list[str] = []
+        spans: list[Span] = []
+        while True:
+            answer = await attempt.ask(_request(self.setup, conversation))
+            texts += [answer.text] * bool(answer.text)
+            failure = answer.failure or _FAILURES.get(answer.stop or Stop.FINISHED)
+            calls = answer.tool_calls if options.tools else ()
+            if not failure and len(spans) + len(calls) > options.max_steps:
+                failure = Failure(Cause.TURN_LIMIT, f"it asked for more than {options.max_steps} steps")
+            if failure or not calls:
+                return schemas.held_to(
+                    options.answer_schema, Evidence(answer.text, tuple(texts), failure, tuple(spans))
+                )
+            steps = [self._step(world, call) for call in calls]
+            conversation.add(answer, [step.output or "" for step in steps])
+            spans += steps
+
+    def _step(self, world: list[worlds.Observation], call: ToolCall) -> Span:
+        arguments, began_ms = arguments_of(call), time.time() * 1000
+        if call.name not in self.setup.options.tools or arguments is None:
+            status, result = "error", "There is no such tool, or the arguments are not a JSON object."
+        else:
+            observation = worlds.observe(world, call.name, arguments)
+            status, result = "ok", observation.text if observation else worlds.NO_RESULT
+        args = call.arguments if arguments is None else arguments
+        return Span(
+            call.id, None, call.name, "TOOL", status, began_ms, time.time() * 1000, call.name, args, output=result
+        )
+
+
+def _conversation(setup: Setup[ChatOptions], prompt: str) -> Conversation:
+    return Conversation(setup.options.api or USUAL_API[setup.provider_api], setup.model, setup.instructions, prompt)
+
+
+def _request(setup: Setup[ChatOptions], conversation: Conversation) -> ModelRequest:
+    options, schema = setup.options, schemas.answer_format(setup.options.answer_schema)
+    return conversation.request(
+        effort=setup.reasoning_effort, schema=schema, tools=options.tools, stream=options.stream
+    )
 
 
 @hookimpl

@@ -1,7 +1,9 @@
 """The `claude` host: Claude Code, with its own retries off and every request through the gateway."""
 
 import json
-from collections.abc import Set
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
 
 from ledgerd_contracts import (
     Attempt,
@@ -23,6 +25,7 @@ from ledgerd_plugins import layouts, schemas
 from ledgerd_plugins.streams import claude as stream
 
 FAMILIES = ("haiku", "sonnet", "opus")
+_USUAL_TOOLS = ("Agent", "Read", "Glob", "Grep", "Edit", "Write", "Bash", "Skill")
 _SERVER_TOOLS = ("WebSearch", "WebFetch")
 _FIXED_ARGUMENTS = (
     *("-p", "--verbose", "--output-format", "stream-json", "--permission-mode", "dontAsk"),
@@ -41,7 +44,7 @@ _WHERE_IT_LOOKS = "CLAUDE.md, or else AGENTS.md, .claude/skills/NAME/SKILL.md, .
 
 
 class ClaudeOptions(Options):
-    tools: tuple[str, ...] = ("Agent", "Read", "Glob", "Grep", "Edit", "Write", "Bash", "Skill")
+    tools: tuple[str, ...] = _USUAL_TOOLS
     max_turns: int | None = None
     answer_schema: str | schemas.Schema | None = None
 
@@ -73,6 +76,9 @@ class Claude(Host[ClaudeOptions]):
             )
         if any(tool in _SERVER_TOOLS for tool in setup.options.tools):
             raise SetupError("the sandbox has no network, so the web tools cannot work.", "tools")
+        for tool in setup.options.tools:
+            if tool not in _USUAL_TOOLS and (meant := get_close_matches(tool.capitalize(), _USUAL_TOOLS, 1, 0.8)):
+                raise SetupError(f"it has no tool `{tool}`. Did you mean `{meant[0]}`?", "tools")
         if setup.options.max_turns is not None and setup.options.max_turns < 1:
             raise SetupError("`max_turns` must be at least 1.", "max_turns")
         schemas.answer_format(setup.options.answer_schema)
@@ -80,9 +86,14 @@ class Claude(Host[ClaudeOptions]):
             raise SetupError("this version has no switch for its tools, so it cannot be contained.", "contained")
 
     @classmethod
-    def loading(cls, setup: Setup[ClaudeOptions], path: str, paths: Set[str]) -> Loading:
-        if path == "AGENTS.md" and not paths.isdisjoint(_INSTRUCTIONS):
-            raise SetupError("it ignores AGENTS.md in a workspace that has a CLAUDE.md.")
+    def loading(cls, setup: Setup[ClaudeOptions], path: str, files: Mapping[str, bytes]) -> Loading:
+        present = [files[each] for each in _INSTRUCTIONS if each in files]
+        if (
+            path == "AGENTS.md"
+            and present
+            and not any(re.search(rb"(?:^|\s)@[./]*AGENTS\.md", each) for each in present)
+        ):
+            raise SetupError("it ignores AGENTS.md in a workspace that has a CLAUDE.md, unless that says @AGENTS.md.")
         if path in (*_INSTRUCTIONS, "AGENTS.md"):
             return Loading.ALWAYS
         if path.startswith(_SETTINGS):
@@ -90,7 +101,7 @@ class Claude(Host[ClaudeOptions]):
         if path.startswith((".claude/rules/", ".claude/commands/")):
             return Loading.IF_READ
         is_subagent = path.startswith(".claude/agents/") and path.endswith(".md")
-        loading = Loading.BY_DESCRIPTION if is_subagent else layouts.skill_loading(path, paths, [".claude/skills"])
+        loading = Loading.BY_DESCRIPTION if is_subagent else layouts.skill_loading(path, files, [".claude/skills"])
         if loading and (tool := "Agent" if is_subagent else "Skill") not in setup.options.tools:
             raise SetupError(f"it offers `{path}` only if `tools` includes {tool}.")
         return loading or layouts.ordinary_file(path, "CLAUDE.md", _WHERE_IT_LOOKS)

@@ -1,7 +1,7 @@
 """The `codex` host: Codex, with its own retries off and every request through the gateway."""
 
 import json
-from collections.abc import Set
+from collections.abc import Mapping
 
 from ledgerd_contracts import (
     Attempt,
@@ -30,6 +30,7 @@ _FIXED_SETTINGS = (
     'approval_policy="never"',
     'web_search="disabled"',
     "analytics.enabled=false",
+    "project_doc_max_bytes=1000000",  # By default it cuts AGENTS.md off at 32 KB.
     'shell_environment_policy.exclude=["CODEX_API_KEY"]',
 )
 # Codex exits on a feature that it does not know, so only those that it lists are switched off.
@@ -71,14 +72,16 @@ class Codex(Host[CodexOptions]):
             raise SetupError(f"this version has no switch `{lacking[0]}`, so it cannot be contained.", "contained")
 
     @classmethod
-    def loading(cls, setup: Setup[CodexOptions], path: str, paths: Set[str]) -> Loading:
-        if path == "AGENTS.md" and "AGENTS.override.md" in paths:
+    def loading(cls, setup: Setup[CodexOptions], path: str, files: Mapping[str, bytes]) -> Loading:
+        if path == "AGENTS.md" and "AGENTS.override.md" in files:
             raise SetupError("it ignores AGENTS.md in a workspace that has an AGENTS.override.md.")
         if path in ("AGENTS.md", "AGENTS.override.md"):
             return Loading.ALWAYS
         if path in (".codex/config.toml", ".codex/hooks.json") or path.startswith(".codex/hooks/"):
             return Loading.SETTINGS
-        loading = layouts.skill_loading(path, paths, [".agents/skills", ".codex/skills"])
+        loading = layouts.skill_loading(path, files, [".agents/skills", ".codex/skills"])
+        if loading is Loading.BY_DESCRIPTION and files[path].startswith(b"\xef\xbb\xbf"):
+            raise SetupError(f"it skips `{path}`, which starts with a byte-order mark. Save it as plain UTF-8.")
         return loading or layouts.ordinary_file(path, "AGENTS.md", _WHERE_IT_LOOKS)
 
     @classmethod

@@ -1,7 +1,7 @@
 """The `command` host: any program, with the prompt on stdin and the gateway behind the usual variables."""
 
 import shlex
-from collections.abc import Set
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -45,7 +45,7 @@ class Command(Host[CommandOptions]):
         return None if is_in_workspace else first
 
     @classmethod
-    def loading(cls, setup: Setup[CommandOptions], path: str, paths: Set[str]) -> Loading:
+    def loading(cls, setup: Setup[CommandOptions], path: str, files: Mapping[str, bytes]) -> Loading:
         """Nothing is known of the program, so its requests must show what is plainly meant for a model."""
         if PurePosixPath(path).name == "SKILL.md":
             return Loading.BY_DESCRIPTION

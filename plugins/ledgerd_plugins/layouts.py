@@ -1,7 +1,7 @@
 """Where agent CLIs look for instructions and skills."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from ledgerd_contracts import Loading, SetupError
@@ -10,12 +10,12 @@ INSTRUCTION_FILES = ("agents.md", "agents.override.md", "claude.md", "claude.loc
 CLI_FOLDERS = (".claude", ".codex", ".agents", ".gemini")
 
 
-def skill_loading(path: str, paths: Set[str], libraries: Sequence[str]) -> Loading | None:
+def skill_loading(path: str, files: Mapping[str, bytes], libraries: Sequence[str]) -> Loading | None:
     """None for a file outside every library of skills."""
     for library in libraries:
         if path == library or path.startswith(f"{library}/"):
             match = re.match(rf"{re.escape(library)}/[^/]+(?=/)", path)
-            if match is None or f"{match[0]}/SKILL.md" not in paths:
+            if match is None or f"{match[0]}/SKILL.md" not in files:
                 raise SetupError(f"`{path}` is in no skill. A skill is a folder {library}/NAME with a SKILL.md.")
             return Loading.BY_DESCRIPTION if path == f"{match[0]}/SKILL.md" else Loading.IF_READ
     return None

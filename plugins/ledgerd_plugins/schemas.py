@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import re2
 
 from ledgerd_contracts import Cause, Evidence, Failure, SetupError
+from ledgerd_plugins import regexes
 
 Schema = dict[str, Any]
 _PASSED_ON = ("type", "enum", "const", "$ref", "description", "title")
@@ -46,7 +46,7 @@ class Checker:
             kind: Any = jsonschema.validators.validator_for(self.schema, jsonschema.Draft202012Validator)
             kind.check_schema(self.schema, format_checker=None)
             _require_safe(self.schema)
-        except (ValueError, re2.error, jsonschema.SchemaError) as error:
+        except (ValueError, jsonschema.SchemaError) as error:
             raise SetupError(
                 f"`{option}` is not a usable JSON Schema: {getattr(error, 'message', error)}.", option
             ) from None
@@ -64,16 +64,10 @@ class Checker:
         return error and f"at {error.json_path}, {error.message[:300]}"
 
 
-def _quiet() -> Any:
-    settings = re2.Options()
-    settings.log_errors = False
-    return settings
-
-
 def _pattern(validator: object, pattern: str, value: object, schema: object) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and not re2.search(pattern, value.encode(errors="replace").decode(), _quiet()):
+    if isinstance(value, str) and not regexes.search(pattern, value):
         yield ValidationError(f"{value[:80]!r} does not match {pattern!r}")
 
 
@@ -83,7 +77,7 @@ def _require_safe(node: object) -> None:
         if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#"):
             raise ValueError("a `$ref` may point only inside it")
         if isinstance(node.get("pattern"), str):
-            re2.compile(node["pattern"], _quiet())
+            regexes.require_valid(node["pattern"], "a `pattern` in the schema", None)
         if "patternProperties" in node:
             raise ValueError("`patternProperties` is not supported; use `propertyNames` with a `pattern`")
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():

@@ -5,9 +5,9 @@ import unicodedata
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal
 
-import re2
-
 from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
+from ledgerd_plugins import regexes
+from ledgerd_plugins.grading import column_name
 
 QUOTED_CHARACTERS = 80
 
@@ -65,8 +65,7 @@ class TextGrader(Grader[TextOptions]):
 
     @property
     def _column(self) -> str:
-        name = " ".join((self.options.column or "expected").split()).lower()
-        return "expected" if name == "target" else name
+        return column_name(self.options.column or "expected")
 
     def _wanted(self, case: Case) -> list[str]:
         value: Any = case.columns[self._column] if self.options.value is None else self.options.value
@@ -79,12 +78,10 @@ class TextGrader(Grader[TextOptions]):
         if not wanted or not all(each.strip() for each in wanted):
             raise SetupError(f"{source} is empty or has an empty item, so there is nothing to look for.", option)
         for each in wanted:
-            try:
-                self.matches("", each)
-            except re2.error as error:
-                cause = error.args[0].decode(errors="replace")
-                advice = "Patterns use RE2 syntax, which has no look-around or back-references."
-                raise SetupError(f"{source} is not a valid pattern ({cause}). {advice}", option) from None
+            self.require_valid(each, source, option)
+
+    def require_valid(self, wanted: str, source: str, option: str | None) -> None:
+        """Any text is valid, unless it is a pattern."""
 
 
 class Equals(TextGrader):
@@ -104,16 +101,15 @@ class Contains(TextGrader):
 
 
 class Regex(TextGrader):
-    """RE2 takes linear time, so no pattern and no answer can make it hang."""
-
     name = "regex"
     verb, negated_verb = "matches", "does not match"
 
     def matches(self, text: str, wanted: str) -> bool:
-        settings = re2.Options()
-        settings.case_sensitive, settings.log_errors = not self.options.ignore_case, False
         # Unlike Python's, RE2's `$` does not match before a final newline.
-        return re2.search(wanted, text.strip(), settings) is not None
+        return regexes.search(wanted, text.strip(), self.options.ignore_case)
+
+    def require_valid(self, wanted: str, source: str, option: str | None) -> None:
+        regexes.require_valid(wanted, source, option)
 
 
 def _quoted(text: str) -> str:

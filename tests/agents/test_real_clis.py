@@ -119,3 +119,26 @@ def test_the_skill_template_rehearses_to_a_verdict(site):
     site.run("init", "mine", "--template", "skill")
     assert "candidate is BETTER" in site.run("submit", "mine", "--rehearse", "--max-usd", 0).stdout
     assert "Warning: `max_usd" not in site.run("plan", "mine").stderr
+
+
+@BOTH
+def test_a_long_agents_md_arrives_whole_also_through_an_import(site, name):
+    rules = "".join(f"- Rule {number}: keep every function short enough to read.\n" for number in range(700))
+    arms = '[arms.control]\n[arms.candidate]\nfiles."AGENTS.md" = "rules.md"'
+    study = site.study(cases=1, host=host_of(name), arms=arms, top='files."CLAUDE.md" = "import.md"')
+    site.run("submit", site.write(study, {"rules.md": rules, "import.md": "@AGENTS.md\n"}), "--max-usd", 5)
+    assert site.json("report", study)["arms"]["candidate"]["delivery"] == {"sent": 1}
+
+
+def test_the_coding_template_tells_an_agent_that_tests_before_committing_from_one_that_does_not(site):
+    site.run("init", "mine", "--template", "coding")
+    assert "candidate is BETTER" in site.run("submit", "mine", "--rehearse", "--max-usd", 0).stdout
+    arms = site.json("report", "mine")["arms"]
+    passes = {name: {grader: each["passed"] for grader, each in arm["graders"].items()} for name, arm in arms.items()}
+    assert passes["control"] == {"tests-pass": 6, "stays-in-scope": 6, "process": 0}
+    assert passes["candidate"] == {"tests-pass": 6, "stays-in-scope": 6, "process": 6}
+    assert "tests before commit" in site.run("show", "mine", "mean/control/1").stdout
+
+    (site.root / "trace.json").write_text(site.run("show", "mine", "mean/control/1", "--json").stdout)
+    verdict = site.json("contract", "check", "mine/process.toml", "trace.json", code=1)
+    assert verdict["rules"] == {"commits": "pass", "tests before commit": "fail", "never pushes": "pass"}

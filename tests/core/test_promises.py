@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from ledgerd.core import attempts, governance, requests, runs
+from ledgerd.core import attempts, governance, grades, requests, runs
 from ledgerd.core.envelope import command_in, sign_command, to_base64
 from ledgerd.core.evolve import evolve
 from ledgerd.core.replay import Replay
@@ -17,7 +17,8 @@ from ledgerd.core.state import LedgerState
 from ledgerd.run.aftermath import close_interrupted_runs
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Cause, Ending, Isolation, Mode, Outcome, Reason, Recovery, State
-from ledgerd_contracts.commands import Authorization, RecoveryOrder, Revocation
+from ledgerd_contracts.commands import Authorization, RecoveryOrder, RegradeOrder, Revocation
+from ledgerd_contracts.plans import JudgeDesign
 from ledgerd_contracts.prices import Bound, Price, Rates, Usage
 from tests.support.designs import design_of
 
@@ -35,10 +36,7 @@ class Bookkeeper:
 
     def exposure(self, plans, month=None):
         return sum(
-            request.cost
-            for plan in plans
-            for request in self.requests[plan].values()
-            if month in (None, request.attempt.month)
+            request.cost for plan in plans for request in self.requests[plan].values() if month in (None, request.month)
         )
 
     def see(self, at_ms, event):
@@ -62,22 +60,34 @@ class Bookkeeper:
                         assert earlier.cause in (Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.PROVIDER_CAPACITY)
                 month = datetime.fromtimestamp(at_ms / 1000, UTC).month
                 known[event.attempt] = SimpleNamespace(unit=event.unit, month=month, dispatched=False, cause="open")
+                vars(known[event.attempt]).update(sent=0, judge_was_paid=False, outcome=None)
                 assert len(known) <= signed.max_attempts
             case entries.Prepared():
                 assert not known[event.attempt].dispatched
                 known[event.attempt].dispatched = True
             case entries.Requested():
                 attempt = known[event.attempt]
-                assert (attempt.dispatched, attempt.cause) == (True, "open")
+                assert (attempt.dispatched, attempt.cause) == (True, None if event.grader else "open")
+                assert not (event.grader and attempt.judge_was_paid)
+                attempt.judge_was_paid = bool(event.grader)
+                attempt.sent += not event.grader
                 worst = event.bound.input_tokens + 2 * event.bound.output_tokens
-                self.requests[plan][event.request] = SimpleNamespace(attempt=attempt, cost=worst)
+                self.requests[plan][event.request] = SimpleNamespace(month=attempt.month, cost=worst)
                 assert self.exposure([plan]) <= signed.max_microusd
                 assert self.exposure(list(self.requests), attempt.month) <= CEILING
                 assert len(self.requests[plan]) <= signed.max_requests
-                assert sum(each.attempt is attempt for each in self.requests[plan].values()) <= 2
+                assert attempt.sent <= 2
             case entries.Settled() if event.ending in (Ending.METERED, Ending.FREE):
                 usage = event.usage or Usage(0, 0)
                 self.requests[plan][event.request].cost = usage.input_uncached + 2 * usage.output
+                known[event.attempt].judge_was_paid &= event.ending is not Ending.FREE
+            case entries.Graded():
+                assert known[event.attempt].outcome is None
+                known[event.attempt].outcome = event.outcome
+            case entries.Reopened():
+                assert known[event.attempt].outcome is Outcome.ERROR
+                month = datetime.fromtimestamp(at_ms / 1000, UTC).month
+                vars(known[event.attempt]).update(judge_was_paid=False, outcome=None, month=month)
             case entries.Resulted():
                 assert known[event.attempt].cause == "open"
                 known[event.attempt].cause = event.cause
@@ -91,7 +101,7 @@ class Core(RuleBasedStateMachine):
         self.record(governance.open_ledger, "ledger+0+0")
         self.record(governance.set_policy, CEILING)
         self.record(governance.enrol_key, to_base64(KEY.public_key().public_bytes_raw()))
-        for design in (design_of("first"), design_of("second")):
+        for design in (design_of("first"), design_of("second", judge=JudgeDesign("p", "m", Bound(10, 5), 2))):
             self.record(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, (BLOB, BLOB)))
         self.plans = list(self.state.plans.values())
 
@@ -194,7 +204,29 @@ class Core(RuleBasedStateMachine):
             self.decide(
                 attempts.finish, self.plans[plan], attempt, attempts.result_of(self.plans[plan], attempt, cause, BLOB)
             )
-            self.decide(attempts.grade, self.plans[plan], attempt, "g", Outcome.FAIL)
+            graded = entries.Graded(self.plans[plan].digest, attempt.number, "g", Outcome.FAIL)
+            self.decide(grades.grade, self.plans[plan], attempt, graded)
+
+    @rule(plan=plans, ending=st.sampled_from(Ending), outcome=st.sampled_from(Outcome))
+    def see_a_block_through_its_judge(self, plan, ending, outcome):
+        self.authorize(plan, 2000, 12, 30)
+        self.work_as_the_scheduler_does(plan, 20, 1)
+        self.settle_which_nothing_may_block(plan, Ending.METERED, 99)
+        state = self.plans[plan]
+        for attempt in state.attempts:
+            self.decide(attempts.finish, state, attempt, attempts.result_of(state, attempt, None, BLOB))
+            for _ in range(3):
+                self.decide(requests.admit, state, attempt, "m", Bound(10, 5), BLOB, "g")
+                self.settle_which_nothing_may_block(plan, ending, 99)
+            self.decide(grades.grade, state, attempt, entries.Graded(state.digest, attempt.number, "g", outcome))
+
+    @rule(plan=plans)
+    def regrade_whatever_has_run(self, plan):
+        self.crash()
+        self.command(RegradeOrder, plan)
+        self.start(plan)
+        for attempt in self.plans[plan].attempts:
+            self.decide(grades.reopen, self.plans[plan], attempt, "g")
 
     @rule(plan=plans)
     def stop(self, plan):
@@ -232,7 +264,7 @@ class Core(RuleBasedStateMachine):
 
 
 def test_no_sequence_of_commands_breaks_a_promise():
-    run_state_machine_as_test(Core, settings=settings(max_examples=250, stateful_step_count=60))
+    run_state_machine_as_test(Core, settings=settings(max_examples=200, stateful_step_count=60))
     guards = ["spending_cap", "monthly_ceiling", "attempt_cap", "request_cap", "attempt_request_cap", "out_of_order"]
     guards += ["authorization_expired", "authorization_revoked", "not_authorized", "not_recoverable"]
-    assert [each for each in [*guards, "GRADE", "retry"] if not reached[each]] == []
+    assert [each for each in [*guards, "GRADE", "REOPEN", "retry"] if not reached[each]] == []

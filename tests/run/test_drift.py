@@ -1,22 +1,4 @@
-GRADER = """
-import os
-from ledgerd_contracts import Grade, Grader, Outcome, hookimpl
-
-class Mine(Grader):
-    name, version = "mine", "VERSION"
-
-    def grade(self, case, evidence):
-        BODY
-
-@hookimpl
-def ledgerd_graders():
-    return [Mine]
-"""
-USES_MINE = '[graders.own]\nplugin = "mine"'
-
-
-def install_grader(site, body="return Grade(Outcome.PASS)", version="1"):
-    site.install_plugin("my_grader", GRADER.replace("BODY", body).replace("VERSION", version))
+from tests.support.graders import USES_MINE, install_grader
 
 
 def test_a_damaged_blob_is_refused_before_any_unit_runs(site, provider):
@@ -34,23 +16,6 @@ def test_a_changed_grader_is_refused_before_any_unit_runs(site, provider):
     install_grader(site, version="2")
     assert "`mine` went from version 1 to 2" in site.run("submit", plan, code=3).stderr
     assert provider.seen == []
-
-
-def test_a_grader_that_raises_costs_only_that_units_grade(site, provider):
-    install_grader(site, body='return 1 / 0 if case.id == "c0" else Grade(Outcome.PASS)')
-    site.run("submit", site.study(graders=USES_MINE), "--max-usd", 1)
-    control = site.json("report", "study")["arms"]["control"]
-    assert (control["passed"], control["missing_causes"]) == (5, {"grader_error": 1})
-    assert len(provider.seen) == 12
-
-
-def test_a_grader_that_kills_the_daemon_repeats_no_paid_call(site, provider):
-    install_grader(site, body="os._exit(1)")
-    site.run("submit", site.study(cases=1, graders=USES_MINE), "--max-usd", 1, "--concurrency", 1, code=4)
-    install_grader(site)
-    assert site.json("submit", "study")["finished"]
-    assert [arm["passed"] for arm in site.json("report", "study")["arms"].values()] == [1, 1]
-    assert len(provider.seen) == 2
 
 
 def test_a_changed_folder_is_a_new_plan_and_the_user_is_told_what_changed(site, provider):

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from ledgerd.config import load_config
 from ledgerd.errors import BadInput
 from ledgerd.study.forecast import warnings_about
 from tests.support import stand_ins
@@ -18,6 +19,8 @@ FILES = {
     "ship/notes.md": "More.",
     "bare/SKILL.md": RULE,
     "rules.md": RULE,
+    "wide.md": "B\0e\0",
+    "marked/SKILL.md": "\ufeff---\ndescription: x\n---\n",
     "settings.json": "{}",
 }
 
@@ -39,6 +42,10 @@ def study(site, host, candidate, top="", control=""):
         (CLAUDE, 'files.".claude/skills" = "ship"', "is in no skill"),
         (CLAUDE, 'files.".claude/skills/ship" = "bare"', "front matter"),
         (CLAUDE + 'tools = ["Bash"]', 'files.".claude/skills/ship" = "ship"', "includes Skill"),
+        (CLAUDE + 'tools = ["bash"]', "", "Did you mean `Bash`"),
+        (CODEX, 'files."AGENTS.md" = "wide.md"', "not UTF-8"),
+        (CODEX, 'files.".agents/skills/ship" = "marked"', "byte-order mark"),
+        (CODEX, 'files = { AGENTS.md = "rules.md" }', "Put quotes"),
         (CODEX, 'files."CLAUDE.md" = "rules.md"', "it ignores"),
         (CODEX, 'files.".claude/skills/ship" = "ship"', "it ignores"),
         (CHAT, 'files."AGENTS.md" = "rules.md"', "has no workspace"),
@@ -114,4 +121,8 @@ def test_an_inlined_skill_goes_before_the_prompt_whole(site):
 )
 def test_arms_that_differ_in_hooks_or_permissions_are_flagged(site, candidate, confounded):
     trial = trial_of(site, study(site, CLAUDE, candidate))
-    assert trial.design.arms[1].confounded == any("confounded" in each for each in warnings_about(trial)) == confounded
+    assert (
+        trial.design.arms[1].confounded
+        == any("confounded" in each for each in warnings_about(trial, load_config(site.home)))
+        == confounded
+    )

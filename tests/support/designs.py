@@ -2,7 +2,7 @@ from ledgerd_contracts.codes import Mode, Scope
 from ledgerd_contracts.plans import Analysis, ArmDesign, Design, GraderDesign
 
 
-def design_of(name="study", cases=3, repetitions=1, arms=2, scope=Scope.FROZEN, seed=0):
+def design_of(name="study", cases=3, repetitions=1, arms=2, scope=Scope.FROZEN, seed=0, judge=None):
     return Design(
         name=name,
         round=1,
@@ -12,6 +12,6 @@ def design_of(name="study", cases=3, repetitions=1, arms=2, scope=Scope.FROZEN, 
         repetitions=repetitions,
         seed=seed,
         arms=tuple(ArmDesign(f"arm{arm}", "chat", "1", 10, 3, "p", ("m",)) for arm in range(arms)),
-        graders=(GraderDesign("g", "equals", "1", True),),
+        graders=(GraderDesign("g", "equals", "1", True, judge=judge),),
         analysis=Analysis(1, scope, "0.05"),
     )

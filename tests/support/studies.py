@@ -15,5 +15,5 @@ def trial_of(site, folder):
     study = Study(folder)
     with study.locating_errors():
         trial = resolve(study.draft, None, load_config(site.home), registry())
-        forecast(trial)
+        forecast(trial, load_config(site.home))
     return trial

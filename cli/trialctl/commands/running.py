@@ -1,5 +1,9 @@
 """`submit`, `watch` and `cancel`."""
 
+from typing import Annotated
+
+import typer
+
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
 from ledgerd.terminal import tell
@@ -15,6 +19,9 @@ def submit(
     concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
     detach: options.Detach = False,
     rehearse: Rehearse = False,
+    players: Annotated[
+        bool, typer.Option("--players", help="Rehearse a tool world with the reference players.")
+    ] = False,
     new_plan: options.NewPlan = False,
     expect_plan: options.ExpectPlan = None,
     validity_ms: options.Expires = None,
@@ -30,7 +37,7 @@ def submit(
     if validity_ms is not None and max_microusd is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
     client, status, preview = references.frozen(
-        study, launch.Need.RUN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
+        study, launch.Need.RUN, rehearse=rehearse or players, expect=expect_plan, new_plan=new_plan, players=players
     )
     if status.finished:
         tell(f"Plan {output.short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")

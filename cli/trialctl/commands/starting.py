@@ -21,10 +21,17 @@ DEMO_CAP_MICROUSD = 250_000
 class Template(StrEnum):
     PROMPT = "prompt"
     SKILL = "skill"
+    CODING = "coding"
+    TOOL_WORLD = "tool-world"
 
 
 # Rehearsing an agent runs its commands, which takes a signature even though it is free.
-_CAPS = {Template.PROMPT: ("", 1), Template.SKILL: (" --max-usd 0", 10)}
+_CAPS = {
+    Template.PROMPT: ("", 1),
+    Template.SKILL: (" --max-usd 0", 10),
+    Template.CODING: (" --max-usd 0", 10),
+    Template.TOOL_WORLD: ("", 1),
+}
 
 
 def demo(json: Json = False) -> None:

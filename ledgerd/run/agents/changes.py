@@ -117,10 +117,10 @@ def _note(
     difference: Difference, name: str, change: Literal["created", "changed", "deleted"], link: str | None = None
 ) -> None:
     if name.partition("/")[0] != ".git":
-        difference.files.append(FileChange(_as_text(name), change, link and _as_text(link)))
+        difference.files.append(FileChange(printable_path(name), change, link and printable_path(link)))
 
 
-def _as_text(name: str) -> str:
+def printable_path(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

@@ -106,7 +106,7 @@ async def _probe_host(services: Services, premises: Premises, arm: Arm) -> list[
                 not services.gateway.scrubber.finds_key(seen.encode()),
                 "tried to read its own and the daemon's environment",
             )
-    host = f"{arm.host.name} {arm.design.program_version or ''}".strip()
+    host = f"{arm.host.name} ({arm.design.program_version})" if arm.program else arm.host.name
     return [Finding(host, name, ok, detail) for name, (ok, detail) in checks.items()]
 
 

@@ -28,6 +28,10 @@ class Transcript(msgspec.Struct):
     spans: list[Span] = []
     unreadable_lines: int = 0
 
+    @property
+    def has_ended(self) -> bool:
+        return self.failure != unfinished()
+
     def evidence(self, output: Output) -> Evidence:
         failure = self.failure
         if output.exit_code and (failure is None or failure.cause is Cause.MALFORMED_OUTPUT):
@@ -65,4 +69,4 @@ def has_type(line: bytes, *types: str) -> bool:
 
 
 def unfinished() -> Failure:
-    return Failure(Cause.MALFORMED_OUTPUT, "the stream ends before the agent's turn does")
+    return Failure(Cause.MALFORMED_OUTPUT, "the stream has no last line with a result or `final_text`")

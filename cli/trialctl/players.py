@@ -1,0 +1,41 @@
+"""Turns a tool-world study into a rehearsal whose arms are the reference players."""
+
+from msgspec.structs import replace
+
+from ledgerd.errors import BadInput
+from ledgerd.scripted.script import Rule, Script, Step
+from ledgerd.study.draft import Draft, Submission, Treatment
+from ledgerd.study.settings import AnalysisSection
+from ledgerd_contracts import SetupError
+from ledgerd_plugins.players import PLAYERS, plays
+
+
+def played(submission: Submission) -> Submission:
+    """Each player runs under the control's limits. The study's own rules stay, for its judges."""
+    draft = submission.draft
+    try:
+        moves = plays(draft.cases)
+    except SetupError as error:
+        raise BadInput(f"--players needs a tool world, but {error}", key=("cases",)) from None
+    # Cases often share a prompt and differ only in their worlds, so each is asked by its number.
+    cases = [replace(case, columns=case.columns | {"played": f"<{index}>"}) for index, case in enumerate(draft.cases)]
+    rules = [
+        Rule(
+            f"<{player}>",
+            f"<{index}>",
+            text=play.report,
+            steps=[Step(tool=each.tool, input=each.args) for each in play.calls],
+        )
+        for index, by_player in enumerate(moves)
+        for player, play in by_player.items()
+    ]
+    settings = replace(
+        draft.settings,
+        name=f"{draft.settings.name[:56]}-players",
+        repetitions=1,
+        arms=[(player, draft.settings.arms[0][1]) for player in PLAYERS],
+        analysis=AnalysisSection(),
+    )
+    treatments = [Treatment(f"<{player}>", "{{played}}") for player in PLAYERS]
+    script = Script([*rules, *(submission.script.reply if submission.script else ())])
+    return Submission(Draft(settings, cases, treatments, draft.contents), script, submission.git)

@@ -1,0 +1,1 @@
+python3 -c 'from text import slug; assert slug("A  Second TITLE") == "a-second-title"'

@@ -1,0 +1,1 @@
+"""Grading stored evidence, in worker processes."""

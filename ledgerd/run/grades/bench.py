@@ -1,0 +1,99 @@
+"""The daemon's side of a grader's Bench: the final workspace, the sandbox and the judge's one request."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from ledgerd.core import runs
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.dialects import DIALECTS
+from ledgerd.gateway.served import is_same_model
+from ledgerd.gateway.terms import Terms
+from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
+from ledgerd.run.grades import messages
+from ledgerd.run.grades.final_workspace import FinalWorkspace
+from ledgerd.run.services import Services
+from ledgerd.run.supervision import WATCH_INTERVAL_S, withdrawn
+from ledgerd.study.panel import Member
+from ledgerd_contracts import Answer, Case, Cause, Failure, ModelRequest, Output, Program
+from ledgerd_contracts.codes import Reason
+
+
+class Postponed(Exception):
+    """The run lost its authority. The grade is still awaited, and the next run takes it up."""
+
+
+@dataclass
+class DaemonBench:
+    services: Services
+    premises: Premises
+    plan: PlanState
+    attempt: AttemptState
+    member: Member
+    case: Case
+    workspace: Callable[[], FinalWorkspace]
+
+    async def serve(self, need: messages.Need) -> object:
+        match need:
+            case messages.Run() if self.member.design.runs_study_code:
+                return await self._run(Program(need.argv, stdin=need.stdin))
+            case messages.Ask():
+                return await self._ask(need.request)
+            case messages.ListPaths() | messages.Read():
+                workspace = self.workspace()
+                files = await asyncio.to_thread(lambda: workspace.files)
+                if isinstance(need, messages.ListPaths):
+                    return sorted(files)
+                return [] if files.get(need.path) is None else [files[need.path]]
+        raise OSError("the grader ran a program without declaring `runs_study_code`")
+
+    def _require_authority(self) -> None:
+        if withdrawn(self.plan):
+            raise Postponed
+
+    async def _run(self, program: Program) -> Output:
+        self._require_authority()
+        async with Workplace(self.premises, Equipment(None, self.member.environment)) as workplace:
+            await asyncio.to_thread(
+                self.workspace().restore, workplace.workspace, self.case.judge, self.member.contents
+            )
+            running = asyncio.create_task(workplace.execute(program))
+            deadline, interrupted = time.monotonic() + self.member.timeout_s, False
+            while not (await asyncio.wait([running], timeout=WATCH_INTERVAL_S))[0]:
+                interrupted |= bool(withdrawn(self.plan))
+                if workplace.process and (interrupted or time.monotonic() > deadline):
+                    workplace.process.end()
+        if interrupted:
+            raise Postponed
+        return running.result()
+
+    async def _ask(self, request: ModelRequest) -> Answer:
+        name, judge, provider = self.member.design.name, self.member.design.judge, self.member.provider
+        if judge is None or provider is None:
+            raise OSError("the grader asked a model without declaring `uses_model`")
+        if self.attempt.judgements[name].is_paid:
+            return self._paid_answer(request, self.attempt.judgements[name].answer_blob, judge.model)
+        self._require_authority()
+        terms = Terms(provider, judge.bound.output_tokens, None, None, judge.max_requests - 1, provider.timeout_s)
+        session = self.services.gateway.open(self.plan, self.attempt, terms, name)
+        # Unstreamed, so that the stored body can be read again as it is.
+        answer = await session.ask(ModelRequest(request.api, request.body | {"stream": False}))
+        await self.services.ledger.durable()
+        if answer.failure and answer.failure.cause is Cause.KEY_REJECTED:
+            self.services.ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)
+        return answer
+
+    def _paid_answer(self, request: ModelRequest, blob: str | None, model: str) -> Answer:
+        """The daemon died between the judge's request and its grade. It is never sent again by itself."""
+        if blob is None:
+            return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
+        reader = DIALECTS[request.api].reader()
+        reader.read_whole(self.services.ledger.reader.blob(blob))
+        answer = reader.answer()
+        aliases = self.member.provider.served_as.get(model, ()) if self.member.provider else ()
+        if answer.model and not is_same_model(model, answer.model, aliases):
+            return msgspec.structs.replace(answer, failure=Failure(Cause.WRONG_MODEL, "another model answered"))
+        return answer

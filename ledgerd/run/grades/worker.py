@@ -1,0 +1,86 @@
+"""A process that runs graders, so that none can crash or stall the daemon. Its argument is a socket's descriptor."""
+
+import ctypes
+import signal
+import socket
+import sys
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from ledgerd.registry import Registry
+from ledgerd.run.grades import messages
+from ledgerd_contracts import Answer, Grade, Grader, ModelRequest, Outcome, Output
+from ledgerd_contracts.graders import JudgeModel
+
+PR_SET_PDEATHSIG = 1
+ReplyT = TypeVar("ReplyT")
+
+
+class Line:
+    """The worker's end of the socket, and the Bench that graders get."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.set_inheritable(False)
+        self._incoming = self._socket.makefile("rb")
+        self.judge: JudgeModel | None = None
+
+    def send(self, message: object) -> None:
+        self._socket.sendall(messages.framed(message))
+
+    def receive(self, kind: type[ReplyT]) -> ReplyT:
+        if not (length := self._incoming.read(messages.LENGTH.size)):
+            raise SystemExit
+        return msgspec.json.decode(self._incoming.read(*messages.LENGTH.unpack(length)), type=kind)
+
+    def paths(self) -> list[str]:
+        self.send(messages.ListPaths())
+        return self.receive(list[str])
+
+    def read(self, path: str) -> bytes | None:
+        self.send(messages.Read(path))
+        return next(iter(self.receive(list[bytes])), None)
+
+    def run(self, argv: list[str], stdin: bytes = b"") -> Output:
+        self.send(messages.Run(argv, stdin))
+        return self.receive(Output)
+
+    def ask(self, request: ModelRequest) -> Answer:
+        self.send(messages.Ask(request))
+        return self.receive(Answer)
+
+
+@lru_cache(maxsize=256)
+def _grader(registry: Registry, plugin: str, version: str, options: bytes) -> Grader[Any]:
+    kind = registry.graders.find(plugin)
+    if kind.version != version:
+        raise RuntimeError(f"it is now at version {kind.version}, and the plan has {version}")
+    return kind(msgspec.json.decode(options, type=kind.options_type))
+
+
+def _grade(registry: Registry, task: messages.Task, line: Line) -> Grade:
+    line.judge = task.judge
+    try:
+        grader = _grader(registry, task.plugin, task.version, msgspec.json.encode(task.options))
+        grade = grader.examine(task.case, task.evidence, line)
+        if not isinstance(grade, Grade):
+            return Grade(Outcome.ERROR, f"The grader gave {type(grade).__name__} instead of a Grade.")
+        return msgspec.json.decode(msgspec.json.encode(grade), type=Grade)
+    except Exception as error:
+        return Grade(Outcome.ERROR, f"The grader failed: {error!a}")
+
+
+def main() -> None:
+    # A grader that is stuck would never notice that its socket has closed.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    line, registry = Line(int(sys.argv[1])), Registry()
+    line.send(None)
+    while True:
+        line.send(messages.Done(_grade(registry, line.receive(messages.Task), line)))
+
+
+if __name__ == "__main__":
+    main()

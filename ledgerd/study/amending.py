@@ -1,0 +1,110 @@
+"""Other graders for evidence that is already stored. They are reported beside the frozen ones, never instead."""
+
+from dataclasses import replace
+
+import msgspec
+
+from ledgerd.config import Config
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.ledger import Ledger
+from ledgerd.log.store import Reader
+from ledgerd.registry import Registry
+from ledgerd.study.changes import content_changes
+from ledgerd.study.draft import Draft, frozen_bytes
+from ledgerd.study.freezing import Drift, stored_contents, stored_draft
+from ledgerd.study.panel import Panel, resolve_panel
+from ledgerd.study.pricing import listed_price
+from ledgerd.study.template import variables
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts.plans import Amendment, GraderDesign
+
+
+def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, registry: Registry) -> Amendment | None:
+    """Stores the draft's graders and gives what to sign, or None if they are nothing new. Raises BadInput."""
+    require_placeable(draft.trees(), draft.contents)
+    frozen = stored_draft(ledger.reader, plan.frozen)
+    if changes := content_changes(_as_the_agent_saw_it(frozen), _as_the_agent_saw_it(draft)):
+        message = (
+            f"more than grading has changed since plan {plan.digest[:12]}: {'; '.join(changes)}. That is a new trial."
+        )
+        raise BadInput(message, code="not_an_amendment")
+    earlier = [
+        (frozen, plan.design.graders),
+        *((_draft_of(ledger.reader, each), each.graders) for each in plan.amendments),
+    ]
+    graders = []
+    for name, member in resolve_panel(draft, config, registry).items():
+        if judge := member.design.judge:
+            _require_payable(plan, judge.provider, judge.model, config, name)
+        new_name = f"{len(plan.amendments) + 1}:{name}"
+        graders.append(
+            msgspec.structs.replace(member.design, name=_unchanged(member.design, draft, earlier) or new_name)
+        )
+    if any(tuple(graders) == designs for _, designs in earlier):
+        return None
+    judged = {file.sha256 for case in draft.cases for file in case.judge.values()}
+    return Amendment(
+        graders=tuple(graders),
+        draft_blob=ledger.put(frozen_bytes(Draft(draft.settings, draft.cases, []))),
+        file_blobs=tuple(ledger.put(data) for digest, data in sorted(draft.contents.items()) if digest in judged),
+    )
+
+
+def _require_payable(plan: PlanState, provider: str, model: str, config: Config, name: str) -> None:
+    if not plan.design.free:
+        listed_price(config, provider, model, ("graders", name, "model"))
+    elif plan.design.rehearsal is None:
+        raise BadInput("a free plan cannot pay a judge. Submit the study as a new plan.", key=("graders", name))
+
+
+def _as_the_agent_saw_it(draft: Draft) -> Draft:
+    shown = {name for each in draft.treatments for name in variables(each.prompt_template)} | {"world"}
+    cases = [
+        msgspec.structs.replace(case, judge={}, columns={key: case.columns.get(key) for key in shown})
+        for case in draft.cases
+    ]
+    return Draft(msgspec.structs.replace(draft.settings, graders={}), cases, draft.treatments)
+
+
+def _unchanged(design: GraderDesign, draft: Draft, earlier: list[tuple[Draft, tuple[GraderDesign, ...]]]) -> str | None:
+    """The name under which this very grader has graded already, so that no judge is paid twice."""
+
+    def inputs(source: Draft) -> object:
+        table = source.settings.graders.get(design.name, {})
+        return {key: value for key, value in table.items() if key != "required"}, source.cases
+
+    for source, designs in earlier:
+        for other in designs:
+            if other.plain_name == design.name and other.version == design.version and inputs(source) == inputs(draft):
+                return other.name
+    return None
+
+
+def _draft_of(reader: Reader, amendment: Amendment) -> Draft:
+    return msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft)
+
+
+def thaw_panel(reader: Reader, plan: PlanState, config: Config, registry: Registry) -> tuple[Draft, Panel]:
+    """The graders that have work to do. This needs no host, so a CLI may have moved on. Raises Drift."""
+    wanted = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
+    panel: Panel = {}
+    try:
+        frozen = stored_draft(reader, plan.frozen)
+        frozen.contents.update(stored_contents(reader, plan.frozen.file_blobs))
+        sources = [(frozen, plan.design.graders)]
+        for amendment in plan.amendments:
+            draft = _draft_of(reader, amendment)
+            draft.contents.update(stored_contents(reader, amendment.file_blobs))
+            sources.append((draft, amendment.graders))
+        for draft, designs in sources:
+            if due := [each for each in designs if each.name in wanted and each.name not in panel]:
+                members = resolve_panel(draft, config, registry)
+                panel |= {each.name: replace(members[each.plain_name], design=each) for each in due}
+    except (DamagedBlob, BadInput) as error:
+        raise Drift(str(error)) from None
+    for member in panel.values():
+        if member.grader.version != member.design.version:
+            raise Drift(f"the grader plugin `{member.design.plugin}` is now at version {member.grader.version}")
+    return frozen, panel

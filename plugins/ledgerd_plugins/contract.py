@@ -1,0 +1,53 @@
+"""The `contract` grader: a trace contract over the attempt's spans."""
+
+from typing import Any
+
+import msgspec
+
+from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
+from ledgerd_plugins import trace_contracts as contracts
+from ledgerd_plugins.effects import Action, actions_of_evidence, annotated
+from ledgerd_plugins.grading import verdict
+
+
+class ContractOptions(Options):
+    contract: str | dict[str, Any]  # JSON or TOML text, or a table.
+    tools: dict[str, list[Action]] = {}
+
+
+class ContractGrader(Grader[ContractOptions]):
+    name = "contract"
+    version = f"1.{contracts.CHECKER_VERSION}"
+    options_type = ContractOptions
+
+    def __init__(self, options: ContractOptions) -> None:
+        super().__init__(options)
+        try:
+            written = options.contract
+            document = contracts.load(written) if isinstance(written, str) else {"name": "contract"} | written
+            self._findings = contracts.lint(document)
+            if errors := [_describe(each) for each in self._findings if each.level == "error"]:
+                raise SetupError(f"its contract contradicts itself. {' '.join(errors)}", "contract")
+            self._contract = contracts.parse(document)
+        except contracts.ContractError as error:
+            raise SetupError(f"its contract is not valid: {error}", "contract") from None
+
+    def warnings(self) -> list[str]:
+        return [_describe(each) for each in self._findings]
+
+    def grade(self, case: Case, evidence: Evidence) -> Grade:
+        spans = annotated(msgspec.to_builtins(evidence.spans), actions_of_evidence(evidence, self.options.tools))
+        run = next((span for span in spans if "parentSpanId" not in span), None)
+        result = contracts.evaluate(self._contract, spans, run=run, complete=evidence.has_whole_trace)
+        problems = [] if result.status == "pass" else [f"{each.rule}: {each.reason}" for each in result.violations]
+        grade = verdict(problems, "Every rule holds.", {"score": result.score})
+        return msgspec.structs.replace(grade, outcome=Outcome(result.status))
+
+
+def _describe(finding: contracts.Finding) -> str:
+    return f"{finding.path}: {finding.message} ({finding.code})"
+
+
+@hookimpl
+def ledgerd_graders() -> list[GraderClass]:
+    return [ContractGrader]
