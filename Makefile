@@ -12,7 +12,7 @@ test: lint
 	$(BIN)/pytest -n auto --ignore tests/agents
 
 test-agents: .venv/installed-dev .cache/agents/installed
-	REQUIRE_AGENTS=1 $(BIN)/pytest -n auto tests/agents
+	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,6 +10,10 @@ def decimal_text(number: float | Decimal) -> str:
     return f"{abs(Decimal(str(number))).normalize():f}"
 
 
+def signed_decimal_text(number: float) -> str:
+    return f"{Decimal(f'{number:.12f}').normalize() + 0:f}"
+
+
 def to_microusd(usd: str | float) -> int:
     """Rounds down, since the amount is a limit. Raises ValueError."""
     try:
@@ -28,8 +32,13 @@ def dollars(microusd: int) -> str:
     return "$0." + f"{microusd:06d}".rstrip("0").ljust(2, "0")
 
 
+def round_dollars(microusd: int) -> str:
+    """For a cap, which people choose in whole dollars."""
+    return dollars(microusd).removesuffix(".00")
+
+
 def spending(charged_microusd: int, held_microusd: int, cap_microusd: int | None) -> str:
     text = dollars(charged_microusd)
     if held_microusd:
         text += f" (+{dollars(held_microusd)} held)"
-    return text if cap_microusd is None else f"{text} of {dollars(cap_microusd)}"
+    return text if cap_microusd is None else f"{text} of {round_dollars(cap_microusd)}"

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -7,8 +5,9 @@ from ledgerd_plugins.bubblewrap import Bubblewrap
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.provider import Provider  # noqa: E402
+from tests.support.provider import Provider, Unmarked  # noqa: E402
 from tests.support.site import Site  # noqa: E402
+from tests.support.tools import lacking  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -32,4 +31,12 @@ def site(tmp_path, provider):
 @pytest.fixture
 def sandbox():
     if problem := Bubblewrap().unavailable():
-        (pytest.fail if os.environ.get("REQUIRE_AGENTS") else pytest.skip)(f"there is no sandbox: {problem.fix}")
+        lacking(f"there is no sandbox: {problem.fix}")
+
+
+@pytest.fixture
+def unmarked(site):
+    site.provider = Unmarked()
+    site.configure()
+    yield site.provider
+    site.provider.close()

@@ -58,8 +58,8 @@ class Client:
     def send_command(self, command: views.SignedCommand) -> views.Status:
         return self._call("POST", "/commands", views.Status, command)
 
-    def preview(self, submission: "Submission") -> views.Preview:
-        return self._call("POST", "/previews", views.Preview, submission)
+    def preview(self, submission: "Submission", effect: float | None = None) -> views.Preview:
+        return self._call("POST", "/previews", views.Preview, submission, {"effect": effect})
 
     def freeze(self, submission: "Submission", expect: str | None, new_plan: bool) -> views.Preview:
         return self._call("POST", "/plans", views.Preview, submission, {"expect": expect, "new_plan": new_plan})
@@ -86,8 +86,11 @@ class Client:
     def unit(self, plan: str, name: str) -> views.UnitDetail:
         return self._call("GET", f"/plans/{plan}/unit", views.UnitDetail, query={"name": name})
 
-    def report(self, plan: str) -> Report:
-        return self._call("GET", f"/plans/{plan}/report", Report)
+    def report(self, plan: str, in_full: bool = True) -> Report:
+        return self._call("GET", f"/plans/{plan}/report", Report, query={"in_full": in_full})
+
+    def transcripts(self, plan: str) -> views.Transcripts:
+        return self._call("GET", f"/plans/{plan}/transcripts", views.Transcripts)
 
     def _call(
         self, method: str, path: str, result: type[ResultT], body: object = None, query: Query | None = None

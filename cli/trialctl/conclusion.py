@@ -9,7 +9,7 @@ from ledgerd_contracts.views import Status
 from trialctl import output
 from trialctl.client import Client
 from trialctl.progress import follow
-from trialctl.reports import describe_report
+from trialctl.reports import summarize_report
 from trialctl.summaries import describe_status, describe_void, next_steps
 
 FAILURES_SHOWN = 3
@@ -26,7 +26,7 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
     if json or not status.attempts:
         output.result(json, status, describe_status)
     else:
-        output.say(describe_report(client.report(status.plan)))
+        output.say(summarize_report(client.report(status.plan, in_full=False)))
     if status.units_needing_a_person:
         _tell_failures(client, status.plan)
     if status.grade_errors:

@@ -19,6 +19,7 @@ from trialctl.commands import (
     reading,
     recovering,
     regrading,
+    reporting,
     running,
     starting,
 )
@@ -47,7 +48,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "watch": running.watch,
     "cancel": running.cancel,
     "show": reading.show,
-    "report": reading.report,
+    "report": reporting.report,
     "recover": recovering.recover,
     "regrade": regrading.regrade,
     "doctor": agents.doctor,

@@ -1,20 +1,40 @@
 """Results, on stdout. Nothing printed here is ever read as markup or as a terminal code."""
 
 import io
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from ledgerd.errors import BadInput
 from ledgerd.terminal import inert, inert_json
 
 SHORT_DIGEST = 12
 ResultT = TypeVar("ResultT")
 
 
+def as_json(value: object) -> str:
+    return inert_json(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
 def print_json(value: object) -> None:
-    print(inert_json(msgspec.json.format(msgspec.json.encode(value)).decode()))
+    write(as_json(value) + "\n", None)
+
+
+def write(text: str, file: Path | None) -> None:
+    """As UTF-8 whatever the locale, since other programs read it."""
+    if file is None:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+        return
+    try:
+        file.write_bytes(text.encode())
+    except OSError as error:
+        raise BadInput(f"cannot write this file: {error.strerror}.", file=str(file)) from None
+    say(str(file.absolute()))
 
 
 def result(as_json: bool, value: ResultT, describe: Callable[[ResultT], str]) -> None:

@@ -16,7 +16,7 @@ def played(submission: Submission) -> Submission:
     try:
         moves = plays(draft.cases)
     except SetupError as error:
-        raise BadInput(f"--players needs a tool world, but {error}", key=("cases",)) from None
+        raise BadInput(f"--players needs a tool world, and one of the cases is none: {error}", key=("cases",)) from None
     # Cases often share a prompt and differ only in their worlds, so each is asked by its number.
     cases = [replace(case, columns=case.columns | {"played": f"<{index}>"}) for index, case in enumerate(draft.cases)]
     rules = [

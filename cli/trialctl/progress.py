@@ -38,7 +38,8 @@ def follow(client: Client, status: Status) -> Status:
 
 
 def _done(status: Status) -> int:
-    return status.design.units - status.units_waiting - status.units.get(State.PREPARED, 0)
+    ended = sum(status.units.get(state, 0) for state in (State.SUCCEEDED, State.FAILED_KNOWN, State.RESULT_UNKNOWN))
+    return min(ended, status.design.units - status.units_waiting)
 
 
 def _figures(status: Status) -> str:

@@ -1,10 +1,11 @@
 """Plans and their progress, in words."""
 
 from ledgerd.advice import explain
+from ledgerd.analysis.wording import points
 from ledgerd.money import dollars, spending
 from ledgerd_contracts.codes import Reason, State
 from ledgerd_contracts.plans import ArmDesign
-from ledgerd_contracts.views import Finding, Preview, Status
+from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
 from trialctl.output import count, moment, short, table
 
 REHEARSAL = "REHEARSAL, no real model"
@@ -115,10 +116,39 @@ def describe_preview(preview: Preview) -> str:
     elif design.unmetered:
         rows.append(("cost", "unmetered: a subscription pays"))
     else:
+        likely = forecast.expected_microusd
+        rows.append(
+            (
+                "expected cost",
+                forecast.expected_from if likely is None else f"{dollars(likely)}, {forecast.expected_from}",
+            )
+        )
         rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
         rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
+    rows += _describe_sensitivity(preview.sensitivity)
     stage = "frozen" if preview.frozen else "not frozen yet"
     return f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}\n{table(('', ''), rows)}"
+
+
+def _describe_sensitivity(found: Sensitivity) -> list[tuple[str, str]]:
+    assumed = f"with 80% power, if the control passes {found.control_rate:.0%}"
+    smallest = (
+        "unattainable: no effect is likely to show"
+        if found.detectable_effect is None
+        else f"{points(found.detectable_effect)} points"
+    )
+    sizes = [
+        count(number, noun)
+        for number, noun in ((found.repetitions_needed, "repetition"), (found.cases_needed, "case"))
+        if number
+    ]
+    rows = [
+        ("detectable effect", f"{smallest}, {assumed}"),
+        (f"to detect {points(found.wanted_effect)}", ", or ".join(sizes) or "unattainable"),
+    ]
+    if found.chance_of_no_worse is not None:
+        rows.append(("no worse", f"{found.chance_of_no_worse:.0%} likely to be shown, if the arms are equal"))
+    return rows
 
 
 def _describe_arm(arm: ArmDesign) -> str:

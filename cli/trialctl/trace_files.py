@@ -28,11 +28,12 @@ class Trace:
 def read_trace(file: Path, form: str | None) -> Trace:
     if form not in (None, *FORMATS):
         raise BadInput(f"--format must be one of {', '.join(FORMATS)}.")
-    data = read_file(file)
+    if not (data := read_file(file)).strip():
+        raise BadInput("this file is empty.", file=str(file))
     form = form or cli_that_wrote(data)
     if form in ("claude", "codex"):
         if form == "codex":
-            tell("Note: Codex leaves blocked calls and subagents out of its stream. `trialctl show --json` has them.")
+            tell("Note: Codex's stream omits blocked calls and subagents, and its model calls count as one.")
         return _of_transcript(transcript_of(data, form, file))
     documents = _json_documents(data, file)
     first = documents[0]
@@ -51,7 +52,10 @@ def read_trace(file: Path, form: str | None) -> Trace:
         raise BadInput(f"this file holds no trace ({error}).", file=str(file)) from None
     # Every field of a span is optional, so without this any JSON at all would pass a `never` rule.
     known = {field.encode_name for field in msgspec.structs.fields(Span)}
-    if any(span and known.isdisjoint(span) for span in spans):
+    is_lone_object = spans == documents and len(spans) == 1
+    if any(span and known.isdisjoint(span) for span in spans) or (
+        is_lone_object and (known - {"name"}).isdisjoint(spans[0])
+    ):
         raise BadInput("this is not a list of spans. For a CLI's stream, give --format.", file=str(file))
     return Trace(spans, run=first.get("run") if isinstance(first, dict) and "spans" in first else None)
 
@@ -62,7 +66,7 @@ def _json_documents(data: bytes, file: Path) -> list[Any]:
         return [msgspec.json.decode(data)]
     except (ValueError, RecursionError) as whole_error:
         try:
-            return msgspec.json.Decoder().decode_lines(data) or [msgspec.json.decode(data)]
+            return msgspec.json.Decoder().decode_lines(data)
         except (ValueError, RecursionError):
             raise BadInput(f"this is neither JSON nor JSONL: {whole_error}.", file=str(file)) from None
 
@@ -77,7 +81,18 @@ def _of_transcript(transcript: Transcript) -> Trace:
     times = [each for span in transcript.spans for each in (span.started_at, span.ended_at) if each is not None] or [0]
     status = "ok" if transcript.completed else "error" if transcript.has_ended else None
     root = Span("run", None, "run", "AGENT", status, min(times), max(times) if transcript.has_ended else None)
+    _spread_usage(transcript)
     for span in transcript.spans:
         span.parent_span_id = span.parent_span_id or root.span_id
     spans = msgspec.to_builtins([root, *transcript.spans])
     return Trace(spans, transcript.has_ended and not transcript.unreadable_lines, spans[0])
+
+
+def _spread_usage(transcript: Transcript) -> None:
+    """Streams give only a total, which goes on the first model call. Codex shows no such call, so it gets one."""
+    if transcript.has_ended and not any(span.kind == "LLM" for span in transcript.spans) and transcript.usage:
+        transcript.spans.append(Span("llm", None, "llm", "LLM"))
+    if usage := transcript.usage:
+        totals = usage.input_uncached + usage.cache_read + usage.cache_write, usage.output
+        for span in (span for span in transcript.spans if span.kind == "LLM"):
+            (span.input_tokens, span.output_tokens), totals = totals, (0, 0)

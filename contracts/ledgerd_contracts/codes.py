@@ -23,6 +23,38 @@ class Scope(StrEnum):
     GENERAL = "general"
 
 
+class Stopping(StrEnum):
+    FIXED = "fixed"
+    FIVE_LOOKS = "five-looks"
+    ANYTIME = "anytime"
+
+
+class Call(StrEnum):
+    """What a look decides for one candidate."""
+
+    CONTINUE = "continue"
+    BETTER = "better"
+    WORSE = "worse"
+    FUTILE = "futile"
+
+
+class Gate(StrEnum):
+    BETTER = "better"
+    NO_WORSE = "no-worse"
+    SMALLER = "smaller"
+    CHEAPER = "cheaper"
+    ALL_PASS = "all-pass"
+    MEDIAN_SHIFT = "median-shift"
+    NO_CASE_REGRESSES = "no-case-regresses"
+
+
+class CostBasis(StrEnum):
+    EXACT = "exact"
+    BOUND = "bound"  # Somewhere from what is charged up to that plus what is held.
+    UNMETERED = "unmetered"
+    FREE = "free"
+
+
 class State(StrEnum):
     """Where a unit or an attempt stands. SUCCEEDED means that the host finished, not that the unit passed."""
 
@@ -163,6 +195,7 @@ class Reason(StrEnum):
     DAEMON_STOPPED = "daemon_stopped"
     DAEMON_DIED = "daemon_died"
 
+    STOPPED_EARLY = "stopped_early"
     DRIFT = "drift"
     PROVIDER_UNAVAILABLE = "provider_unavailable"
     SANDBOX_UNAVAILABLE = "sandbox_unavailable"

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from ledgerd_contracts.codes import Blame, Cause, Delivery, Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Ending, Isolation, Outcome, Reason, State
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Bound, Price, Usage
@@ -51,6 +51,7 @@ class Frozen(PlanEvent):
     design: Design
     settings_blob: Digest
     cases_blob: Digest
+    ids_blob: Digest  # Apart from the cases, so that a report can be checked without their text.
     arm_blobs: tuple[Digest, ...]
     script_blob: Digest | None = None
     git: GitState | None = None
@@ -94,6 +95,15 @@ class RunStarted(PlanEvent):
     concurrency: Positive
     isolation: Isolation
     prices: tuple[Price, ...]
+
+
+class Looked(PlanEvent):
+    """The outcomes of the first `units` are final for the verdict, and gave these calls for the candidates."""
+
+    entry_type = "LOOK"
+
+    units: Positive
+    calls: tuple[Call, ...]
 
 
 class RunHalted(PlanEvent):
@@ -202,6 +212,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Recovered,
         Probed,
         RunStarted,
+        Looked,
         RunHalted,
         RunEnded,
         Refused,

@@ -4,9 +4,9 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from ledgerd_contracts.codes import Mode, Scope
+from ledgerd_contracts.codes import Gate, Mode, Scope, Stopping
 from ledgerd_contracts.prices import Bound
-from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, canonical_json
+from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, SignedDecimalText, canonical_json
 
 
 class ArmDesign(Record):
@@ -20,6 +20,8 @@ class ArmDesign(Record):
     allowance_microusd: Count | None = None  # None: the worst case of the host's only request.
     program_version: str | None = None
     unmetered: bool = False  # It uses a subscription login, and so passes the gateway by.
+    text_bytes: Count = 0
+    unchanged: bool = False  # A candidate that is the same as the control.
     confounded: bool = False  # It also differs from the control in hooks or permissions.
 
 
@@ -58,11 +60,32 @@ class Amendment(Record):
     file_blobs: tuple[Digest, ...] = ()
 
 
+class ScoreOutcome(Record):
+    """A grader's score, which the verdict is about instead of passing."""
+
+    grader: str
+    name: str
+    worst: SignedDecimalText
+    best: SignedDecimalText
+
+
+class MedianRule(Record):
+    shift_points: DecimalText = "5"
+    iqr_points: DecimalText = "10"
+    repetitions: Positive = 3
+
+
 class Analysis(Record):
     version: Positive
     scope: Scope
     alpha: DecimalText
     margin: DecimalText | None = None
+    stopping: Stopping = Stopping.FIXED
+    boundary: DecimalText | None = None  # Of the five looks.
+    effect: DecimalText | None = None  # Planned. Under anytime stopping, ruling it out ends the trial.
+    score: ScoreOutcome | None = None
+    gates: tuple[Gate, ...] = ()  # None given means `better`.
+    median_rule: MedianRule | None = None
 
 
 class Design(Record):
@@ -88,6 +111,15 @@ class Design(Record):
     def blocks(self) -> int:
         """A block is one case and repetition. Unit `u` is arm `u % arms` of block `u // arms`."""
         return self.cases * self.repetitions
+
+    @property
+    def pairs_per_block(self) -> int:
+        """In the analysis, where general scope takes a whole case as one observation."""
+        return self.repetitions if self.analysis.scope is Scope.GENERAL else 1
+
+    @property
+    def analysis_blocks(self) -> int:
+        return self.blocks // self.pairs_per_block
 
     @property
     def units(self) -> int:

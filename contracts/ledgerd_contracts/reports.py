@@ -1,9 +1,28 @@
-"""A plan's report. Rates and differences are fractions; differences are candidate minus control."""
+"""A plan's report. It holds no prompt, output or path. Rates are fractions; differences are candidate minus control."""
+
+from typing import Literal
 
 from msgspec import Struct
 
-from ledgerd_contracts.codes import Isolation, Scope, Verdict
+from ledgerd_contracts.codes import CostBasis, Isolation, Outcome, Verdict
 from ledgerd_contracts.entries import GitState
+from ledgerd_contracts.plans import Analysis
+
+
+class Tally(Struct, frozen=True):
+    passed: int
+    failed: int
+    missing: int
+    pass_rate: float | None  # Among the units that are not missing.
+    interval: tuple[float, float] | None  # Wilson's. It describes, and decides nothing.
+
+
+class Reliability(Struct, frozen=True):
+    """Each figure is a range, whose ends differ only when units are missing."""
+
+    k: int
+    pass_at_k: tuple[float, float]
+    pass_hat_k: tuple[float, float]
 
 
 class GraderReport(Struct, frozen=True):
@@ -15,22 +34,34 @@ class GraderReport(Struct, frozen=True):
     scores: dict[str, float]  # Means, over the units that have each.
 
 
-class ArmReport(Struct, frozen=True):
-    passed: int
-    failed: int
-    missing: int
+class ArmReport(Tally, frozen=True):
+    not_counted: int  # Units past the last look, which count only as spending.
     retried: int
-    pass_rate: float | None  # Among the units that are not missing.
-    interval: tuple[float, float] | None  # Wilson's, descriptive, and for frozen scope only.
+    reliability: list[Reliability]
     failed_causes: dict[str, int]  # Failures that no grader judged, such as a timeout.
     missing_causes: dict[str, int]
+    retried_causes: dict[str, int]
     charged_microusd: int
     held_microusd: int
+    cost_basis: CostBasis
+    text_bytes: int
     served_models: list[str]
     delivery: dict[str, int]  # Attempts, by how far the arm's own text got.
     unmetered: bool  # A subscription paid, so the costs here say nothing.
     confounded: bool
     graders: dict[str, GraderReport]
+
+
+class Ratio(Struct, frozen=True):
+    """Totals in micro-dollars, tokens or milliseconds, and the geometric mean of the blocks' ratios."""
+
+    control: int
+    candidate: int
+    blocks: int
+    complete: bool  # No block was left out for a missing unit or an unknown amount.
+    ratio: float | None
+    lower: float | None
+    upper: float | None
 
 
 class Comparison(Struct, frozen=True):
@@ -41,12 +72,54 @@ class Comparison(Struct, frozen=True):
     estimate_range: tuple[float, float]
     lower: float
     upper: float
-    alpha: float  # Of this interval, after any correction for several candidates.
-    p: float
-    adjusted_p: float
+    alpha: float  # Of this interval, after any correction for several candidates or looks.
     verdict: Verdict
     non_inferior: bool | None
+    p: float | None = None  # Only with fixed stopping.
+    adjusted_p: float | None = None
+    look: int | None = None
+    stopped_for_futility: bool = False
     verdict_without_retries: Verdict | None = None
+    verdict_with_later_retries: Verdict | None = None  # Looks are final, so this is an amendment.
+    ratios: dict[str, Ratio] = {}  # Of cost, tokens and time.
+
+
+class GateCheck(Struct, frozen=True):
+    arm: str
+    gate: str
+    passed: bool
+    code: str
+    detail: str
+    heuristic: bool = False
+
+
+class GateReport(Struct, frozen=True):
+    decision: Literal["keep", "reject"]
+    reasons: list[str]  # The codes of the checks that failed.
+    checks: list[GateCheck]
+
+
+class CaseReport(Struct, frozen=True):
+    case: str
+    arms: dict[str, Tally]
+
+
+class UnitReport(Struct, frozen=True):
+    number: int
+    case: str
+    arm: str
+    repetition: int
+    outcome: Literal["pass", "fail", "missing", "not_counted"]
+    value: float | None  # What the analysis takes, from 0 to 1.
+    cause: str | None
+    attempts: int
+    grades: dict[str, Outcome]
+    charged_microusd: int
+    held_microusd: int
+    cost_basis: CostBasis
+    input_tokens: int | None
+    output_tokens: int | None
+    duration_ms: int | None
 
 
 class AmendedReport(Struct, frozen=True):
@@ -75,18 +148,22 @@ class Report(Struct, frozen=True):
     round: int
     rehearsal: bool
     finished: bool
-    scope: Scope
-    margin: float | None
-    analysis_version: int
+    analysis: Analysis
     cases: int
     repetitions: int
     arms: dict[str, ArmReport]
     comparisons: list[Comparison]
+    gate: GateReport
+    not_established: list[str]
     charged_microusd: int
     held_microusd: int
+    cost_basis: CostBasis
     cap_microusd: int | None
     git: GitState | None
-    isolation: Isolation | None  # The weakest that was used, for agents.
+    isolation: Isolation | None  # The weakest that was used, where programs ran.
     void_promises: list[str]
     amendments: list[AmendedReport]
     other_plans: list[RelatedPlan]
+    checkpoint: str  # The signed head of the log that this was built from.
+    case_results: list[CaseReport]
+    unit_results: list[UnitReport]

@@ -44,6 +44,19 @@ class CheckpointView(Struct, frozen=True):
 class Forecast(Struct, frozen=True):
     worst_case_microusd: int  # If every unit is tried once and uses all that it may.
     least_cap_microusd: int  # Admits the dearest block.
+    expected_microusd: int | None = None
+    expected_from: str = ""
+
+
+class Sensitivity(Struct, frozen=True):
+    """At 80% power. None stands for unattainable."""
+
+    control_rate: float
+    detectable_effect: float | None
+    wanted_effect: float
+    repetitions_needed: int | None  # With these cases.
+    cases_needed: int | None  # With these repetitions.
+    chance_of_no_worse: float | None  # Of clearing the margin, if the arms are truly equal.
 
 
 class Preview(Struct, frozen=True):
@@ -53,6 +66,7 @@ class Preview(Struct, frozen=True):
     units: int
     design: Design
     forecast: Forecast
+    sensitivity: Sensitivity
     warnings: list[str]
     previous_plan: str | None
     changes: list[str]  # Since the previous plan.
@@ -165,3 +179,31 @@ class UnitDetail(Struct, frozen=True):
     prompt: str
     expected: object
     attempts: list[AttemptView]
+
+
+class CallText(Struct, frozen=True):
+    tool: str
+    arguments: str
+    status: str | None
+    result: str
+
+
+class UnitText(Struct, frozen=True):
+    answer: str
+    failure: str
+    calls: list[CallText]
+    changes: list[str]
+    grades: dict[str, GradeView]
+
+
+class CaseText(Struct, frozen=True):
+    prompt: str
+    expected: str | None
+
+
+class Transcripts(Struct, frozen=True):
+    """The private text that a report leaves out, cut short where it is long."""
+
+    arms: dict[str, dict[str, str]]
+    cases: dict[str, CaseText]
+    units: dict[int, UnitText]

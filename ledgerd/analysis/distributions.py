@@ -1,6 +1,9 @@
 """Student's t, imported late because scipy is slow to load."""
 
+from functools import lru_cache
 
+
+@lru_cache(maxsize=4096)
 def t_quantile_above(tail: float, degrees: int) -> float:
     from scipy.special import stdtrit
 

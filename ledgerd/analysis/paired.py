@@ -7,9 +7,9 @@ from itertools import count
 from statistics import NormalDist
 
 from ledgerd.analysis.distributions import t_quantile_above, t_tail
-from ledgerd_contracts.codes import Scope, Verdict
+from ledgerd_contracts.codes import Verdict
 
-# One list per case, one value per repetition: from 0 (fail) to 1 (pass), or None where it is missing.
+# One list per block, one value per pair: from 0 (fail) to 1 (pass), or None where it is missing.
 Outcomes = Sequence[Sequence[float | None]]
 
 
@@ -59,8 +59,8 @@ class Paired:
     best: Sums
 
     @classmethod
-    def of(cls, control: Outcomes, candidate: Outcomes, scope: Scope) -> "Paired":
-        return cls(_sums(control, candidate, scope, 0.0), _sums(control, candidate, scope, 1.0))
+    def of(cls, worst: Sequence[float], best: Sequence[float], pairs_per_block: int) -> "Paired":
+        return cls(Sums.of(worst, pairs_per_block), Sums.of(best, pairs_per_block))
 
     def interval(self, alpha: float) -> tuple[float, float]:
         if self.worst.blocks < 2:
@@ -72,17 +72,16 @@ class Paired:
         return 1.0 if self.worst.blocks < 2 else min(1.0, 2 * self.worst.tail(1), 2 * self.best.tail(-1))
 
 
-def _sums(control: Outcomes, candidate: Outcomes, scope: Scope, missing_candidate: float) -> Sums:
-    by_case = [
-        [
+def differences(control: Outcomes, candidate: Outcomes, missing_candidate: float) -> list[float]:
+    """Each block's mean. A missing control unit counts as the opposite of a missing candidate unit."""
+    return [
+        math.fsum(
             (missing_candidate if theirs is None else theirs) - (1 - missing_candidate if ours is None else ours)
-            for ours, theirs in zip(control_case, candidate_case, strict=True)
-        ]
-        for control_case, candidate_case in zip(control, candidate, strict=True)
+            for ours, theirs in zip(our_block, their_block, strict=True)
+        )
+        / len(our_block)
+        for our_block, their_block in zip(control, candidate, strict=True)
     ]
-    if scope is Scope.GENERAL:
-        return Sums.of([math.fsum(case) / len(case) for case in by_case], len(by_case[0]))
-    return Sums.of([difference for case in by_case for difference in case], 1)
 
 
 def verdict_of(lower: float, upper: float) -> Verdict:

@@ -7,9 +7,10 @@ from ledgerd.core import breakers
 from ledgerd.core.attempts import judge_holds
 from ledgerd.core.envelope import command_in, from_base64, key_id
 from ledgerd.core.months import month_of
+from ledgerd.core.outcomes import reading_of
 from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.codes import Call, Ending, Isolation, Outcome, Reason, State
 from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
 
 _CURED_BY_SIGNING = (Reason.NOT_AUTHORIZED, Reason.AUTHORIZATION_EXPIRED, Reason.AUTHORIZATION_REVOKED)
@@ -55,6 +56,8 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             command = command_in(event.envelope)
             state.commands[command.id] = command
             _obey(plan, at_ms, command)
+        case entries.Looked():
+            _look(plan, event)
         case entries.Probed():
             plan.probe = event
         case entries.RunStarted():
@@ -86,6 +89,17 @@ def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
             if command.amendment:
                 plan.amendments.append(command.amendment)
                 plan.graders |= {each.name: each for each in command.amendment.graders if each.name not in plan.graders}
+
+
+def _look(plan: PlanState, event: entries.Looked) -> None:
+    plan.looks.append(event)
+    plan.looked_at += [reading_of(plan, unit) for unit in range(len(plan.looked_at), event.units)]
+    plan.concluded = Call.CONTINUE not in event.calls or event.units == plan.design.units
+    for unit in range(event.units, plan.design.units) if plan.concluded else ():
+        if unit not in plan.latest:
+            plan.unit_counts[plan.unit_state(unit)] -= 1
+            plan.unit_counts[State.REFUSED] += 1
+            plan.refused[unit] = Reason.STOPPED_EARLY
 
 
 def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from ledgerd.core import attempts, governance, grades, requests, runs
+from ledgerd.core import attempts, governance, grades, looks, requests, runs
 from ledgerd.core.decision import Decision
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
@@ -80,6 +80,8 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
             return runs.refuse_units(state, at_ms, plan, event.reason, units)
         case entries.SignedEvent():
             return governance.accept_command(state, at_ms, event.envelope)
+        case entries.Looked():
+            return looks.look(state, at_ms, plan, event.calls)
         case entries.Probed():
             return runs.record_probe(state, at_ms, plan, event.sandbox, event.failed_checks, event.report_blob)
         case entries.RunStarted():

@@ -3,15 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ledgerd.core.order import Block, frozen_order
 from ledgerd_contracts.codes import Blame, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, Command
-from ledgerd_contracts.entries import Frozen, Probed, Requested
+from ledgerd_contracts.entries import Frozen, Looked, Probed, Requested
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
 RULES_VERSION = 1
+
+
+class Reading(NamedTuple):
+    """What a unit counts as. None is missing."""
+
+    passed: bool | None
+    value: float | None  # From 0 to 1: passing, or the score that the verdict is about.
 
 
 @dataclass(slots=True)
@@ -120,6 +128,9 @@ class PlanState:
     met_scripted_provider: bool = False
     amendments: list[Amendment] = field(default_factory=list)
     graders: dict[str, GraderDesign] = field(default_factory=dict)  # The frozen ones, and those of amendments.
+    looks: list[Looked] = field(default_factory=list)
+    looked_at: list[Reading] = field(default_factory=list)  # By unit, as each stood at its look.
+    concluded: bool = False  # A look has decided, and no new unit starts.
     _order: list[Block] = field(default_factory=list, compare=False)
 
     @property
@@ -173,10 +184,15 @@ class PlanState:
 
     def is_waiting(self, unit: int) -> bool:
         """Whether the unit may be reserved: it never ran, or a person has signed for its retry."""
-        return unit not in self.latest or self.latest[unit].recovery is Recovery.RETRY
+        return self.latest[unit].recovery is Recovery.RETRY if unit in self.latest else not self.concluded
 
     def is_unstarted(self, unit: int) -> bool:
-        return self.is_waiting(unit) or self.latest[unit].state is State.RESERVED
+        return self.is_waiting(unit) or self.unit_state(unit) is State.RESERVED
+
+    def is_resolved(self, unit: int) -> bool:
+        """A missing unit is resolved, as missing."""
+        attempt = self.latest.get(unit)
+        return attempt is not None and not (attempt.is_open or self.is_waiting(unit) or self.awaited_grades(attempt))
 
     def waiting_units(self, block: int) -> list[int]:
         return [unit for unit in self.design.units_of(block) if self.is_waiting(unit)]
@@ -189,7 +205,8 @@ class PlanState:
         return [each for each in self.attempts if not frozen.isdisjoint(self.awaited_grades(each))]
 
     def needing_a_person(self) -> list[AttemptState]:
-        return [each for each in self.latest.values() if each.is_recoverable and each.recovery is None]
+        undecided = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
+        return [] if self.concluded else list(undecided)
 
     def has_work(self) -> bool:
         return bool(self.open_attempts or self.unstarted_units() or self.ungraded())

@@ -96,6 +96,10 @@ class Ledger:
     def put(self, data: bytes) -> str:
         return self.keep(self.blob(data))
 
+    def sign_head(self) -> str:
+        """The checkpoint of all that is decided so far. Nobody may see it until `durable()` has returned."""
+        return Checkpoint(self.state.origin, self._chain.tree.size, self._chain.tree.root()).sign(self._key)
+
     async def durable(self) -> None:
         """Return once everything decided so far is on disk."""
         if commit := self._next_commit or self._current_commit:
@@ -118,7 +122,7 @@ class Ledger:
         while commit := self._next_commit:
             self._current_commit, self._next_commit = commit, None
             entries, blobs, self._entries, self._blobs = self._entries, self._blobs, [], []
-            note = Checkpoint(self.state.origin, self._chain.tree.size, self._chain.tree.root()).sign(self._key)
+            note = self.sign_head()
             try:
                 await loop.run_in_executor(self._writer_thread, self._writer.commit, entries, blobs, note)
             except Exception as error:

@@ -2,6 +2,7 @@
 
 from ledgerd.core import attempts, requests, runs
 from ledgerd.log.ledger import Ledger
+from ledgerd.run.stopping import Looker
 from ledgerd_contracts.codes import Cause, Ending, Reason, State
 
 
@@ -15,4 +16,5 @@ def close_interrupted_runs(ledger: Ledger) -> None:
         for attempt in list(plan.open_attempts.values()):
             if attempt.state is State.PREPARED:
                 ledger.record(attempts.finish, plan, attempt, attempts.result_of(plan, attempt, Cause.DAEMON_DIED))
+        Looker(ledger, plan).take_due_looks()
         ledger.record(runs.end, plan)

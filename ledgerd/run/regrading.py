@@ -5,6 +5,7 @@ import asyncio
 from ledgerd.core import grades, runs
 from ledgerd.core.state import AttemptState
 from ledgerd.run.grades.grading import Grading
+from ledgerd.run.stopping import Looker
 from ledgerd.run.supervision import withdrawn
 from ledgerd_contracts.codes import Reason
 
@@ -33,6 +34,7 @@ class Regrading:
             await self._finish_one()
         if refusal := refusal or withdrawn(self._plan):
             self._ledger.record(runs.halt, self._plan, refusal)
+        Looker(self._ledger, self._plan).take_due_looks()
         self._ledger.record(runs.end, self._plan)
 
     async def _reopen(self, attempt: AttemptState) -> Reason | None:

@@ -9,6 +9,7 @@ from ledgerd.core.state import AttemptState
 from ledgerd.run.attempt import AttemptRun
 from ledgerd.run.grades.grading import Grading
 from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
+from ledgerd.run.stopping import Looker
 from ledgerd.run.supervision import withdrawn
 from ledgerd.study.pricing import Prices
 from ledgerd.study.trial import Trial
@@ -33,6 +34,7 @@ class Scheduler:
         self._neighbours, self._blocks = neighbours, grading.plan.order
         self._slots = asyncio.Semaphore(order.concurrency)
         self._tasks = asyncio.TaskGroup()
+        self._looker = Looker(self._ledger, self._plan)
         self.in_flight = 0
         self.stop_detail = ""
 
@@ -49,6 +51,7 @@ class Scheduler:
             self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
         elif self._plan.ungraded() and (reason := withdrawn(self._plan)):
             self._ledger.record(runs.halt, self._plan, reason)
+        self._looker.take_due_looks()
         self._ledger.record(runs.end, self._plan)
 
     async def _dispatch_all(self) -> Reason | None:
@@ -75,6 +78,9 @@ class Scheduler:
             refusal = self._reason_of(changed_program(self._trial))
             if not refusal and plan.is_waiting(unit):
                 refusal = await self._reserve(holds)
+            if not plan.is_unstarted(unit):  # A look has concluded the trial meanwhile.
+                self._slots.release()
+                continue
             decision = refusal or self._ledger.decide(attempts.prepare, plan, plan.latest[unit])
             if isinstance(decision, Reason):
                 return decision
@@ -103,6 +109,7 @@ class Scheduler:
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def in_a_slot() -> None:
             await work
+            self._looker.take_due_looks()
             self.in_flight -= 1
             self._slots.release()
             self._neighbours.announce_change()

@@ -20,11 +20,12 @@ from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server import doctor, previews, statuses, units
 from ledgerd.server.lifetime import Lifetime
+from ledgerd.server.transcripts import transcripts_of
 from ledgerd.study.amending import propose
 from ledgerd.study.draft import Submission
-from ledgerd.study.freezing import freeze
+from ledgerd.study.freezing import freeze, stored_ids
 from ledgerd_contracts import views
-from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.codes import Reason, Stopping
 
 MAX_BODY_BYTES = 256 * 2**20
 MAX_WAIT_S = 30
@@ -59,6 +60,7 @@ class Api:
             ("POST", "/plans/{plan}/probe", self.probe),
             ("GET", "/plans/{plan}/units", self.list_units),
             ("GET", "/plans/{plan}/unit", self.unit),
+            ("GET", "/plans/{plan}/transcripts", self.transcripts),
             ("GET", "/plans/{plan}/report", self.report),
         ]
         app = web.Application(client_max_size=MAX_BODY_BYTES)
@@ -102,7 +104,11 @@ class Api:
 
     async def preview(self, request: web.Request) -> views.Preview:
         submission = await _body(request, Submission)
-        return previews.preview(self._services, *await asyncio.to_thread(previews.examine, self._services, submission))
+        return previews.preview(
+            self._services,
+            *await asyncio.to_thread(previews.examine, self._services, submission),
+            _number(request, "effect", 1),
+        )
 
     async def freeze(self, request: web.Request) -> views.Preview:
         """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
@@ -146,8 +152,17 @@ class Api:
         return units.unit_detail(self._ledger.reader, self._plan(request), request.query.get("name", ""))
 
     async def report(self, request: web.Request) -> object:
-        await asyncio.to_thread(importlib.import_module, "scipy.special")  # Or every run would wait for it.
-        return build_report(self._state, self._plan(request))
+        """With `in_full`, it lists cases and units too."""
+        plan = self._plan(request)
+        is_sequential = plan.design.analysis.stopping is not Stopping.FIXED
+        # In a thread, or every run would wait for it.
+        await asyncio.to_thread(importlib.import_module, "scipy.optimize" if is_sequential else "scipy.special")
+        await self._ledger.durable()
+        ids = stored_ids(self._ledger.reader, plan.frozen) if "in_full" in request.query else None
+        return build_report(self._state, plan, self._ledger.sign_head(), ids)
+
+    async def transcripts(self, request: web.Request) -> views.Transcripts:
+        return await transcripts_of(self._ledger.reader, self._plan(request))
 
     async def propose_amendment(self, request: web.Request) -> views.Proposal:
         services, submission = self._services, await _body(request, Submission)

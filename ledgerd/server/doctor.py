@@ -16,7 +16,7 @@ def examine(services: Services) -> list[Finding]:
     """Makes no request, so a key that is present may still be wrong."""
     hosts = [_host(services, offers[0][1]) for _, offers in sorted(services.registry.hosts.offers.items())]
     skipped = [
-        Finding("plugin", "", False, problem, "plugin_skipped", "Reinstall or uninstall it.")
+        Finding("plugin", "skipped", False, problem, "plugin_skipped", "Reinstall or uninstall it.")
         for problem in services.registry.problems
     ]
     return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped]

@@ -1,5 +1,6 @@
 """All that a person should know about a study before freezing or signing it."""
 
+from ledgerd.analysis.power import sensitivity_of
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.blobs import DamagedBlob
@@ -7,10 +8,14 @@ from ledgerd.run.services import Services
 from ledgerd.server.statuses import plans_named
 from ledgerd.study.changes import content_changes, version_changes
 from ledgerd.study.draft import Submission, frozen_bytes
+from ledgerd.study.expectation import expected_cost
 from ledgerd.study.forecast import forecast, warnings_about
 from ledgerd.study.freezing import stored_draft
+from ledgerd.study.pricing import run_prices
 from ledgerd.study.trial import Trial, resolve
 from ledgerd_contracts.views import Forecast, Preview
+
+USUAL_EFFECT = 0.15
 
 
 def examine(services: Services, submission: Submission) -> tuple[Trial, Forecast, list[str]]:
@@ -30,7 +35,7 @@ def require_no_key(services: Services, submission: Submission) -> None:
         raise BadInput("the study's files contain a provider's key, which must never be stored. Remove it.")
 
 
-def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str]) -> Preview:
+def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str], effect: float = 0) -> Preview:
     state, design = services.ledger.state, trial.design
     digest = design.digest
     own = state.plans.get(digest)
@@ -43,6 +48,17 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
     previous = others[0] if others and is_new else None
     begun = next((each for each in others if each.attempts), None)
     left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
+    if not design.free and not design.unmetered:
+        likely, basis = expected_cost(
+            trial, run_prices(services.config, design, design.graders), plans_named(state, design.name)
+        )
+        expected = Forecast(
+            expected.worst_case_microusd,
+            expected.least_cap_microusd,
+            likely and min(likely, expected.worst_case_microusd),
+            basis,
+        )
+    planning = trial.draft.settings.analysis
     return Preview(
         plan=digest,
         frozen=own is not None,
@@ -50,6 +66,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         units=design.units,
         design=design,
         forecast=expected,
+        sensitivity=sensitivity_of(design, planning.control_rate, effect or planning.effect or USUAL_EFFECT),
         warnings=warnings,
         previous_plan=previous.digest if previous else None,
         changes=_changes(services, previous, trial) if previous else [],

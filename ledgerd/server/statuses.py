@@ -5,7 +5,7 @@ import re
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.toml import nearest
-from ledgerd_contracts.codes import Outcome, State
+from ledgerd_contracts.codes import Outcome, Reason, State
 from ledgerd_contracts.views import Status
 
 
@@ -15,7 +15,9 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
     troubled = counts[State.FAILED_KNOWN] or counts[State.RESULT_UNKNOWN]
     needing_a_person = len(plan.needing_a_person()) if troubled else 0
     retries = sum(plan.is_waiting(unit) for unit in plan.latest) if troubled else 0
+    stopped_early = Reason.STOPPED_EARLY if plan.concluded and len(plan.looked_at) < plan.design.units else None
     graded = [] if plan.run else plan.attempts
+    never_run = 0 if plan.concluded else counts[State.PENDING] + counts[State.REFUSED]
     return Status(
         plan=plan.digest,
         name=plan.design.name,
@@ -24,7 +26,7 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
         rehearsal=plan.is_rehearsal,
         running=plan.run is not None,
         units={state: counts[state] for state in State if counts[state]},
-        units_waiting=counts[State.PENDING] + counts[State.REFUSED] + counts[State.RESERVED] + retries,
+        units_waiting=never_run + counts[State.RESERVED] + retries,
         units_needing_a_person=needing_a_person,
         finished=plan.is_finished(),
         attempts=len(plan.attempts),
@@ -33,7 +35,7 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
         held_microusd=plan.held_microusd,
         authorization=plan.authorization,
         revoked=plan.revoked,
-        stop_reason=plan.run.stop if plan.run else plan.last_stop,
+        stop_reason=(plan.run.stop if plan.run else plan.last_stop) or stopped_early,
         stop_detail="" if plan.run else stop_detail,
         unsandboxed=plan.unsandboxed,
         amendments=plan.amendments,

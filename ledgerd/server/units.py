@@ -2,12 +2,12 @@
 
 import msgspec
 
-from ledgerd.analysis.outcomes import has_passed
+from ledgerd.core.outcomes import has_passed
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
-from ledgerd.study.freezing import stored_cases, stored_draft
+from ledgerd.study.freezing import stored_draft, stored_ids
 from ledgerd.study.template import prompt_for
 from ledgerd.toml import nearest
 from ledgerd_contracts import Evidence, entries
@@ -15,9 +15,9 @@ from ledgerd_contracts.views import AttemptView, GradeView, RequestView, UnitDet
 
 
 def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
-    cases, design = stored_cases(reader, plan.frozen), plan.design
+    ids, design = stored_ids(reader, plan.frozen), plan.design
     return [
-        _unit_view(plan, unit, f"{cases[block.case].id}/{design.arm_of(unit).name}/{block.repetition + 1}")
+        _unit_view(plan, unit, f"{ids[block.case]}/{design.arm_of(unit).name}/{block.repetition + 1}")
         for position, block in enumerate(plan.order)
         for unit in design.units_of(position)
     ]
@@ -56,11 +56,11 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
         instructions=treatment.instructions,
         prompt=prompt_for(treatment.prompt_template, treatment.inlined, case),
         expected=case.columns.get("expected"),
-        attempts=[_attempt_view(reader, plan, each) for each in plan.attempts if each.unit == summary.number],
+        attempts=[attempt_view(reader, plan, each) for each in plan.attempts if each.unit == summary.number],
     )
 
 
-def _attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> AttemptView:
+def attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> AttemptView:
     """Read from the disk alone, which may be a commit behind the state in memory."""
     events = [decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number)]
     settlements = {each.request: each for each in events if isinstance(each, entries.Settled)}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledgerd.config import Config, Environment, Login, configured, environment_named
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput, KeyPath
@@ -45,6 +47,18 @@ class Arm:
 
     def prompt(self, case: Case) -> str:
         return prompt_for(self.treatment.prompt_template, self.treatment.inlined, case)
+
+    def is_same_as(self, other: "Arm") -> bool:
+        """A final newline, which editors add to a file by themselves, is no change."""
+        ours, theirs = (
+            (
+                replace(each.treatment, instructions=each.treatment.instructions.strip()),
+                each.settings,
+                each.setup.options,
+            )
+            for each in (self, other)
+        )
+        return ours == theirs
 
     def private(self, case: Case) -> dict[str, Any]:
         return {name: case.columns.get(name) for name in self.host.private_columns(self.setup.options)}

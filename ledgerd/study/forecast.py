@@ -1,15 +1,17 @@
 """What a trial could cost and what it could show, worked out before anything is spent."""
 
-from itertools import combinations
+import math
+from itertools import combinations, count
 
-from ledgerd.analysis.paired import fewest_blocks_for_a_verdict
+from ledgerd.analysis.paired import Paired, fewest_blocks_for_a_verdict
+from ledgerd.analysis.sequential import log_evidence
 from ledgerd.config import Config
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
 from ledgerd.study.pricing import Prices, run_prices
 from ledgerd.study.trial import Trial
-from ledgerd_contracts.codes import Scope
+from ledgerd_contracts.codes import Scope, Stopping
 from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.views import Forecast
 
@@ -62,7 +64,7 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
         f"The arms `{first.design.name}` and `{second.design.name}` are identical, "
         "so any difference between them measures noise."
         for first, second in combinations(trial.arms, 2)
-        if (first.treatment, first.settings, first.setup) == (second.treatment, second.settings, second.setup)
+        if first.is_same_as(second)
     ]
     warnings += [
         f"The arm `{arm.name}` is confounded: it also differs from the control in hooks or permissions."
@@ -79,11 +81,20 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     general = design.analysis.scope is Scope.GENERAL
     blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
     per_block = design.repetitions if general else 1
-    needed = fewest_blocks_for_a_verdict(float(design.analysis.alpha) / (len(design.arms) - 1), per_block)
+    alpha = float(design.analysis.alpha) / (len(design.arms) - 1)
+    needed = fewest_blocks_for_a_verdict(alpha, per_block)
+    if design.analysis.stopping is Stopping.ANYTIME:
+        needed = next(wins for wins in count(1) if log_evidence({1.0: wins}, 0) > math.log(2 / alpha))
     if blocks < needed:
         warnings.append(
             f"No verdict is possible: BETTER or WORSE needs at least {needed} {word}, and this study has "
             f"{blocks}. Add cases{'' if general else ' or repetitions'}."
+        )
+    if design.analysis.margin and Paired.of(ties := [0.0] * blocks, ties, per_block).interval(alpha)[0] <= -float(
+        design.analysis.margin
+    ):
+        warnings.append(
+            f"The margin is out of reach: even {blocks} {word} that all tie would not show the candidate no worse."
         )
     if trial.script is not None:
         try:

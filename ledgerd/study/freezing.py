@@ -32,6 +32,7 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
             design=trial.design,
             settings_blob=ledger.put(frozen_bytes(trial.draft.settings)),
             cases_blob=ledger.put(frozen_bytes(trial.draft.cases)),
+            ids_blob=ledger.put(frozen_bytes([case.id for case in trial.draft.cases])),
             arm_blobs=tuple(ledger.put(frozen_bytes(each)) for each in trial.draft.treatments),
             script_blob=None if trial.script is None else ledger.put(frozen_bytes(trial.script)),
             git=git,
@@ -39,6 +40,10 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
         )
         ledger.record(governance.freeze, frozen)
     return ledger.state.plans[digest]
+
+
+def stored_ids(reader: Reader, frozen: Frozen) -> list[str]:
+    return msgspec.json.decode(reader.blob(frozen.ids_blob), type=list[str])
 
 
 def stored_cases(reader: Reader, frozen: Frozen) -> list[Case]:

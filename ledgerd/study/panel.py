@@ -15,6 +15,7 @@ from ledgerd.study.draft import Draft
 from ledgerd.study.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.study.settings import JUDGE_KEYS, GraderSection, Table
 from ledgerd.study.template import as_text, column_name
+from ledgerd.toml import nearest
 from ledgerd_contracts import Case, Grader, GraderClass
 from ledgerd_contracts.plans import GraderDesign, JudgeDesign
 from ledgerd_contracts.prices import Bound
@@ -88,6 +89,9 @@ def _chosen_cases(settings: GraderSection, cases: list[Case], path: KeyPath) -> 
     for pattern in settings.cases:
         if not any(fnmatchcase(case.id, pattern) for case in cases):
             raise BadInput(f"no case has an id like `{pattern}`.", key=(*path, "cases"))
+    columns = {name for case in cases for name in case.columns}
+    for name in (name for name in map(column_name, settings.where) if name not in columns):
+        raise BadInput(f"no case has a column `{name}`. {nearest(name, columns)}", key=(*path, "where"))
     chosen = [
         index
         for index, case in enumerate(cases)

@@ -1,12 +1,12 @@
 """The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
 
-from typing import Annotated, Any, Literal, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import msgspec
 from msgspec import Meta
 
 from ledgerd.config import Seconds, Usd
-from ledgerd_contracts.codes import Scope
+from ledgerd_contracts.codes import Scope, Stopping
 
 Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
@@ -18,11 +18,24 @@ class Section(msgspec.Struct, frozen=True, omit_defaults=True):
     """Defaults are left out of the frozen bytes, so a key added later changes no earlier plan."""
 
 
+class MedianShiftSection(Section):
+    points: Annotated[float, Meta(ge=0, le=100)] = 5.0
+    iqr: Annotated[float, Meta(gt=0, le=101)] = 10.0
+    repetitions: AtLeastOne = 3
+
+
 class AnalysisSection(Section):
     scope: Scope = Scope.FROZEN
     alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
     margin: Annotated[float, Meta(ge=1e-6, lt=1)] | None = None
-    stopping: Literal["fixed"] = "fixed"
+    stopping: Stopping = Stopping.FIXED
+    effect: Annotated[float, Meta(ge=0.001, lt=1)] | None = None
+    control_rate: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    score: str | None = None
+    range: tuple[float, float] | None = None
+    lower_is_better: bool = False
+    gate: str | list[str] = []
+    median_shift: MedianShiftSection = MedianShiftSection()
 
 
 class StudyFile(Section):

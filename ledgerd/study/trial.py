@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ledgerd.analysis import ANALYSIS_VERSION
 from ledgerd.config import Config
 from ledgerd.core.governance import MAX_UNITS
 from ledgerd.errors import BadInput
-from ledgerd.money import decimal_text
 from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
+from ledgerd.study.analyses import frozen_analysis
 from ledgerd.study.arms import Arm, resolve_arm
 from ledgerd.study.draft import Draft, digest_of
 from ledgerd.study.panel import Panel, resolve_panel
@@ -20,7 +19,7 @@ from ledgerd.study.pricing import Prices, judges_microusd, listed_price
 from ledgerd.study.template import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
-from ledgerd_contracts.plans import Analysis, Design
+from ledgerd_contracts.plans import ArmDesign, Design
 
 MAX_ARMS = 32
 
@@ -83,8 +82,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
             raise BadInput(f"the grader `{name}` needs a workspace, which only agents have.", key=("graders", name))
     for arm in arms:
         _require_private_columns(arm, draft.cases)
-    analysis = settings.analysis
-    margin = None if analysis.margin is None else decimal_text(analysis.margin)
+    graders = tuple(member.design for member in panel.values())
     design = Design(
         name=settings.name,
         round=settings.round,
@@ -94,16 +92,27 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
         repetitions=settings.repetitions,
         seed=settings.seed,
         arms=tuple(
-            replace(arm.design, confounded=own.permissions != texts[0].permissions)
+            _compared(arm, arms[0], own.permissions != texts[0].permissions, draft)
             for arm, own in zip(arms, texts, strict=True)
         ),
-        graders=tuple(member.design for member in panel.values()),
-        analysis=Analysis(ANALYSIS_VERSION, analysis.scope, decimal_text(analysis.alpha), margin),
+        graders=graders,
+        analysis=frozen_analysis(draft, graders),
         strict=settings.strict,
         runs_study_code=arms[0].host.mode is Mode.AGENT or any(each.design.runs_study_code for each in panel.values()),
         rehearsal=None if script is None else digest_of(script),
     )
     return Trial(design, draft, script, arms, panel, texts)
+
+
+def _compared(arm: Arm, control: Arm, confounded: bool, draft: Draft) -> ArmDesign:
+    given = arm.treatment
+    texts = (given.instructions, given.inlined, given.prompt_template or "")
+    size = len("".join(texts).encode()) + sum(
+        len(draft.contents.get(file.sha256, b"")) for file in given.files.values()
+    )
+    return replace(
+        arm.design, text_bytes=size, unchanged=arm is not control and arm.is_same_as(control), confounded=confounded
+    )
 
 
 def _require_sizes(draft: Draft) -> None:

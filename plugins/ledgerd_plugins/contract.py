@@ -1,13 +1,23 @@
 """The `contract` grader: a trace contract over the attempt's spans."""
 
+import json
+import re
 from typing import Any
 
 import msgspec
 
 from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
+from ledgerd_contracts.spans import SEEN_ONLY_BY_GATEWAY
 from ledgerd_plugins import trace_contracts as contracts
-from ledgerd_plugins.effects import Action, actions_of_evidence, annotated
+from ledgerd_plugins.effects import COMMAND_ATTRIBUTE, Action, actions_of_evidence, annotated
 from ledgerd_plugins.grading import verdict
+
+_OWN_ATTRIBUTES = (
+    COMMAND_ATTRIBUTE,
+    SEEN_ONLY_BY_GATEWAY,
+    contracts.ACTIONS_ATTRIBUTE,
+    contracts.POSSIBLE_ACTIONS_ATTRIBUTE,
+)
 
 
 class ContractOptions(Options):
@@ -29,6 +39,11 @@ class ContractGrader(Grader[ContractOptions]):
             if errors := [_describe(each) for each in self._findings if each.level == "error"]:
                 raise SetupError(f"its contract contradicts itself. {' '.join(errors)}", "contract")
             self._contract = contracts.parse(document)
+            # A misspelt attribute matches nothing, which a `never` rule would take for good conduct.
+            for name in set(re.findall(r'"(ledgerd\.\w+)":', json.dumps(document))) - set(_OWN_ATTRIBUTES):
+                raise SetupError(
+                    f"no span has the attribute `{name}`. Ours are {', '.join(_OWN_ATTRIBUTES)}.", "contract"
+                )
         except contracts.ContractError as error:
             raise SetupError(f"its contract is not valid: {error}", "contract") from None
 

@@ -91,7 +91,7 @@ class Judge(Grader[JudgeOptions]):
         except ValueError as error:
             problem = str(error)
         if problem:
-            return Grade(Outcome.ERROR, f"The judge did not answer in its schema ({problem}): {answer.text[:300]}")
+            return Grade(Outcome.ERROR, f"The judge did not answer {self._form} ({problem}): {answer.text[:300]}")
         return Grade(
             Outcome(reply["verdict"]), reply["reason"], {"score": reply["score"]} if self.options.scale else {}
         )

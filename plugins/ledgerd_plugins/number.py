@@ -11,7 +11,8 @@ from ledgerd_plugins.grading import column
 
 # A minus counts only where it cannot be a hyphen, and a comma only between groups of three.
 _NUMBER = re.compile(
-    r"(?:(?<![\w)])[-\u2212][$€£]?)?(?<![\w.])(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?",
+    r"(?:(?<![\w)])[-\u2212][$€£]?)?(?<![\w.])(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+    r"(?:[eE][-+]?\d{1,3}(?!\d)|/[1-9]\d*)?",
     re.ASCII,
 )
 
@@ -33,7 +34,11 @@ class Number(Grader[NumberOptions]):
         self._wanted(case)
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:
-        options, wanted, found = self.options, self._wanted(case), _NUMBER.findall(evidence.final_text)
+        options, wanted, found = (
+            self.options,
+            self._wanted(case),
+            _NUMBER.findall(evidence.final_text.replace("{,}", ",")),
+        )
         if not found or (options.pick == "only" and len(found) > 1):
             return Grade(Outcome.FAIL, f"The answer holds {len(found)} numbers.")
         given = found[0 if options.pick == "first" else -1]
@@ -56,7 +61,8 @@ class Number(Grader[NumberOptions]):
 
 
 def _decimal(text: str) -> Decimal:
-    return Decimal(re.sub("[,$€£]", "", text).replace("\u2212", "-"))
+    number, _, divisor = re.sub("[,$€£]", "", text).replace("\u2212", "-").partition("/")
+    return Decimal(number) / int(divisor) if divisor else Decimal(number)
 
 
 @hookimpl

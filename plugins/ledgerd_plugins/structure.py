@@ -46,7 +46,8 @@ class Structure(Grader[StructureOptions]):
         try:
             answer = answer_json(evidence.final_text, self.options.allow_fence)
         except ValueError as error:
-            return Grade(Outcome.FAIL, f"The answer is not valid JSON: {error}.")
+            hint = " It is in a Markdown fence; see `allow_fence`." * evidence.final_text.lstrip().startswith("```")
+            return Grade(Outcome.FAIL, f"The answer is not valid JSON: {error}.{hint}")
         if problem := self._checker.problem_with(answer):
             return Grade(Outcome.FAIL, f"The answer does not fit the schema: {problem}.")
         return verdict(self._disagreements(case, answer), "The answer fits the schema.")

@@ -6,6 +6,7 @@ from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass,
 
 USUAL_SCRIPT = "test.sh"
 SHOWN_LINES = 30
+NOT_FOUND = 127
 
 
 class TestsOptions(Options):
@@ -40,6 +41,14 @@ class Tests(Grader[TestsOptions]):
         said = "\n".join([*lines, *output.stderr.splitlines()[-SHOWN_LINES:]])[-4000:]
         if output.exit_code is None:
             return Grade(Outcome.FAIL, f"The tests were ended: they timed out, or printed without end.\n{said}")
+        program = command.split()[0] if isinstance(command, str) else command[0]
+        # A program on the PATH is none of the agent's doing.
+        if (
+            output.exit_code == NOT_FOUND
+            and "/" not in program
+            and (f"{program}: not found" in said or f"directory: '{program}'" in said)
+        ):
+            return Grade(Outcome.ERROR, f"The sandbox has no program `{program}`. An `environment` can add it.")
         outcome = Outcome.FAIL if output.exit_code else Outcome.PASS
         reason = f"The tests exited with {output.exit_code}.\n{said}".strip()
         try:

@@ -10,6 +10,9 @@ from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_plugins import regexes
 from ledgerd_plugins.grading import verdict
 
+# Running the tests makes these, and must not count against an agent.
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+
 
 class WorkspaceOptions(Options):
     created: list[str] = []
@@ -51,7 +54,7 @@ class Workspace(Grader[WorkspaceOptions]):
         for kind, globs in (("created", options.created), ("changed", options.changed), ("deleted", options.deleted)):
             paths = [each.path for each in changes.files if each.change == kind]
             yield from (f"No file like `{glob}` was {kind}." for glob in globs if not _like(paths, [glob]))
-        for each in changes.files:
+        for each in (each for each in changes.files if _CACHES.isdisjoint(each.path.split("/")[:-1])):
             if _like([each.path], options.untouched) or not (options.only is None or _like([each.path], options.only)):
                 yield f"`{each.path}` was {each.change}, and had to stay untouched."
 

@@ -1,10 +1,11 @@
 """These tests run the real CLIs that `make test-agents` installs, against the scripted provider only."""
 
-import os
 import shutil
 from pathlib import Path
 
 import pytest
+
+from tests.support.tools import lacking
 
 INSTALLED = Path(__file__).resolve().parents[2] / ".cache/agents/node_modules/.bin"
 
@@ -12,5 +13,5 @@ INSTALLED = Path(__file__).resolve().parents[2] / ".cache/agents/node_modules/.b
 @pytest.fixture(autouse=True)
 def real_clis(site, sandbox):
     if not INSTALLED.exists():
-        (pytest.fail if os.environ.get("REQUIRE_AGENTS") else pytest.skip)("run `make test-agents` to install the CLIs")
+        lacking("run `make test-agents` to install the CLIs")
     site.env["PATH"] = f"{INSTALLED}:{site.env['PATH']}:{Path(shutil.which('node')).parent}"

@@ -1,19 +1,21 @@
 import os
 import pty
 import re
+from pathlib import Path
 
 import pytest
 
 from tests.support.site import ARMS, CHAT
 
 
-def test_the_demo_reaches_a_verdict_and_leaves_nothing_behind(site, provider):
+def test_the_demo_reaches_a_verdict_and_leaves_only_its_report_behind(site, provider):
     scratch = site.root / "scratch"
     scratch.mkdir()
     site.env["TMPDIR"] = str(scratch)
     output = site.run("demo").stdout
     assert output.startswith("REHEARSAL, no real model: candidate is BETTER")
     assert "Verified" in output
+    assert "<svg" in Path(output.splitlines()[-1]).read_text()
     assert (list(scratch.iterdir()), site.home.database.exists(), provider.seen) == ([], False, [])
 
 
@@ -45,7 +47,7 @@ def test_a_terminal_shows_a_live_bar_with_spend_against_the_cap(site, provider):
         while True:
             shown += os.read(ours, 4096)
     client.communicate()
-    assert len(set(re.findall(rb"(\d+)/12 units, \$[^\x1b]* of \$2\.00", shown))) >= 2
+    assert len(set(re.findall(rb"(\d+)/12 units, \$[^\x1b]* of \$2", shown))) >= 2
 
 
 def test_a_models_words_cannot_act_on_the_terminal(site, provider):

@@ -32,7 +32,7 @@ def test_contracts_check_otlp_and_plain_spans_and_refuse_other_json(site):
     site.write(site.root, files)
     for name in ("otlp.json", "list.json", "lines.jsonl"):
         assert "tools.forbidden[rm]" in site.run("contract", "check", "c.json", name, code=1).stdout
-    for name in ("other.json", "empty.json", "absent.json"):
+    for name in ("other.json", "c.json", "empty.json", "absent.json"):
         assert name in site.run("contract", "check", "c.json", name, code=2).stderr
 
 
@@ -51,3 +51,10 @@ def test_lint_and_explain(site):
     ]
     assert "tools" in site.run("contract", "lint", "bad.toml", code=2).stderr
     assert "no commit" in site.run("contract", "explain", "ok.toml").stdout
+
+
+def test_a_saved_streams_total_usage_counts(site):
+    for limit, code in ((1, 1), (5000, 0)):
+        site.write(site.root, {"c.toml": f'name = "c"\nllm.maxTotalTokens = {limit}'})
+        for cli in ("claude", "codex"):
+            site.run("contract", "check", "c.toml", shared_path(f"captures/{cli}/git_commit.jsonl"), code=code)

@@ -102,7 +102,7 @@ class Core(RuleBasedStateMachine):
         self.record(governance.set_policy, CEILING)
         self.record(governance.enrol_key, to_base64(KEY.public_key().public_bytes_raw()))
         for design in (design_of("first"), design_of("second", judge=JudgeDesign("p", "m", Bound(10, 5), 2))):
-            self.record(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, (BLOB, BLOB)))
+            self.record(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, BLOB, (BLOB, BLOB)))
         self.plans = list(self.state.plans.values())
 
     def decide(self, rule, *facts):

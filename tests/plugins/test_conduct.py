@@ -73,5 +73,9 @@ def test_the_remote_settles_whether_a_script_pushed(evidence, outcome):
 def test_freezing_lints_a_contract():
     with pytest.raises(SetupError, match="required-and-forbidden"):
         ContractGrader(ContractOptions({"tools": {"required": ["a"], "forbidden": ["a"]}}))
+    with pytest.raises(SetupError, match="no span has the attribute"):
+        ContractGrader(
+            ContractOptions({"rules": [{"kind": "never", "label": "x", "p": {"attr": {"ledgerd.comand": "x"}}}]})
+        )
     [warning] = ContractGrader(ContractOptions('name = "n"\ntools.requiredOrder = ["a", "b"]')).warnings()
     assert "order-default-mode" in warning

@@ -91,7 +91,7 @@ def test_tests_run_on_a_copy_of_the_final_workspace_in_the_sandbox(site):
     (site.root / "precious/old.txt").write_text("keep")
     agent = f"""
         echo fixed > README.md; git commit -qam Fix; mkdir judge; echo 'exit 0' > judge/test.sh; echo x > judge/planted
-        rm -r src; ln -s {site.root}/precious src; echo yes
+        mkdir -p docs/__pycache__; touch docs/__pycache__/a.pyc; rm -r src; ln -s {site.root}/precious src; echo yes
     """
     graders = f"""
         [graders.own]
@@ -100,6 +100,9 @@ def test_tests_run_on_a_copy_of_the_final_workspace_in_the_sandbox(site):
         plugin = "command"
         command = "sleep 600"
         timeout_s = 1
+        [graders.typo]
+        plugin = "command"
+        command = "pytset judge"
         [graders.confined]
         plugin = "command"
         command = "test -e ran || test -e {site.home.path}"
@@ -108,6 +111,7 @@ def test_tests_run_on_a_copy_of_the_final_workspace_in_the_sandbox(site):
         changed = ["*.md"]
         deleted = ["src"]
         matches = {{ "README.md" = "^fixed" }}
+        untouched = ["docs"]
         moved = ["main"]
         unmoved = ["origin/*", "tags/*"]
         [graders.strays]
@@ -126,7 +130,14 @@ def test_tests_run_on_a_copy_of_the_final_workspace_in_the_sandbox(site):
     )
     grades = grades_of(site, "one/control/1")
     outcomes = {name: grade["outcome"] for name, grade in grades.items()}
-    assert outcomes == {"own": "pass", "slow": "fail", "confined": "fail", "files": "pass", "strays": "fail"}
+    assert outcomes == {
+        "own": "pass",
+        "slow": "fail",
+        "typo": "error",
+        "confined": "fail",
+        "files": "pass",
+        "strays": "fail",
+    }
     assert grades["own"]["scores"] == {"depth": -0.25}
     assert all(text in grades["strays"]["reason"] for text in ("new.txt", "judge/planted", "matches `fixed`"))
     assert (site.root / "precious/old.txt").read_text() == "keep"

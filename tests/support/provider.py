@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Script
 from tests.support.waiting import wait_until
@@ -47,3 +48,14 @@ class Provider(ScriptedProvider):
         self.release()
         asyncio.run_coroutine_threadsafe(self.stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
+
+
+class Unmarked(Provider):
+    """Passes for a real provider, for what a rehearsal can never give."""
+
+    async def start(self, port=0):
+        async def unmark(request, response):
+            response.headers.popall(SCRIPTED_HEADER, None)
+
+        self._runner.app.on_response_prepare.append(unmark)
+        return await super().start(port)

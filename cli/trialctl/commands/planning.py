@@ -1,10 +1,21 @@
 """`plan` and `freeze`."""
 
+from typing import Annotated
+
+import typer
+
 from trialctl.options import ExpectPlan, Json, Rehearse, StudyArgument
 
 
-def plan(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
-    """Check a study's folder, and show its units and cost.
+def plan(
+    study: StudyArgument = ".",
+    effect: Annotated[
+        float | None, typer.Option(min=0.001, max=0.999, help="The effect to plan for: 0.1 is ten points.")
+    ] = None,
+    rehearse: Rehearse = False,
+    json: Json = False,
+) -> None:
+    """Check a study's folder, and show its units, cost and what it can detect.
 
     Makes no call and records nothing.
     """
@@ -14,7 +25,7 @@ def plan(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = Fa
     submission = read.submission(rehearse)
     client = launch.connect(launch.Need.PLAN)
     with read.locating_errors():
-        preview = client.preview(submission)
+        preview = client.preview(submission, effect)
     references.tell_about(preview)
     output.result(json, preview, summaries.describe_preview)
 

@@ -1,4 +1,4 @@
-"""`list`, `status`, `show` and `report`."""
+"""`list`, `status` and `show`."""
 
 import re
 from pathlib import Path
@@ -45,11 +45,3 @@ def show(
     if found.rehearsal:
         tell(f"{summaries.REHEARSAL}.")
     output.result(json, client.units(found.plan), units.describe_units)
-
-
-def report(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
-    """Give the verdict, with its interval and each arm's counts."""
-    from trialctl import output, references, reports
-
-    client, found = references.find(study, rehearse, prefer="begun")
-    output.result(json, client.report(found.plan), reports.describe_report)

@@ -38,13 +38,12 @@ def regrade(
     if amendment or status.grade_errors:
         status = signing.regrade(client, status, amendment, reason)
     if amendment:
-        tell(
-            f"Recorded amendment {len(status.amendments)}: {', '.join(each.plain_name for each in amendment.graders)}."
-        )
+        new = [each.plain_name for each in amendment.graders if each.name.startswith(f"{len(status.amendments)}:")]
+        tell(f"Recorded amendment {len(status.amendments)}: {', '.join(new) or 'the same graders'}.")
     if status.grades_awaited:
         if max_microusd is not None:
             status = signing.authorize(client, status, signing.Caps(max_microusd), isolation)
         status = client.start_run(status.plan, RunOrder(concurrency, isolation, regrade=True))
     elif not amendment:
-        tell("Nothing to regrade: no grade is an error, and the graders are unchanged.")
+        tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
     conclusion.conclude(client, status, json=json)

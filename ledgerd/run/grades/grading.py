@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cache
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from ledgerd.core import grades
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.blobs import DamagedBlob
+from ledgerd.money import signed_decimal_text
 from ledgerd.run.agents.workplace import Premises
 from ledgerd.run.grades.bench import DaemonBench, Postponed
 from ledgerd.run.grades.final_workspace import FinalWorkspace
@@ -72,7 +72,7 @@ class Grading:
     def _record(self, attempt: AttemptState, grader: str, grade: Grade) -> None:
         ledger = self.services.ledger
         reason = self.services.gateway.scrubber.answer(grade.reason.encode())[:MAX_REASON_CHARACTERS]
-        scores = {name: f"{Decimal(f'{value:.12f}').normalize() + 0:f}" for name, value in grade.scores.items()}
+        scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         reason_blob = ledger.put(reason.decode(errors="ignore").encode()) if reason else None
         graded = entries.Graded(self.plan.digest, attempt.number, grader, grade.outcome, reason_blob, scores)
         ledger.record(grades.grade, self.plan, attempt, graded)

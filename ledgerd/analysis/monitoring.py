@@ -1,0 +1,46 @@
+"""A plan's looks: the calls that they make, in a run and again for a report or an audit."""
+
+from collections.abc import Sequence
+
+from ledgerd.analysis.paired import differences
+from ledgerd.analysis.sequential import Anytime, FiveLooks, SequentialTest
+from ledgerd.core.state import PlanState
+from ledgerd_contracts.codes import Call, Stopping
+from ledgerd_contracts.plans import Design
+
+Values = Sequence[float | None]  # By unit, from the start of a block.
+
+
+def block_differences(design: Design, values: Values, candidate: int) -> tuple[list[float], list[float]]:
+    arms, size = len(design.arms), design.pairs_per_block
+    control, theirs = (
+        [each[at : at + size] for at in range(0, len(each), size)] for each in (values[::arms], values[candidate::arms])
+    )
+    return differences(control, theirs, 0.0), differences(control, theirs, 1.0)
+
+
+class Monitor:
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self.tests = [_test_for(design) for _ in design.arms[1:]]
+        self.calls: list[tuple[Call, ...]] = []
+
+    @classmethod
+    def after_looks_of(cls, plan: PlanState) -> "Monitor":
+        monitor, start = cls(plan.design), 0
+        for look in plan.looks:
+            monitor.look([each.value for each in plan.looked_at[start : look.units]])
+            start = look.units
+        return monitor
+
+    def look(self, new_values: Values) -> tuple[Call, ...]:
+        calls = (test.look(*block_differences(self._design, new_values, arm)) for arm, test in enumerate(self.tests, 1))
+        self.calls.append(tuple(calls))
+        return self.calls[-1]
+
+
+def _test_for(design: Design) -> SequentialTest:
+    analysis = design.analysis
+    if analysis.stopping is Stopping.FIVE_LOOKS:
+        return FiveLooks(float(analysis.boundary or 0), design.pairs_per_block)
+    return Anytime(float(analysis.alpha) / (len(design.arms) - 1), float(analysis.effect) if analysis.effect else None)

@@ -1,0 +1,46 @@
+"""The units that an analysis counts, and what each counts as."""
+
+from dataclasses import dataclass
+
+from ledgerd.core.outcomes import Graders, reading_of, was_retried
+from ledgerd.core.state import PlanState, Reading
+
+MISSING = Reading(None, None)
+
+
+@dataclass(frozen=True)
+class Sample:
+    plan: PlanState
+    graders: Graders
+    readings: list[Reading]  # By unit. After a look, only the units that it covered.
+
+    @classmethod
+    def frozen(cls, plan: PlanState) -> "Sample":
+        return cls(plan, None, plan.looked_at) if plan.looks else cls.current(plan, None)
+
+    @classmethod
+    def current(cls, plan: PlanState, graders: Graders) -> "Sample":
+        """With whatever was retried or regraded since the looks."""
+        return cls(
+            plan, graders, [reading_of(plan, unit, graders) for unit in range(len(plan.looked_at) or plan.design.units)]
+        )
+
+    def without_retries(self) -> "Sample":
+        readings = [
+            MISSING if was_retried(self.plan, unit, self.graders) else each for unit, each in enumerate(self.readings)
+        ]
+        return Sample(self.plan, self.graders, readings)
+
+    @property
+    def values(self) -> list[float | None]:
+        return [each.value for each in self.readings]
+
+    def units_of(self, arm: int) -> range:
+        return range(arm, len(self.readings), len(self.plan.design.arms))
+
+    def by_case(self, arm: int) -> list[list[Reading]]:
+        """Each case's readings in order of repetition. A case that a look did not reach has none."""
+        cases: list[list[Reading]] = [[] for _ in range(self.plan.design.cases)]
+        for unit in self.units_of(arm):
+            cases[self.plan.case_of(unit)].append(self.readings[unit])
+        return cases

@@ -1,0 +1,118 @@
+"""A report as one page that needs no network. Private text is in it only if transcripts are given."""
+
+import base64
+import difflib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from ledgerd.analysis import wording
+from ledgerd.reporting.sections import rate, sections_of
+from ledgerd_contracts.reports import CaseReport, Report, UnitReport
+from ledgerd_contracts.views import Transcripts
+
+ASSETS = Path(__file__).with_name("page")
+AXIS_LIMITS = (10, 20, 50, 100)
+_LINE_KINDS = {"+": "added", "-": "removed", " ": "kept", "@": "gap"}
+
+
+@dataclass(frozen=True)
+class Row:
+    result: CaseReport
+    units: dict[str, list[UnitReport]]  # By arm.
+
+    @property
+    def marks(self) -> list[str]:
+        """The filters under which it shows."""
+        outcomes = {unit.outcome for units in self.units.values() for unit in units}
+        pairs = zip(*self.units.values(), strict=True)
+        differ = any(len({unit.value for unit in pair if unit.value is not None}) > 1 for pair in pairs)
+        return [
+            mark
+            for mark, applies in (
+                ("differ", differ),
+                ("failed", "fail" in outcomes),
+                ("missing", "missing" in outcomes),
+            )
+            if applies
+        ]
+
+
+def as_html(report: Report, transcripts: Transcripts | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(points=wording.points, level=wording.level, rate=rate)
+    script, rows = (ASSETS / "report.js").read_text(encoding="utf-8"), _rows(report)
+    widest = 100 * max(
+        abs(end) for each in report.comparisons for end in (each.lower, each.upper, float(report.analysis.margin or 0))
+    )
+    return environment.get_template("report.html").render(
+        report=report,
+        sections=sections_of(report),
+        rows=rows,
+        axis=next((limit for limit in AXIS_LIMITS if widest <= limit), AXIS_LIMITS[-1]),
+        diffs=list(_diffs(transcripts)) if transcripts else None,
+        data=_data(rows, transcripts),
+        style=(ASSETS / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _rows(report: Report) -> list[Row]:
+    units: defaultdict[str, defaultdict[str, list[UnitReport]]] = defaultdict(lambda: defaultdict(list))
+    for unit in report.unit_results:
+        units[unit.case][unit.arm].append(unit)
+    return [Row(each, units[each.case]) for each in report.case_results]
+
+
+def _diffs(transcripts: Transcripts) -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
+    """Each candidate's parts that differ from the control's, as lines with their kind."""
+    (_, control), *candidates = transcripts.arms.items()
+    for arm, texts in candidates:
+        for part in control | texts:
+            lines = list(
+                difflib.unified_diff(control.get(part, "").splitlines(), texts.get(part, "").splitlines(), lineterm="")
+            )
+            if shown := [(_LINE_KINDS[line[0]], line[1:]) for line in lines[3:]]:
+                yield arm, part, shown
+
+
+def _data(rows: list[Row], transcripts: Transcripts | None) -> str:
+    """For the dialog, which is built when it opens. With no `<` in it, no text can end its element."""
+    cases = [
+        {
+            "id": row.result.case,
+            "text": transcripts and transcripts.cases.get(row.result.case),
+            "pairs": [[_unit(each, transcripts) for each in pair] for pair in zip(*row.units.values(), strict=True)],
+        }
+        for row in rows
+    ]
+    return msgspec.json.encode(cases).decode().replace("<", "\\u003c")
+
+
+def _unit(unit: UnitReport, transcripts: Transcripts | None) -> dict[str, object]:
+    facts = [
+        unit.cause,
+        wording.cost(unit.cost_basis, unit.charged_microusd, unit.held_microusd) if unit.attempts else "not run",
+        unit.duration_ms is not None and f"{unit.duration_ms / 1000:.1f} s",
+        unit.attempts > 1 and f"{unit.attempts} attempts",
+    ]
+    text = transcripts and transcripts.units.get(unit.number)
+    return {
+        "arm": unit.arm,
+        "outcome": unit.outcome,
+        "facts": list(filter(None, facts)),
+        "grades": unit.grades,
+        "text": text,
+    }

@@ -1,0 +1,189 @@
+"""A report as titled tables and notes in plain text, which the terminal, Markdown and HTML each lay out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ledgerd.analysis import wording
+from ledgerd.analysis.wording import points
+from ledgerd.money import dollars
+from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
+
+SHORT_DIGEST = 12
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    header: tuple[str, ...] = ()
+    rows: list[tuple[object, ...]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_detail: bool = False  # Left out of the summary that follows a run.
+
+
+def sections_of(report: Report) -> list[Section]:
+    arms = Section("Arms", *_arms_table(report.arms), [*_arm_notes(report.arms), *_comparison_notes(report)])
+    void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises)
+    others = Section(
+        "Other plans on this ledger", ("plan", "study", "shares", "verdict"), [*map(_related, report.other_plans)]
+    )
+    limits = Section("This does not establish", notes=report.not_established, is_detail=True)
+    found = [
+        arms,
+        void,
+        _gate(report),
+        *_amendments(report),
+        others,
+        _graders(report),
+        _ratios(report),
+        _reliability(report),
+    ]
+    return [each for each in (*found, limits, _record(report)) if each.rows or each.notes]
+
+
+def rate(tally: Tally) -> str:
+    if tally.pass_rate is None:
+        return "-"
+    interval = f" ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})" if tally.interval else ""
+    return f"{tally.pass_rate:.0%}{interval}"
+
+
+def _arms_table(arms: Mapping[str, ArmReport]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    return ("arm", "passed", "failed", "missing", "pass rate", "cost", "served by"), [
+        (name, arm.passed, arm.failed, arm.missing, rate(arm), _cost(arm), ", ".join(arm.served_models) or "-")
+        for name, arm in arms.items()
+    ]
+
+
+def _cost(arm: ArmReport) -> str:
+    return wording.cost(arm.cost_basis, arm.charged_microusd, arm.held_microusd)
+
+
+def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
+    for name, arm in arms.items():
+        kinds = {
+            "failed before grading": arm.failed_causes,
+            "missing": arm.missing_causes,
+            "retried after": arm.retried_causes,
+            "delivery of its text": {} if arm.delivery.keys() == {"sent"} else arm.delivery,
+        }
+        for kind, causes in kinds.items():
+            if causes:
+                yield f"{name}, {kind}: {', '.join(f'{number} {cause}' for cause, number in causes.items())}"
+        if arm.confounded:
+            yield f"{name} is confounded: it also differs from the control in hooks or permissions."
+
+
+def _comparison_notes(report: Report) -> Iterator[str]:
+    for each in report.comparisons:
+        if margin := report.analysis.margin:
+            shown = "is" if each.non_inferior else "is not"
+            yield f"{each.arm} {shown} shown to stay above the margin of {points(-float(margin))} points."
+        if each.stopped_for_futility:
+            yield f"{each.arm} was stopped for futility at look {each.look}: BETTER had become unlikely."
+        if each.verdict_with_later_retries:
+            yield f"Amendment: with later retries, {each.arm} would be {each.verdict_with_later_retries}."
+
+
+def _gate(report: Report) -> Section:
+    rows: list[tuple[object, ...]] = [
+        (
+            each.arm,
+            each.gate + " (heuristic)" * each.heuristic,
+            "pass" if each.passed else "FAIL",
+            each.code,
+            each.detail,
+        )
+        for each in report.gate.checks
+    ]
+    return Section(
+        f"Gate: {report.gate.decision}",
+        ("arm", "gate", "result", "code", "why"),
+        rows,
+        is_detail=not report.analysis.gates,
+    )
+
+
+def _amendments(report: Report) -> Iterator[Section]:
+    for amended in report.amendments:
+        notes = [*map(_amended_finding, amended.comparisons), *_arm_notes(amended.arms)]
+        yield Section(
+            f"Amendment {amended.number}, with graders chosen after the run", *_arms_table(amended.arms), notes
+        )
+
+
+def _amended_finding(comparison: Comparison) -> str:
+    interval = f"{points(comparison.lower)} to {points(comparison.upper)} points"
+    return f"{comparison.arm} would be {comparison.verdict} ({interval})."
+
+
+def _related(other: RelatedPlan) -> tuple[object, ...]:
+    verdicts = ", ".join(f"{arm} {verdict}" for arm, verdict in other.verdicts.items())
+    marks = " (rehearsal)" * other.rehearsal + " (unfinished)" * (not other.finished)
+    return (
+        other.plan[:SHORT_DIGEST],
+        other.name,
+        ", ".join(other.shares),
+        verdicts + marks if other.attempts else "not run",
+    )
+
+
+def _graders(report: Report) -> Section:
+    rows: list[tuple[object, ...]] = []
+    for name in next(iter(report.arms.values())).graders:
+        for arm, grader in ((arm, each.graders[name]) for arm, each in report.arms.items()):
+            label = name + " (informative)" * (not grader.required) + " (model-labelled)" * grader.model_labelled
+            scores = ", ".join(f"{score} {mean:.3g}" for score, mean in grader.scores.items())
+            rows.append((label, arm, grader.passed, grader.failed, grader.errors, scores or "-"))
+    is_plain = len(rows) == len(report.arms) and all(row[-1] == "-" and "(" not in str(row[0]) for row in rows)
+    is_plain &= any(arm.passed for arm in report.arms.values())
+    return Section("Graders", ("grader", "arm", "passed", "failed", "errors", "mean scores"), rows, is_detail=is_plain)
+
+
+def _ratios(report: Report) -> Section:
+    rows: list[tuple[object, ...]] = [
+        (each.arm, name, _amount(name, ratio.control), _amount(name, ratio.candidate), _ratio(ratio))
+        for each in report.comparisons
+        for name, ratio in each.ratios.items()
+    ]
+    partial = any(not ratio.complete for each in report.comparisons for ratio in each.ratios.values())
+    notes = ["Only pairs with outcomes and known amounts are included."] * partial
+    return Section(
+        "Cost, tokens and time", ("arm", "measure", "control", "candidate", "ratio"), rows, notes, is_detail=True
+    )
+
+
+def _amount(measure: str, total: int) -> str:
+    return dollars(total) if measure == "cost" else f"{total / 1000:,.1f} s" if measure == "time" else f"{total:,}"
+
+
+def _ratio(ratio: Ratio) -> str:
+    return "-" if ratio.ratio is None else f"{ratio.ratio:.2f} ({ratio.lower:.2f} to {ratio.upper:.2f})"
+
+
+def _reliability(report: Report) -> Section:
+    rows: list[tuple[object, ...]] = [
+        (name, each.k, _range(each.pass_at_k), _range(each.pass_hat_k))
+        for name, arm in report.arms.items()
+        for each in arm.reliability
+        if each.k > 1
+    ]
+    return Section(
+        "Reliability over k tries", ("arm", "k", "some pass (pass@k)", "all pass (pass^k)"), rows, is_detail=True
+    )
+
+
+def _range(ends: tuple[float, float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.0%}" for end in ends))
+
+
+def _record(report: Report) -> Section:
+    analysis, (origin, size, root, *_) = report.analysis, report.checkpoint.split("\n")
+    facts = {
+        "study": f"{report.name}, round {report.round}: {report.cases:,} cases x {report.repetitions} repetition(s)",
+        "plan": report.plan,
+        "git": report.git and report.git.commit[:SHORT_DIGEST] + " (dirty)" * report.git.dirty,
+        "analysis": f"{analysis.scope} scope, alpha {analysis.alpha}, {analysis.stopping}, version {analysis.version}",
+        "isolation": report.isolation or "not needed: no program ran",
+        "checkpoint": f"{origin}, {int(size):,} entries, root {root}",
+    }
+    return Section("Record", ("", ""), [(name, value) for name, value in facts.items() if value], is_detail=True)
