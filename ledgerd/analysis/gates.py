@@ -30,10 +30,10 @@ def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
             checks.append(GateCheck(comparison.arm, gate, passed, code, detail, gate in HEURISTICS))
         if plan.design.arms[arm].unchanged:
             checks.append(
-                GateCheck(comparison.arm, "always", False, "unchanged_candidate", "it is the same as the control")
+                GateCheck(comparison.arm, "is-a-change", False, "unchanged_candidate", "it is the same as the control")
             )
         if plan.is_rehearsal:
-            checks.append(GateCheck(comparison.arm, "always", False, "rehearsal", "no real model answered"))
+            checks.append(GateCheck(comparison.arm, "real-evidence", False, "rehearsal", "no real model answered"))
     reasons = list(dict.fromkeys(each.code for each in checks if not each.passed))
     return GateReport("reject" if reasons else "keep", reasons, checks)
 

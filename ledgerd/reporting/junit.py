@@ -13,11 +13,7 @@ def as_junit(report: Report) -> str:
     root = Element("testsuites", name=report.headline)
     gate = SubElement(root, "testsuite", name=f"{report.name}: gate")
     for check in report.gate.checks:
-        name = (
-            f"{check.arm}: {check.gate}{' (heuristic)' * check.heuristic}"
-            if check.gate != "always"
-            else f"{check.arm}: {check.code}"
-        )
+        name = f"{check.arm}: {check.gate}{' (heuristic)' * check.heuristic}"
         case = SubElement(gate, "testcase", classname=f"{report.name}.gate", name=name)
         if not check.passed:
             SubElement(case, "failure", type=check.code, message=check.detail)

@@ -54,7 +54,12 @@ class ContractGrader(Grader[ContractOptions]):
         spans = annotated(msgspec.to_builtins(evidence.spans), actions_of_evidence(evidence, self.options.tools))
         run = next((span for span in spans if "parentSpanId" not in span), None)
         result = contracts.evaluate(self._contract, spans, run=run, complete=evidence.has_whole_trace)
-        problems = [] if result.status == "pass" else [f"{each.rule}: {each.reason}" for each in result.violations]
+        calls = [span for span in evidence.spans if span.tool_name]
+        places = {span.span_id: f", at tool call {number} ({span.tool_name})" for number, span in enumerate(calls, 1)}
+        broken = [] if result.status == "pass" else result.violations
+        problems = [
+            f"{each.rule}{places.get(each.span_id, '') if each.span_id else ''}: {each.reason}" for each in broken
+        ]
         grade = verdict(problems, "Every rule holds.", {"score": result.score})
         return msgspec.structs.replace(grade, outcome=Outcome(result.status))
 
