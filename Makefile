@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo test test-agents lint example
+.PHONY: demo test test-agents lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: .venv/installed
+	$(BIN)/python -m ledgerd.schemas contracts/schemas
 
 example: .venv/installed .cache/model-server/installed
 	$(BIN)/python examples/capitals/run.py .cache/model-server/bin/transformers

@@ -14,6 +14,10 @@ _ADVICE = {
     ),
     Reason.AUTHORIZATION_EXPIRED: ("The authorization has expired.", f"Sign a new one with: {_SIGN}"),
     Reason.AUTHORIZATION_REVOKED: ("The authorization was revoked.", f"Sign a new one with: {_SIGN}"),
+    Reason.AUTHORIZATION_VOID: (
+        "The ledger was restored from a backup, which voids authorizations.",
+        "Sign a new one with: trialctl authorize {plan} --max-usd N",
+    ),
     Reason.MODE_MISMATCH: ("The authorization is for another execution mode.", f"Sign again with: {_SIGN}"),
     Reason.ISOLATION_TOO_WEAK: (
         "The authorization demands a sandbox.",

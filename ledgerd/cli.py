@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from ledgerd import operator_commands as operator
 from ledgerd.errors import BadInput, Problem
 from ledgerd.home import Home
 from ledgerd.lock import hold_lock, lock_holder
@@ -71,6 +72,10 @@ def scripted(
         asyncio.run(serve_for_ever(ScriptedProvider(read_script(TomlFile(str(script), text)))))
     except OSError as error:
         raise BadInput(f"Cannot start the scripted provider: {error}") from None
+
+
+for command in (operator.backup, operator.restore, operator.rebuild, operator.redact, operator.witness):
+    app.command()(command)
 
 
 def main() -> None:

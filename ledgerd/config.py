@@ -12,6 +12,7 @@ import msgspec
 from ledgerd import __version__
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.home import Home
+from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
 from ledgerd.money import MAX_USD
 from ledgerd.toml import TomlFile, convert, decode_text, nearest
 from ledgerd_contracts.hosts import ProviderApi
@@ -69,12 +70,18 @@ class Login(msgspec.Struct, frozen=True):
     file: str
 
 
+class WitnessAddress(msgspec.Struct, frozen=True):
+    url: str
+    key: str
+
+
 class Config(msgspec.Struct, frozen=True):
     monthly_usd: Usd | None = None
     providers: dict[str, Provider] = {}
     programs: dict[str, str] = {}
     environments: dict[str, Environment] = {}
     logins: dict[str, Login] = {}
+    witnesses: dict[str, WitnessAddress] = {}
     sandbox: str = "bubblewrap"
 
 
@@ -114,6 +121,11 @@ def load_config(home: Home) -> Config:
     with document.locating_errors():
         config = convert(document.table, Config)
         checked = {name: _checked(name, provider, home) for name, provider in config.providers.items()}
+        for witness, address in config.witnesses.items():
+            try:
+                VerifierKey.parse(address.key, COSIGNATURE)
+            except BadNote as error:
+                raise BadInput(f"this key is not usable: {error}.", key=("witnesses", witness, "key")) from None
     return _with_full_paths(msgspec.structs.replace(config, providers=checked), home)
 
 

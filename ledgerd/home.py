@@ -28,6 +28,10 @@ def folder_from_environment(variable: str, application: str) -> Path:
     return Path(os.environ.get(variable) or platformdirs.user_data_path(application)).expanduser().absolute()
 
 
+def client_folder() -> Path:
+    return folder_from_environment("TRIALCTL_HOME", "trialctl")
+
+
 @dataclass(frozen=True)
 class Home:
     path: Path
@@ -59,6 +63,13 @@ class Home:
     @property
     def socket(self) -> Path:
         return self.path / "ledgerd.sock"
+
+    @property
+    def cosigned(self) -> Path:
+        return self.path / "cosigned.checkpoint"
+
+    def last_cosigned(self) -> str:
+        return self.cosigned.read_bytes().decode(errors="replace") if self.cosigned.exists() else ""
 
     @cached_property
     def socket_address(self) -> str:

@@ -43,8 +43,11 @@ class Client:
     def propose_amendment(self, plan: str, submission: "Submission") -> views.Proposal:
         return self._call("POST", f"/plans/{plan}/proposals", views.Proposal, submission)
 
-    def checkpoint(self) -> views.CheckpointView:
-        return self._call("GET", "/checkpoint", views.CheckpointView)
+    def checkpoint(self, since: int = 0, cosigned: bool = False) -> views.CheckpointView:
+        return self._call("GET", "/checkpoint", views.CheckpointView, query={"since": since, "cosigned": cosigned})
+
+    def receipt(self, index: int) -> views.Receipt:
+        return self._call("GET", "/receipt", views.Receipt, query={"index": index})
 
     def log_entries(self) -> Iterator[bytes]:
         start = 0

@@ -14,6 +14,7 @@ from ledgerd.lock import lock_holder
 from ledgerd.terminal import tell
 from ledgerd_contracts.views import Health
 from trialctl.client import Client
+from trialctl.pins import keep_pin
 
 POLL_S = 0.02
 SLOW_START_S = 5
@@ -28,7 +29,24 @@ class Need(Enum):
     RUN = auto()
 
 
+_contacted: list[Client] = []
+
+
 def connect(need: Need = Need.READ) -> Client:
+    client = unchecked_connection(need)
+    keep_pin(client)
+    _contacted[:] = [client]
+    return client
+
+
+def pin_what_was_seen() -> None:
+    """At a command's end, so that the pin covers all that it was told."""
+    while _contacted:
+        with suppress(NoDaemon):
+            keep_pin(_contacted.pop())
+
+
+def unchecked_connection(need: Need) -> Client:
     client = Client(Home.from_environment())
     ours = {} if need is Need.READ else _surroundings(client.home)
     health = _reach(client)

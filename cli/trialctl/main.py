@@ -22,6 +22,7 @@ from trialctl.commands import (
     reporting,
     running,
     starting,
+    verifying,
 )
 
 app = typer.Typer(
@@ -55,7 +56,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "probe": agents.probe,
     "log": auditing.log,
     "checkpoint": auditing.checkpoint,
-    "verify": auditing.verify,
+    "receipt": auditing.receipt,
+    "pin": auditing.pin,
+    "export": verifying.export,
+    "verify": verifying.verify,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
@@ -88,7 +92,11 @@ def _common(
 def main() -> None:
     try:
         # Left to itself, typer would answer a wrong argument with text alone.
-        sys.exit(app(standalone_mode="--json" not in sys.argv[1:]))
+        try:
+            sys.exit(app(standalone_mode="--json" not in sys.argv[1:]))
+        finally:
+            if launch := sys.modules.get("trialctl.launch"):
+                launch.pin_what_was_seen()
     except typer.TyperException as error:
         _report(BadInput(getattr(error, "format_message", error.__str__)()))
         sys.exit(BadInput.exit_code)

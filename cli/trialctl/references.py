@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ledgerd.errors import BadInput, CheckFailed, Refusal
+from ledgerd.errors import BadInput, Refusal
 from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
 from ledgerd.terminal import tell
 from ledgerd_contracts.views import Preference, Preview, Status
@@ -22,7 +22,7 @@ def read_study(reference: str) -> Study:
 
 
 def find(
-    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = "", exact: bool = False
+    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = ""
 ) -> tuple[Client, Status]:
     """A plan that is frozen already. A folder half-way through an edit still finds its last plan."""
     folder = study_folder(reference)
@@ -32,14 +32,14 @@ def find(
     name, content = _identity(folder)
     client = connect(need)
     status = client.look_up(name, content, rehearse, prefer)
-    if status.design.content != content and exact:
-        raise CheckFailed(
-            f"The folder has changed since plan {short(status.plan)}, and has not run as it is.",
-            code="changed_since_run",
-        )
     if status.design.content != content:
         tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
     return client, status
+
+
+def has_changed(reference: str, status: Status) -> bool:
+    folder = study_folder(reference)
+    return folder is not None and _identity(folder)[1] != status.design.content
 
 
 def _identity(folder: Path) -> tuple[str, str]:

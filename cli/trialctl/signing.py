@@ -1,27 +1,17 @@
 """The user's key, and the commands that it signs."""
 
-import getpass
-import os
 import secrets
-import sys
 import time
 from dataclasses import dataclass
-from functools import cache
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-from ledgerd.core.envelope import sign_command, to_base64
-from ledgerd.errors import BadInput
-from ledgerd.home import folder_from_environment, private_folder
-from ledgerd.keys import create_key, load_key
+from ledgerd.user_key import signed, user_key
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
 from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import LARGEST_INTEGER
-from ledgerd_contracts.views import SignedCommand, Status
+from ledgerd_contracts.views import Status
 from trialctl.client import Client
 
-KEY_FILE = "id_ed25519"
 USUAL_VALIDITY_MS = 24 * 3_600_000
 CLOCK_SKEW_MS = 60_000
 
@@ -36,7 +26,7 @@ class Caps:
 
 
 def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation) -> Status:
-    _key()  # Typing a passphrase must not use up the validity period.
+    user_key()  # Typing a passphrase must not use up the validity period.
     design, now_ms = status.design, time.time_ns() // 1_000_000
     attempts = caps.attempts or 2 * design.units
     per_attempt = caps.requests_per_attempt or max(arm.max_requests for arm in design.arms)
@@ -75,21 +65,4 @@ def _heading(client: Client, status: Status) -> tuple[str, str, str]:
 
 
 def _send(client: Client, command: Command) -> Status:
-    public_key = to_base64(_key().public_key().public_bytes_raw())
-    return client.send_command(SignedCommand(sign_command(command, _key()), public_key))
-
-
-@cache
-def _key() -> Ed25519PrivateKey:
-    path = private_folder(folder_from_environment("TRIALCTL_HOME", "trialctl")) / KEY_FILE
-    if not path.exists():
-        create_key(path)
-    return load_key(path, _passphrase)
-
-
-def _passphrase() -> str:
-    if given := os.environ.get("TRIALCTL_PASSPHRASE"):
-        return given
-    if not sys.stdin.isatty():
-        raise BadInput("Your signing key has a passphrase. Run this in a terminal, or set TRIALCTL_PASSPHRASE.")
-    return getpass.getpass("Passphrase of your signing key: ")
+    return client.send_command(signed(command))

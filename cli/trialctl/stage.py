@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ledgerd.errors import NoDaemon
+from trialctl.launch import pin_what_was_seen
 
 LEDGERD = [sys.executable, "-P", "-m", "ledgerd"]
 
@@ -31,5 +32,6 @@ def throwaway_ledger(script: Path) -> Iterator[Path]:
                 )
                 yield folder
             finally:
+                pin_what_was_seen()
                 subprocess.run([*LEDGERD, "stop"], capture_output=True, check=False)
                 provider.terminate()

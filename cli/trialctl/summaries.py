@@ -131,7 +131,7 @@ def describe_preview(preview: Preview) -> str:
 
 
 def _describe_sensitivity(found: Sensitivity) -> list[tuple[str, str]]:
-    assumed = f"with 80% power, if the control passes {found.control_rate:.0%}"
+    assumed = f"with 80% power, if the control gets {found.control_rate:.0%}"
     smallest = (
         "unattainable: no effect is likely to show"
         if found.detectable_effect is None
@@ -144,7 +144,7 @@ def _describe_sensitivity(found: Sensitivity) -> list[tuple[str, str]]:
     ]
     rows = [
         ("detectable effect", f"{smallest}, {assumed}"),
-        (f"to detect {points(found.wanted_effect)}", ", or ".join(sizes) or "unattainable"),
+        (f"to detect {points(found.wanted_effect)}", ", or ".join(sizes) or "unattainable from that control rate"),
     ]
     if found.chance_of_no_worse is not None:
         rows.append(("no worse", f"{found.chance_of_no_worse:.0%} likely to be shown, if the arms are equal"))

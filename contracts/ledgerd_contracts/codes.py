@@ -101,6 +101,7 @@ class Cause(StrEnum):
 
     ANSWER_LOST = "answer_lost"
     DAEMON_DIED = "daemon_died"
+    RESTORED = "restored"
 
     @property
     def state(self) -> State:
@@ -113,7 +114,7 @@ class Cause(StrEnum):
         return Blame.AGENT if self in _AGENT_CAUSES else Blame.INFRASTRUCTURE
 
 
-_UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED})
+_UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.RESTORED})
 _AGENT_CAUSES = frozenset(
     {
         Cause.TIMEOUT,
@@ -170,6 +171,7 @@ class Reason(StrEnum):
     AUTHORIZATION_NOT_YET_VALID = "authorization_not_yet_valid"
     AUTHORIZATION_EXPIRED = "authorization_expired"
     AUTHORIZATION_REVOKED = "authorization_revoked"
+    AUTHORIZATION_VOID = "authorization_void"
     MODE_MISMATCH = "mode_mismatch"
     ISOLATION_TOO_WEAK = "isolation_too_weak"
 

@@ -25,10 +25,13 @@ class Command(Record):
 
     id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]  # Random; makes repeating it safe.
     ledger: str
+
+
+class PlanCommand(Command):
     plan: Digest
 
 
-class Authorization(Command):
+class Authorization(PlanCommand):
     payload_type = "application/vnd.ledgerd.authorization.v1+json"
 
     mode: Mode
@@ -41,11 +44,11 @@ class Authorization(Command):
     max_requests_per_attempt: Count
 
 
-class Revocation(Command):
+class Revocation(PlanCommand):
     payload_type = "application/vnd.ledgerd.revocation.v1+json"
 
 
-class RecoveryOrder(Command):
+class RecoveryOrder(PlanCommand):
     payload_type = "application/vnd.ledgerd.recovery.v1+json"
 
     action: Recovery
@@ -53,10 +56,17 @@ class RecoveryOrder(Command):
     reason: Digest
 
 
-class RegradeOrder(Command):
+class RegradeOrder(PlanCommand):
     """Lets every grade that is an error at this moment be tried once more, and may add an amendment."""
 
     payload_type = "application/vnd.ledgerd.regrade.v1+json"
 
     amendment: Amendment | None = None
     reason: Digest | None = None
+
+
+class RedactionOrder(Command):
+    payload_type = "application/vnd.ledgerd.redaction.v1+json"
+
+    blobs: tuple[Digest, ...]
+    reason: Digest

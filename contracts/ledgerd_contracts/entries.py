@@ -24,6 +24,21 @@ class Opened(Event):
     rules: Positive
 
 
+class Restored(Event):
+    """From here on the ledger has this key. The checkpoint is the old key's, over all the entries before."""
+
+    entry_type = "RESTORE"
+
+    verifier_key: str
+    checkpoint: str
+
+
+class Redacted(Event):
+    entry_type = "REDACTION"
+
+    envelope: Envelope
+
+
 class KeyEnrolled(Event):
     entry_type = "KEY"
 
@@ -204,6 +219,8 @@ EVENT_TYPES: dict[str, type[Event]] = {
     kind.entry_type: kind
     for kind in (
         Opened,
+        Restored,
+        Redacted,
         KeyEnrolled,
         PolicySet,
         Frozen,

@@ -60,6 +60,7 @@ class Grader(ABC, Generic[OptionsT]):
     options_type: ClassVar[type[Options]] = Options
     uses_model: ClassVar[bool] = False  # Allows `Bench.ask`, and marks its grades as model-labelled.
     runs_study_code: ClassVar[bool] = False  # Allows `Bench.run`.
+    deterministic: ClassVar[bool] = True  # Apart from any model. An auditor then runs it again.
     needs_workspace: ClassVar[bool] = False
     default_timeout_s: ClassVar[float] = 60
 
@@ -68,6 +69,10 @@ class Grader(ABC, Generic[OptionsT]):
 
     def check(self, case: Case) -> None:
         """Raise SetupError if this case cannot be graded. Called at freeze."""
+
+    def score_ranges(self) -> dict[str, tuple[float, float]] | None:
+        """The scores that it gives, if it knows, so that an analysis of any other is refused at freeze."""
+        return None
 
     def warnings(self) -> list[str]:
         """Likely slips in its options, shown at freeze."""

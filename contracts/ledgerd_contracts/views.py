@@ -39,6 +39,16 @@ class CheckpointView(Struct, frozen=True):
     note: str
     verifier_key: str
     size: int
+    proof: list[bytes]  # Of consistency with the size that was asked about.
+    earlier_keys: list[str]  # Of the ledgers from whose backups this one was restored.
+    witness_problems: dict[str, str]
+
+
+class Receipt(Struct, frozen=True):
+    index: int
+    entry: str
+    proof: list[bytes]
+    note: str
 
 
 class Forecast(Struct, frozen=True):
@@ -93,6 +103,7 @@ class Status(Struct, frozen=True):
     stop_reason: Reason | None
     stop_detail: str
     unsandboxed: bool
+    units_looked_at: int  # The first so many are final for the verdict.
     amendments: list[Amendment]
     grade_errors: int
     grades_awaited: int

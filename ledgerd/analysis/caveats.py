@@ -39,8 +39,9 @@ def not_established(plan: PlanState, comparisons: list[Comparison]) -> list[str]
         "That the arms are equal. INCONCLUSIVE means that this trial could not tell.": any(
             each.verdict is Verdict.INCONCLUSIVE for each in comparisons
         ),
-        "The size of the effect: an estimate from a trial that stopped early tends to exaggerate.": plan.concluded
-        and len(plan.looked_at) < design.units,
+        "The size of the effect: an estimate from a trial that stopped early tends to exaggerate.": any(
+            each.verdict is not Verdict.INCONCLUSIVE and each.blocks < design.analysis_blocks for each in comparisons
+        ),
         "That it does no harm. Stopping for futility gives up most chances of showing that.": any(
             each.stopped_for_futility for each in comparisons
         ),

@@ -6,6 +6,7 @@ from statistics import fmean, median, quantiles
 
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.wording import points
+from ledgerd.money import dollars
 from ledgerd_contracts.codes import Gate, Verdict
 from ledgerd_contracts.plans import MedianRule
 from ledgerd_contracts.reports import Comparison, GateCheck, GateReport
@@ -46,7 +47,7 @@ def _better(candidate: _Candidate) -> Finding:
 
 def _no_worse(candidate: _Candidate) -> Finding:
     comparison, margin = candidate.comparison, float(candidate.sample.plan.design.analysis.margin or 0)
-    detail = f"the interval starts at {points(comparison.lower)} points, and must be above {points(-margin)}"
+    detail = f"the interval starts at {100 * comparison.lower:+.2f} points, and must be above {-100 * margin:g}"
     return bool(comparison.non_inferior), "within_margin" if comparison.non_inferior else "margin_not_cleared", detail
 
 
@@ -58,14 +59,14 @@ def _smaller(candidate: _Candidate) -> Finding:
 def _cheaper(candidate: _Candidate) -> Finding:
     cost = candidate.comparison.ratios.get("cost")
     if cost is None or not cost.complete:
-        return False, "cost_unknown", "some units have no known cost"
+        return False, "cost_unknown", "some units have no outcome or no known cost"
     # Totals alone would call one of two equally dear arms cheaper half the time.
     cheaper = cost.candidate < cost.control and (cost.upper is None or cost.upper < 1)
     interval = "" if cost.upper is None else f", and the ratio's interval ends at {cost.upper:.3g}"
     return (
         cheaper,
         "cheaper" if cheaper else "not_cheaper",
-        f"{cost.candidate:,} micro-dollars against {cost.control:,}{interval}",
+        f"{dollars(cost.candidate)} against {dollars(cost.control)}{interval}",
     )
 
 

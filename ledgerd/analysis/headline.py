@@ -48,9 +48,14 @@ def _stopping(plan: PlanState) -> list[str]:
 def _finding(plan: PlanState, comparison: Comparison) -> str:
     cases, score = plan.design.cases, plan.design.analysis.score
     these = "this case" if cases == 1 else f"these {cases:,} cases"
-    scope = f"on cases like {these}" if plan.design.analysis.scope is Scope.GENERAL else f"on {these}"
+    scope = (
+        f"on cases like {these.removesuffix(' cases')}"
+        if plan.design.analysis.scope is Scope.GENERAL
+        else f"on {these}"
+    )
     low, high = comparison.estimate_range
     unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
+    unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
     estimate = (
         f"{points(low)} {unit}"
         if low == high

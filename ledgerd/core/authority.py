@@ -9,7 +9,7 @@ def lacks_authority(plan: PlanState, at_ms: int, isolation: Isolation) -> Reason
     if authorization is None:
         return Reason.NOT_AUTHORIZED if plan.design.needs_authorization or plan.runs_study_code else None
     if plan.revoked:
-        return Reason.AUTHORIZATION_REVOKED
+        return Reason.AUTHORIZATION_VOID if plan.voided else Reason.AUTHORIZATION_REVOKED
     if at_ms < authorization.not_before_ms:
         return Reason.AUTHORIZATION_NOT_YET_VALID
     if max(at_ms, plan.latest_ms) >= authorization.expires_ms:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
@@ -12,13 +13,16 @@ from ledgerd_contracts.commands import (
     Command,
     Envelope,
     RecoveryOrder,
+    RedactionOrder,
     RegradeOrder,
     Revocation,
     Signature,
 )
 from ledgerd_contracts.records import canonical_json
 
-COMMAND_TYPES = {kind.payload_type: kind for kind in (Authorization, Revocation, RecoveryOrder, RegradeOrder)}
+COMMAND_TYPES = {
+    kind.payload_type: kind for kind in (Authorization, Revocation, RecoveryOrder, RegradeOrder, RedactionOrder)
+}
 
 
 def to_base64(data: bytes) -> str:
@@ -59,6 +63,12 @@ def is_signed_by(envelope: Envelope, public_key: bytes) -> bool:
             continue
         return True
     return False
+
+
+def signer_of(envelope: Envelope, keys: Mapping[str, bytes]) -> str | None:
+    """The id of a known key that signed it."""
+    hints = (each.keyid for each in envelope.signatures if each.keyid in keys)
+    return next((hint for hint in hints if is_signed_by(envelope, keys[hint])), None)
 
 
 def command_in(envelope: Envelope) -> Command:

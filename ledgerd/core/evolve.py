@@ -5,15 +5,21 @@ from contextlib import contextmanager
 
 from ledgerd.core import breakers
 from ledgerd.core.attempts import judge_holds
-from ledgerd.core.envelope import command_in, from_base64, key_id
+from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of
 from ledgerd.core.months import month_of
 from ledgerd.core.outcomes import reading_of
+from ledgerd.core.restoring import forget_the_future
 from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Call, Ending, Isolation, Outcome, Reason, State
-from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
+from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RedactionOrder, RegradeOrder, Revocation
 
-_CURED_BY_SIGNING = (Reason.NOT_AUTHORIZED, Reason.AUTHORIZATION_EXPIRED, Reason.AUTHORIZATION_REVOKED)
+_CURED_BY_SIGNING = (
+    Reason.NOT_AUTHORIZED,
+    Reason.AUTHORIZATION_EXPIRED,
+    Reason.AUTHORIZATION_REVOKED,
+    Reason.AUTHORIZATION_VOID,
+)
 
 
 def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
@@ -30,6 +36,15 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
             _evolve_plan(state, plan, at_ms, event)
         case entries.Opened():
             state.verifier_key = event.verifier_key
+        case entries.Restored():
+            state.earlier_keys.append(state.verifier_key)
+            state.verifier_key = event.verifier_key
+            for each in state.plans.values():
+                forget_the_future(each, at_ms)
+        case entries.Redacted() if isinstance(order := command_in(event.envelope), RedactionOrder):
+            state.commands[order.id] = order
+            for digest in order.blobs:
+                state.withheld.setdefault(digest, (state.size, signer_of(event.envelope, state.keys) or ""))
         case entries.KeyEnrolled():
             public_key = from_base64(event.public_key)
             state.keys[key_id(public_key)] = public_key
@@ -74,6 +89,7 @@ def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
     match command:
         case Authorization():
             plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
+            plan.voided = False
             if plan.last_stop in _CURED_BY_SIGNING:
                 plan.last_stop = None
         case Revocation():

@@ -2,11 +2,11 @@
 
 from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
-from ledgerd.core.envelope import command_in, from_base64, is_signed_by, key_id, to_base64
+from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of, to_base64
 from ledgerd.core.state import RULES_VERSION, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, Recovery
-from ledgerd_contracts.commands import Authorization, Envelope, RecoveryOrder, RegradeOrder
+from ledgerd_contracts.commands import Authorization, Envelope, PlanCommand, RecoveryOrder, RegradeOrder
 from ledgerd_contracts.plans import Amendment
 
 MAX_UNITS = 1_000_000
@@ -40,10 +40,9 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
 
 
 def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decision:
-    signers = [state.keys[each.keyid] for each in envelope.signatures if each.keyid in state.keys]
-    if not signers:
+    if not any(each.keyid in state.keys for each in envelope.signatures):
         return Reason.UNKNOWN_KEY
-    if not any(is_signed_by(envelope, public_key) for public_key in signers):
+    if signer_of(envelope, state.keys) is None:
         return Reason.BAD_SIGNATURE
     try:
         command = command_in(envelope)
@@ -54,6 +53,8 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decisi
     if command.id in state.commands:
         # No effect the second time, or replaying an old authorization would undo its revocation.
         return [] if state.commands[command.id] == command else Reason.COMMAND_CONFLICT
+    if not isinstance(command, PlanCommand):
+        return [entries.Redacted(envelope)]
     plan = state.plans.get(command.plan)
     if plan is None:
         return Reason.UNKNOWN_PLAN

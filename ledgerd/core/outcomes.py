@@ -34,22 +34,23 @@ def reading_of(plan: PlanState, unit: int, graders: Graders = None) -> Reading:
     attempt = plan.latest[unit]
     grader = next((each.name for each in graders or plan.design.graders if each.plain_name == score.grader), "")
     given = attempt.scores.get(grader, {}).get(score.name)
-    if given is None:
-        # The agent's own failure, or tests that failed before they could score, is the worst result.
-        return Reading(passed, 0.0 if attempt.cause or attempt.grades.get(grader) is Outcome.FAIL else None)
-    value = (Fraction(given) - Fraction(score.worst)) / (Fraction(score.best) - Fraction(score.worst))
-    return Reading(passed, float(value) if 0 <= value <= 1 else None)
+    failed = {name for name in (*_deciding(plan, unit, graders), grader) if attempt.grades.get(name) is Outcome.FAIL}
+    # No score makes up for failing another required grader, and tests may fail before they can give one.
+    if attempt.cause or failed - {grader} or (given is None and failed):
+        return Reading(passed, 0.0)
+    value = given and (Fraction(given) - Fraction(score.worst)) / (Fraction(score.best) - Fraction(score.worst))
+    return Reading(passed, float(value)) if isinstance(value, Fraction) and 0 <= value <= 1 else Reading(None, None)
 
 
 def why_missing(plan: PlanState, unit: int, graders: Graders = None) -> str:
     attempt = plan.latest.get(unit)
     if attempt is None:
         return str(plan.refused.get(unit, "not_run"))
-    if (now := reading_of(plan, unit, graders)).value is not None:
+    if reading_of(plan, unit, graders).value is not None:
         return "retried_after_its_look"
     if attempt.state is not State.SUCCEEDED:
         return str(attempt.cause or "in_progress")
-    if now.passed is not None:
+    if has_passed(plan, unit, graders) is not None:
         return "no_score_in_range"
     return "grader_error" if Outcome.ERROR in attempt.grades.values() else "not_graded"
 

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from ledgerd.core import attempts, governance, grades, looks, requests, runs
+from ledgerd.core import attempts, governance, grades, looks, requests, restoring, runs
 from ledgerd.core.decision import Decision
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
@@ -32,15 +32,30 @@ class Replay:
 
     def finish(self) -> None:
         if self._block:
-            raise RuleBroken("a block was reserved only in part")
+            raise RuleBroken("order: a block was reserved only in part")
 
     def _accept(self, at_ms: int, events: list[entries.Event], decision: Decision) -> None:
         if isinstance(decision, Reason):
-            raise RuleBroken(f"the rules refuse this {events[0].entry_type}: {decision}")
+            raise RuleBroken(f"{_rule_of(events[0], decision)}: this {events[0].entry_type} is refused as {decision}")
         if list(decision) != events:
-            raise RuleBroken(f"this {events[0].entry_type} is not what the rules give at this point")
+            raise RuleBroken(
+                f"{_rule_of(events[0], None)}: this {events[0].entry_type} is not what the rules give here"
+            )
         for event in events:
             evolve(self.state, at_ms, event)
+
+
+def _rule_of(event: entries.Event, reason: Reason | None) -> str:
+    """Its name on an auditor's checklist."""
+    if isinstance(event, entries.SignedEvent | entries.Redacted | entries.KeyEnrolled):
+        return "commands"
+    if reason is Reason.OUT_OF_ORDER or (reason is None and isinstance(event, entries.Reserved | entries.Looked)):
+        return "order"
+    if reason is None:
+        return "costs" if isinstance(event, entries.Requested | entries.Settled | entries.Reopened) else "state"
+    if reason in (Reason.INVALID_TRANSITION, Reason.ATTEMPT_CLOSED):
+        return "at-most-once" if isinstance(event, entries.AttemptEvent) else "state"
+    return "authorization"
 
 
 def _reserve_again(state: LedgerState, at_ms: int, block: list[entries.Reserved]) -> Decision:
@@ -53,15 +68,19 @@ def _reserve_again(state: LedgerState, at_ms: int, block: list[entries.Reserved]
 def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decision:
     if isinstance(event, entries.Opened):
         if event.rules != RULES_VERSION:
-            raise RuleBroken(f"it uses rules version {event.rules}, which needs a later ledgerd")
+            raise RuleBroken(f"versions: it uses rules version {event.rules}, which needs a later ledgerd")
         return governance.open_ledger(state, at_ms, event.verifier_key)
     if not state.size:
-        raise RuleBroken("a log must begin with LEDGER")
+        raise RuleBroken("state: a log must begin with LEDGER")
     match event:
         case entries.Frozen():
             return governance.freeze(state, at_ms, event)
         case entries.PlanEvent() if event.plan in state.plans:
             return _decide_for_plan(state, at_ms, state.plans[event.plan], event)
+        case entries.Restored():
+            return restoring.restore(state, at_ms, event.verifier_key, event.checkpoint)
+        case entries.Redacted():
+            return governance.accept_command(state, at_ms, event.envelope)
         case entries.KeyEnrolled():
             return governance.enrol_key(state, at_ms, event.public_key)
         case entries.PolicySet():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ledgerd.core.order import Block, frozen_order
-from ledgerd_contracts.codes import Blame, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
+from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, Command
 from ledgerd_contracts.entries import Frozen, Looked, Probed, Requested
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
@@ -106,6 +106,7 @@ class PlanState:
     latest_ms: int = 0
     authorization: Authorization | None = None
     revoked: bool = False
+    voided: bool = False  # By a restore.
     run: RunState | None = None
     runs: int = 0
     last_stop: Reason | None = None
@@ -192,6 +193,8 @@ class PlanState:
     def is_resolved(self, unit: int) -> bool:
         """A missing unit is resolved, as missing."""
         attempt = self.latest.get(unit)
+        if attempt and attempt.cause is Cause.RESTORED and attempt.recovery is None:
+            return False  # Most of these never ran, and must not end the trial as missing.
         return attempt is not None and not (attempt.is_open or self.is_waiting(unit) or self.awaited_grades(attempt))
 
     def waiting_units(self, block: int) -> list[int]:
@@ -206,7 +209,8 @@ class PlanState:
 
     def needing_a_person(self) -> list[AttemptState]:
         undecided = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
-        return [] if self.concluded else list(undecided)
+        decided = self.concluded and all(call in (Call.BETTER, Call.WORSE) for call in self.looks[-1].calls)
+        return [] if decided else list(undecided)
 
     def has_work(self) -> bool:
         return bool(self.open_attempts or self.unstarted_units() or self.ungraded())
@@ -219,6 +223,8 @@ class PlanState:
 class LedgerState:
     size: int = 0
     verifier_key: str = ""
+    earlier_keys: list[str] = field(default_factory=list)
+    withheld: dict[str, tuple[int, str]] = field(default_factory=dict)  # By blob: the entry and key that redacted it.
     keys: dict[str, bytes] = field(default_factory=dict)  # By key id.
     commands: dict[str, Command] = field(default_factory=dict)  # By command id.
     monthly_microusd: int | None = None

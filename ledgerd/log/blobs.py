@@ -2,7 +2,7 @@
 
 import hmac
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 SALT_BYTES = 16
 
@@ -23,8 +23,19 @@ class Blob(NamedTuple):
 
 
 class DamagedBlob(Exception):
+    condition = "missing or damaged"
+
     def __init__(self, digest: str) -> None:
-        super().__init__(f"blob {digest[:12]} is missing or damaged")
+        super().__init__(f"blob {digest[:12]} is {self.condition}")
+
+
+class WithheldBlob(DamagedBlob):
+    condition = "withheld by a redaction"
+
+
+class BlobSource(Protocol):
+    def blob(self, digest: str) -> bytes:
+        """Raises DamagedBlob rather than return other bytes than those that were stored."""
 
 
 def _salted_digest(salt: bytes, data: bytes) -> str:

@@ -6,6 +6,7 @@ from ledgerd.core.replay import Replay, RuleBroken
 from ledgerd.core.state import LedgerState
 from ledgerd.log.chain import Chain, Damage, Entry
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey
+from ledgerd_contracts.entries import Restored
 
 
 class History:
@@ -21,17 +22,28 @@ class History:
         """Yields each entry as it is read. Raises Damage."""
         broken_rule = None
         for data in entries:
+            before = (self.chain.tree.size, self.chain.tree.root()) if b'"type":"RESTORE"' in data else None
             entry = self.chain.read(data)
+            if isinstance(entry.event, Restored) and not broken_rule:
+                self._check_cited(entry.seq, entry.event.checkpoint, before)
             # Raised one entry late: if the chain breaks too, the edit is the more telling finding.
             if broken_rule:
                 raise broken_rule
             try:
                 self._replay.apply(entry.at_ms, entry.event)
             except RuleBroken as error:
-                broken_rule = Damage("rules", entry.seq, f"breaks a rule: {error}")
+                broken_rule = Damage("rules", entry.seq, f"breaks the rule of {error}")
             yield entry
         if broken_rule:
             raise broken_rule
+
+    def _check_cited(self, seq: int, note: str, before: tuple[int, bytes] | None) -> None:
+        try:
+            cited = Checkpoint.open(note, self.verifier_key())
+        except BadNote as error:
+            raise Damage("signature", seq, f"cites a backup's checkpoint that is not valid: {error}") from None
+        if (cited.size, cited.root) != before:
+            raise Damage("tree", seq, "cites a checkpoint of other entries than those before it")
 
     def verifier_key(self) -> VerifierKey:
         if not self.state.size:
@@ -58,5 +70,5 @@ class History:
         try:
             self._replay.finish()
         except RuleBroken as error:
-            raise Damage("rules", size - 1, f"breaks a rule: {error}") from None
+            raise Damage("rules", size - 1, f"breaks the rule of {error}") from None
         return checkpoint

@@ -13,11 +13,13 @@ from ledgerd.core import governance
 from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import key_id
 from ledgerd.core.evolve import evolve
+from ledgerd.core.restoring import restore
 from ledgerd.core.state import LedgerState
 from ledgerd.log.blobs import Blob
 from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.history import History
 from ledgerd.log.notes import Checkpoint, VerifierKey
+from ledgerd.log.proofs import subtree_roots
 from ledgerd.log.store import Reader, Writer
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.entries import Event
@@ -33,7 +35,9 @@ def now_ms() -> int:
 class Ledger:
     """Belongs to one event loop. Await `durable()` before acting on a decision or telling anyone of it."""
 
-    def __init__(self, path: Path, key: Ed25519PrivateKey, crash: Callable[[Exception], NoReturn]) -> None:
+    def __init__(
+        self, path: Path, key: Ed25519PrivateKey, crash: Callable[[Exception], NoReturn], restoring: bool = False
+    ) -> None:
         """`crash` must end the process: after a failed commit, memory and disk may disagree."""
         self._key = key
         self._crash = crash
@@ -51,16 +55,22 @@ class Ledger:
         for _ in history.read(self.reader.entries()):
             pass
         self.state, self._chain = history.state, history.chain
+        self.reader.withheld = self.state.withheld
+        self.subtree_root = subtree_roots(self.reader, self._chain.tree.tiles)
         public_key = key.public_key().public_bytes_raw()
+        identity = str(VerifierKey(f"ledgerd/{key_id(public_key)}", public_key))
         if self._chain.tree.size == 0 and self.reader.checkpoint() is None and not self.reader.has_blobs():
-            self.record(governance.open_ledger, str(VerifierKey(f"ledgerd/{key_id(public_key)}", public_key)))
+            self.record(governance.open_ledger, identity)
             return
         # Signing on top of a damaged log would launder the damage.
         history.check_head(self.reader.checkpoint(), history.verifier_key())
-        if history.verifier_key().public_key != public_key:
+        if restoring:
+            self._writer.rebuild_projections()
+            self.record(restore, identity, self.reader.checkpoint() or "")
+        elif history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
-        self._writer.drop_wrong_projections()
-        self._schedule_commit()  # Brings the projections up to date.
+        elif (seq := self.reader.first_misprojected()) is not None:
+            raise Damage("index", seq, "is indexed wrongly")
 
     def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:
         """Ask a rule, and append its events if it agrees."""
@@ -89,7 +99,8 @@ class Ledger:
 
     def keep(self, blob: Blob) -> str:
         """Store a blob in the same commit as the decisions taken before the next await."""
-        self._blobs.append(blob)
+        if blob.digest not in self.state.withheld:
+            self._blobs.append(blob)
         self._schedule_commit()
         return blob.digest
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
+TILE_LEAVES = 256
 EMPTY_ROOT = sha256(b"").digest()
 
 # Gives the root over the leaves from `start` up to `end`.
@@ -22,13 +23,15 @@ class Frontier:
 
     def __init__(self) -> None:
         self.size = 0
+        self.tiles: list[bytes] = []  # The root of each TILE_LEAVES in turn, from which proofs are made.
         self._peaks: list[bytes] = []
 
     def add(self, leaf: bytes) -> None:
-        index = self.size
+        index, leaves = self.size, 1
         while index & 1:
-            leaf = node_hash(self._peaks.pop(), leaf)
-            index >>= 1
+            leaf, index, leaves = node_hash(self._peaks.pop(), leaf), index >> 1, 2 * leaves
+            if leaves == TILE_LEAVES:
+                self.tiles.append(leaf)
         self._peaks.append(leaf)
         self.size += 1
 

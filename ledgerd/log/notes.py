@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from ledgerd.core.envelope import to_base64
 
 ED25519 = b"\x01"
+COSIGNATURE = b"\x04"
 MAX_NOTE_CHARACTERS = 1_000_000
 _SIGNATURE_LINE = re.compile(r"— ([^\s+]+) (\S+)")
 _CHECKPOINT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n(\S{44})\n(?:.+\n)*")
@@ -24,21 +25,28 @@ class BadNote(ValueError):
 class VerifierKey:
     name: str
     public_key: bytes
+    kind: bytes = ED25519
 
     @classmethod
-    def parse(cls, text: str) -> "VerifierKey":
+    def parse(cls, text: str, kind: bytes = ED25519) -> "VerifierKey":
         name, _, rest = text.partition("+")
-        key = cls(name, _decode(rest.partition("+")[2])[1:])
-        if len(key.public_key) != 32 or not re.fullmatch(r"\S+", name) or str(key) != text:
-            raise BadNote("it is not an Ed25519 verifier key of the form NAME+ID+KEY")
+        key = cls(name, strict_base64(rest.partition("+")[2])[1:], kind)
+        if len(key.public_key) != 32 or not re.fullmatch(r"\S+", name) or not name.isprintable() or str(key) != text:
+            raise BadNote(f"it is not a {'witness' if kind == COSIGNATURE else 'log'}'s key of the form NAME+ID+KEY")
         return key
 
     @property
     def id(self) -> bytes:
-        return sha256(self.name.encode() + b"\n" + ED25519 + self.public_key).digest()[:4]
+        return sha256(self.name.encode() + b"\n" + self.kind + self.public_key).digest()[:4]
+
+    def require_signature(self, signature: bytes, message: bytes) -> None:
+        try:
+            Ed25519PublicKey.from_public_bytes(self.public_key).verify(signature, message)
+        except InvalidSignature:
+            raise BadNote(f"its signature by {self.name} is invalid") from None
 
     def __str__(self) -> str:
-        return f"{self.name}+{self.id.hex()}+{to_base64(ED25519 + self.public_key)}"
+        return f"{self.name}+{self.id.hex()}+{to_base64(self.kind + self.public_key)}"
 
 
 def sign_note(text: str, name: str, key: Ed25519PrivateKey) -> str:
@@ -46,28 +54,44 @@ def sign_note(text: str, name: str, key: Ed25519PrivateKey) -> str:
     return f"{text}\n— {name} {to_base64(key_id + key.sign(text.encode()))}\n"
 
 
-def open_note(note: str, key: VerifierKey) -> str:
-    """Return the text if this key signed it. Other keys' signatures are skipped."""
+def signatures_by(note: str, key: VerifierKey) -> tuple[str, list[bytes]]:
+    """The text, and the unchecked signatures that claim to be this key's. Other keys' are skipped."""
     if len(note) > MAX_NOTE_CHARACTERS or re.search(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]", note):
         raise BadNote("it is too long or holds control characters, such as Windows line ends")
     head, separator, signatures = note.rpartition("\n\n")
     if not separator or not signatures.endswith("\n"):
         raise BadNote("it is not a signed note")
-    text, signed = head + "\n", False
+    found = []
     for line in signatures[:-1].split("\n"):
         match = _SIGNATURE_LINE.fullmatch(line)
         if match is None:
             raise BadNote("it has a malformed signature line")
-        signature = _decode(match[2])
+        signature = strict_base64(match[2])
         if match[1] == key.name and signature[:4] == key.id:
-            try:
-                Ed25519PublicKey.from_public_bytes(key.public_key).verify(signature[4:], text.encode())
-            except InvalidSignature:
-                raise BadNote(f"its signature by {key.name} is invalid") from None
-            signed = True
-    if not signed:
+            found.append(signature[4:])
+    if not found:
         raise BadNote(f"it is not signed by {key}")
+    return head + "\n", found
+
+
+def open_note(note: str, key: VerifierKey) -> str:
+    """Return the text if this key signed it."""
+    text, signatures = signatures_by(note, key)
+    for signature in signatures:
+        key.require_signature(signature, text.encode())
     return text
+
+
+def claimed_size(note: str) -> int:
+    """Before any signature has been checked. Zero for what is no checkpoint."""
+    match = _CHECKPOINT.match(note)
+    return int(match[2]) if match else 0
+
+
+def own_signature_only(note: str) -> str:
+    """Without the cosignatures that follow the log's own line."""
+    text, _, signatures = note.rpartition("\n\n")
+    return f"{text}\n\n{signatures.splitlines()[0]}\n"
 
 
 @dataclass(frozen=True)
@@ -79,7 +103,7 @@ class Checkpoint:
     @classmethod
     def open(cls, note: str, key: VerifierKey) -> "Checkpoint":
         match = _CHECKPOINT.fullmatch(open_note(note, key))
-        if match is None or len(root := _decode(match[3])) != 32:
+        if match is None or len(root := strict_base64(match[3])) != 32:
             raise BadNote("its text is not a checkpoint")
         if match[1] != key.name:
             raise BadNote("it belongs to another ledger")
@@ -89,7 +113,7 @@ class Checkpoint:
         return sign_note(f"{self.origin}\n{self.size}\n{to_base64(self.root)}\n", self.origin, key)
 
 
-def _decode(text: str) -> bytes:
+def strict_base64(text: str) -> bytes:
     try:
         data = base64.b64decode(text, validate=True)
     except ValueError:

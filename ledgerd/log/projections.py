@@ -1,4 +1,4 @@
-"""Tables derived from the entries. They hold nothing of their own and can be emptied at any time."""
+"""Tables derived from the entries. They hold nothing of their own and `ledgerd rebuild` remakes them."""
 
 import sqlite3
 
@@ -16,11 +16,11 @@ def catch_up(connection: sqlite3.Connection) -> None:
 
 
 def first_wrong(connection: sqlite3.Connection) -> int | None:
-    """The first entry whose projection does not follow from it. Entries not yet projected are not wrong."""
+    """The first entry whose projection does not follow from it."""
     (seq,) = connection.execute(
         """
         SELECT min(seq) FROM entries LEFT JOIN entry_index USING (seq)
-        WHERE seq <= (SELECT max(seq) FROM entry_index) AND (type, plan, attempt) IS NOT (
+        WHERE (type, plan, attempt) IS NOT (
             json_extract(entry, '$.type'), json_extract(entry, '$.body.plan'), json_extract(entry, '$.body.attempt')
         )
         """

@@ -1,11 +1,12 @@
 """The SQLite file. Open it in no other way inside the daemon: closing it would drop SQLite's locks."""
 
+import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from ledgerd.log import projections
-from ledgerd.log.blobs import Blob, DamagedBlob
+from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Entry
 
 
@@ -14,6 +15,7 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
+        self.withheld: Collection[str] = ()
 
     def hold_snapshot(self) -> None:
         """From now on, see no new commit."""
@@ -33,12 +35,26 @@ class Reader:
         return str(row[0]) if row else None
 
     def blob(self, digest: str) -> bytes:
-        """Raises DamagedBlob rather than return other bytes than those that were stored."""
+        return self.salted_blob(digest).data
+
+    def salted_blob(self, digest: str) -> Blob:
+        if digest in self.withheld:
+            raise WithheldBlob(digest)
         query = "SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB) FROM blobs WHERE digest = ?"
         row = self._db.execute(query, (digest,)).fetchone()
         if row is None or not (blob := Blob(*row)).is_intact():
             raise DamagedBlob(digest)
-        return blob.data
+        return blob
+
+    def blob_digests(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT digest FROM blobs")]
+
+    def stored_bytes(self, digest: str) -> bytes:
+        """Intact or not."""
+        return bytes(self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE digest = ?", (digest,)).fetchone()[0])
+
+    def copy_to(self, path: Path) -> None:
+        self._db.execute("VACUUM INTO ?", (str(path.absolute()),))
 
     def has_blobs(self) -> bool:
         return self._db.execute("SELECT 1 FROM blobs LIMIT 1").fetchone() is not None
@@ -64,11 +80,24 @@ class Writer:
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "recursive_triggers=ON"):
             self._db.execute(f"PRAGMA {pragma}")
         migrate(self._db)
+        # Storing the same content again mends a damaged blob, which must not go unsaid.
+        self._db.create_function(
+            "mended", 1, lambda digest: logging.warning("The damaged blob %s was stored anew.", digest)
+        )
+        self._db.execute("CREATE TEMP TRIGGER mending AFTER UPDATE ON blobs BEGIN SELECT mended(new.digest); END")
 
-    def drop_wrong_projections(self) -> None:
-        """The next commit rebuilds them."""
-        if (seq := projections.first_wrong(self._db)) is not None:
-            self._db.execute("DELETE FROM entry_index WHERE seq >= ?", (seq,))
+    def rebuild_projections(self) -> None:
+        self._db.execute("BEGIN IMMEDIATE")
+        self._db.execute("DELETE FROM entry_index")
+        projections.catch_up(self._db)
+        self._db.execute("COMMIT")
+
+    def erase_blobs(self, digests: Sequence[str]) -> None:
+        """Also from free pages and the write-ahead log."""
+        self._db.execute("PRAGMA secure_delete=ON")
+        self._db.executemany("DELETE FROM blobs WHERE digest = ?", [(each,) for each in digests])
+        self._db.execute("VACUUM")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def commit(self, entries: Sequence[Entry], blobs: Sequence[Blob], checkpoint: str) -> None:
         """The checkpoint shares the transaction, so nobody sees one for entries that are not on disk."""

@@ -78,6 +78,8 @@ def _comparison_notes(report: Report) -> Iterator[str]:
         if margin := report.analysis.margin:
             shown = "is" if each.non_inferior else "is not"
             yield f"{each.arm} {shown} shown to stay above the margin of {points(-float(margin))} points."
+        if each.look and len(report.comparisons) > 1:
+            yield f"The verdict on {each.arm} rests on the first {each.blocks:,} blocks, up to its own last look."
         if each.stopped_for_futility:
             yield f"{each.arm} was stopped for futility at look {each.look}: BETTER had become unlikely."
         if each.verdict_with_later_retries:

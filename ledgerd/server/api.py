@@ -16,9 +16,12 @@ from ledgerd.core.envelope import command_in
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, CheckFailed, Problem, Refusal
 from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.merkle import prove_consistency, prove_inclusion
+from ledgerd.log.notes import claimed_size
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server import doctor, previews, statuses, units
+from ledgerd.server.cosigning import Cosigning
 from ledgerd.server.lifetime import Lifetime
 from ledgerd.server.transcripts import transcripts_of
 from ledgerd.study.amending import propose
@@ -26,6 +29,7 @@ from ledgerd.study.draft import Submission
 from ledgerd.study.freezing import freeze, stored_ids
 from ledgerd_contracts import views
 from ledgerd_contracts.codes import Reason, Stopping
+from ledgerd_contracts.commands import PlanCommand
 
 MAX_BODY_BYTES = 256 * 2**20
 MAX_WAIT_S = 30
@@ -36,7 +40,8 @@ Route = Callable[[web.Request], Awaitable[object]]
 
 
 class Api:
-    def __init__(self, services: Services, runs: Runs, lifetime: Lifetime) -> None:
+    def __init__(self, services: Services, runs: Runs, lifetime: Lifetime, cosigning: Cosigning) -> None:
+        self._cosigning = cosigning
         self._services, self._runs, self._lifetime = services, runs, lifetime
         self._ledger, self._state = services.ledger, services.ledger.state
 
@@ -46,6 +51,7 @@ class Api:
             ("POST", "/stop", self.stop),
             ("GET", "/doctor", self.doctor),
             ("GET", "/checkpoint", self.checkpoint),
+            ("GET", "/receipt", self.receipt),
             ("GET", "/log", self.log),
             ("POST", "/blobs", self.store_blob),
             ("POST", "/commands", self.accept_command),
@@ -77,9 +83,25 @@ class Api:
         return await self.health(request)
 
     async def checkpoint(self, request: web.Request) -> views.CheckpointView:
+        """`since` asks for a proof that it extends that size, and `cosigned` waits a moment for the witnesses."""
         await self._ledger.durable()
-        note = self._ledger.reader.checkpoint() or ""
-        return views.CheckpointView(note, self._state.verifier_key, size=int(note.split("\n")[1]))
+        note = (
+            await self._cosigning.cosigned_head()
+            if "cosigned" in request.query
+            else self._ledger.reader.checkpoint() or ""
+        )
+        since, size = int(_number(request, "since", 2**63)), claimed_size(note)
+        proof = prove_consistency(self._ledger.subtree_root, since, size) if since <= size else []
+        return views.CheckpointView(
+            note, self._state.verifier_key, size, proof, self._state.earlier_keys, self._cosigning.problems
+        )
+
+    async def receipt(self, request: web.Request) -> views.Receipt:
+        note, index = await self._cosigning.cosigned_head(), int(_number(request, "index", 2**53))
+        if index >= (size := claimed_size(note)):
+            raise BadInput(f"The log has no entry {index}: its last is {size - 1}.")
+        entry = next(self._ledger.reader.entries(index, 1)).decode()
+        return views.Receipt(index, entry, prove_inclusion(self._ledger.subtree_root, index, size), note)
 
     async def log(self, request: web.Request) -> bytes:
         """One page of entries, a line each. An empty page is the end."""
@@ -92,7 +114,9 @@ class Api:
     async def accept_command(self, request: web.Request) -> views.Status:
         signed = await _body(request, views.SignedCommand)
         try:
-            plan = command_in(signed.envelope).plan
+            if not isinstance(command := command_in(signed.envelope), PlanCommand):
+                raise ValueError("a redaction is made with `ledgerd redact`")
+            plan = command.plan
         except ValueError as error:
             raise BadInput(f"The signed command is not valid: {error}.") from None
         # Whoever can open the socket owns the ledger, and so may bring their own key.

@@ -5,20 +5,14 @@ import logging
 import os
 import resource
 import signal
-import sqlite3
 from contextlib import suppress
-from typing import NoReturn
 
 from aiohttp import web
 
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
-from ledgerd.errors import CheckFailed
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
-from ledgerd.keys import create_key, load_key
-from ledgerd.log.chain import Damage
-from ledgerd.log.ledger import Ledger
 from ledgerd.money import to_microusd
 from ledgerd.registry import Registry
 from ledgerd.run.aftermath import close_interrupted_runs
@@ -26,9 +20,10 @@ from ledgerd.run.agents.premises import remove_leftovers
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server.api import Api
+from ledgerd.server.cosigning import Cosigning
 from ledgerd.server.lifetime import Lifetime
+from ledgerd.server.opening import crash, open_ledger
 
-EXIT_AFTER_FAULT = 70
 OPEN_FILES = 16_384
 
 
@@ -44,7 +39,7 @@ def serve(home: Home, on_demand: bool) -> None:
 
 
 async def _serve(home: Home, config: Config, on_demand: bool) -> None:
-    ledger = _open_ledger(home)
+    ledger = open_ledger(home)
     close_interrupted_runs(ledger)
     ledger.record(governance.set_policy, None if config.monthly_usd is None else to_microusd(config.monthly_usd))
     await ledger.durable()
@@ -53,11 +48,13 @@ async def _serve(home: Home, config: Config, on_demand: bool) -> None:
     services = Services(home, config, Registry(), ledger, Gateway(ledger, config))
     for problem in services.registry.problems:
         logging.warning(problem)
-    runs = Runs(services, _crash)
+    runs = Runs(services, crash)
     lifetime = Lifetime(home, config, runs, on_demand)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
-    server = web.AppRunner(Api(services, runs, lifetime).application(), access_log=None, shutdown_timeout=2)
+    cosigning = Cosigning(home, ledger, config.witnesses)
+    witnessing = asyncio.create_task(cosigning.keep_up())
+    server = web.AppRunner(Api(services, runs, lifetime, cosigning).application(), access_log=None, shutdown_timeout=2)
     await server.setup()
     home.socket.unlink(missing_ok=True)
     await web.UnixSite(server, home.socket_address).start()
@@ -67,25 +64,7 @@ async def _serve(home: Home, config: Config, on_demand: bool) -> None:
     logging.info("Stopping once the attempts in flight have finished.")
     await runs.drain()
     await ledger.durable()
+    witnessing.cancel()
     await server.cleanup()
     await services.gateway.close()
     await ledger.close()
-
-
-def _open_ledger(home: Home) -> Ledger:
-    if not home.key.exists() and not home.database.exists():
-        create_key(home.key)
-    try:
-        return Ledger(home.database, load_key(home.key), _crash)
-    except (Damage, sqlite3.DatabaseError) as error:
-        raise CheckFailed(
-            f"The ledger in {home.path} is damaged: {error}. Nothing was changed or spent. "
-            "Keep the folder as evidence, and set LEDGERD_HOME to another to go on working.",
-            code="damaged",
-        ) from None
-
-
-def _crash(error: Exception) -> NoReturn:
-    # No clean-up: whatever is in memory may be wrong, and the next start recovers from the disk alone.
-    logging.critical("Stopping at once, so that nothing is spent without a record.", exc_info=error)
-    os._exit(EXIT_AFTER_FAULT)

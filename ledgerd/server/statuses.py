@@ -38,6 +38,7 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
         stop_reason=(plan.run.stop if plan.run else plan.last_stop) or stopped_early,
         stop_detail="" if plan.run else stop_detail,
         unsandboxed=plan.unsandboxed,
+        units_looked_at=len(plan.looked_at),
         amendments=plan.amendments,
         grade_errors=sum(outcome is Outcome.ERROR for each in graded for outcome in each.grades.values()),
         grades_awaited=sum(len(plan.awaited_grades(each)) + len(plan.regradable(each)) for each in graded),

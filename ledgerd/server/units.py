@@ -13,6 +13,8 @@ from ledgerd.toml import nearest
 from ledgerd_contracts import Evidence, entries
 from ledgerd_contracts.views import AttemptView, GradeView, RequestView, UnitDetail, UnitView
 
+WITHHELD = "[withheld by a redaction]"
+
 
 def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
     ids, design = stored_ids(reader, plan.frozen), plan.design
@@ -73,15 +75,23 @@ def attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> Atte
         requests=[
             _request_view(each, settlements.get(each.request)) for each in events if isinstance(each, entries.Requested)
         ],
-        evidence=msgspec.json.decode(reader.blob(evidence_blob), type=Evidence) if evidence_blob else None,
+        evidence=_evidence(reader, evidence_blob) if evidence_blob else None,
         grades={each.grader: _grade_view(reader, plan, each) for each in events if isinstance(each, entries.Graded)},
     )
+
+
+def _evidence(reader: Reader, digest: str) -> Evidence:
+    return Evidence(WITHHELD) if digest in reader.withheld else msgspec.json.decode(reader.blob(digest), type=Evidence)
 
 
 def _grade_view(reader: Reader, plan: PlanState, graded: entries.Graded) -> GradeView:
     return GradeView(
         outcome=graded.outcome,
-        reason=reader.blob(graded.reason_blob).decode() if graded.reason_blob else "",
+        reason=WITHHELD
+        if graded.reason_blob in reader.withheld
+        else reader.blob(graded.reason_blob).decode()
+        if graded.reason_blob
+        else "",
         scores={name: float(value) for name, value in graded.scores.items()},
         model_labelled=plan.graders[graded.grader].judge is not None,
     )

@@ -7,9 +7,8 @@ import msgspec
 from ledgerd.config import Config
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
-from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.blobs import BlobSource, DamagedBlob
 from ledgerd.log.ledger import Ledger
-from ledgerd.log.store import Reader
 from ledgerd.registry import Registry
 from ledgerd.study.changes import content_changes
 from ledgerd.study.draft import Draft, frozen_bytes
@@ -32,7 +31,7 @@ def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, regis
         raise BadInput(message, code="not_an_amendment")
     earlier = [
         (frozen, plan.design.graders),
-        *((_draft_of(ledger.reader, each), each.graders) for each in plan.amendments),
+        *((amended_draft(ledger.reader, each), each.graders) for each in plan.amendments),
     ]
     graders = []
     for name, member in resolve_panel(draft, config, registry).items():
@@ -82,11 +81,13 @@ def _unchanged(design: GraderDesign, draft: Draft, earlier: list[tuple[Draft, tu
     return None
 
 
-def _draft_of(reader: Reader, amendment: Amendment) -> Draft:
-    return msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft)
+def amended_draft(reader: BlobSource, amendment: Amendment) -> Draft:
+    draft = msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft)
+    draft.contents.update(stored_contents(reader, amendment.file_blobs))
+    return draft
 
 
-def thaw_panel(reader: Reader, plan: PlanState, config: Config, registry: Registry) -> tuple[Draft, Panel]:
+def thaw_panel(reader: BlobSource, plan: PlanState, config: Config, registry: Registry) -> tuple[Draft, Panel]:
     """The graders that have work to do. This needs no host, so a CLI may have moved on. Raises Drift."""
     wanted = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
     panel: Panel = {}
@@ -94,10 +95,7 @@ def thaw_panel(reader: Reader, plan: PlanState, config: Config, registry: Regist
         frozen = stored_draft(reader, plan.frozen)
         frozen.contents.update(stored_contents(reader, plan.frozen.file_blobs))
         sources = [(frozen, plan.design.graders)]
-        for amendment in plan.amendments:
-            draft = _draft_of(reader, amendment)
-            draft.contents.update(stored_contents(reader, amendment.file_blobs))
-            sources.append((draft, amendment.graders))
+        sources += [(amended_draft(reader, each), each.graders) for each in plan.amendments]
         for draft, designs in sources:
             if due := [each for each in designs if each.name in wanted and each.name not in panel]:
                 members = resolve_panel(draft, config, registry)

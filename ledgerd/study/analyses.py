@@ -7,16 +7,17 @@ from ledgerd.analysis.sequential import boundary_for
 from ledgerd.errors import BadInput
 from ledgerd.money import decimal_text, signed_decimal_text
 from ledgerd.study.draft import Draft
+from ledgerd.study.panel import Panel
 from ledgerd.study.settings import AnalysisSection
 from ledgerd.toml import nearest
 from ledgerd_contracts.codes import Gate, Scope, Stopping
-from ledgerd_contracts.plans import Analysis, GraderDesign, MedianRule, ScoreOutcome
+from ledgerd_contracts.plans import Analysis, MedianRule, ScoreOutcome
 
 FEWEST_BLOCKS_FOR_LOOKS = 20
 _NEED_EVERY_UNIT = (Gate.ALL_PASS, Gate.MEDIAN_SHIFT, Gate.NO_CASE_REGRESSES)
 
 
-def frozen_analysis(draft: Draft, graders: Sequence[GraderDesign]) -> Analysis:
+def frozen_analysis(draft: Draft, panel: Panel) -> Analysis:
     section, gates = draft.settings.analysis, _gates(draft.settings.analysis)
     _require_stoppable(draft, gates)
     five_looks, rule = section.stopping is Stopping.FIVE_LOOKS, section.median_shift
@@ -28,7 +29,7 @@ def frozen_analysis(draft: Draft, graders: Sequence[GraderDesign]) -> Analysis:
         stopping=section.stopping,
         boundary=decimal_text(boundary_for(section.alpha / (len(draft.treatments) - 1))) if five_looks else None,
         effect=None if section.effect is None else decimal_text(section.effect),
-        score=_score(section, graders),
+        score=_score(section, panel),
         gates=gates,
         median_rule=MedianRule(decimal_text(rule.points), decimal_text(rule.iqr), rule.repetitions)
         if Gate.MEDIAN_SHIFT in gates
@@ -70,13 +71,13 @@ def _require_stoppable(draft: Draft, gates: Sequence[Gate]) -> None:
         )
 
 
-def _score(section: AnalysisSection, graders: Sequence[GraderDesign]) -> ScoreOutcome | None:
+def _score(section: AnalysisSection, panel: Panel) -> ScoreOutcome | None:
     if section.score is None:
         if section.range or section.lower_is_better:
             raise _bad("range", "`range` and `lower_is_better` describe a `score`, and there is none.")
         return None
     grader, _, name = section.score.rpartition(".")
-    everywhere = [each.name for each in graders if each.cases is None]
+    everywhere = [each for each, member in panel.items() if member.design.cases is None]
     if grader not in everywhere or not name.isascii():
         raise _bad(
             "score",
@@ -84,6 +85,11 @@ def _score(section: AnalysisSection, graders: Sequence[GraderDesign]) -> ScoreOu
         )
     if section.range is None or not -1e15 <= section.range[0] < section.range[1] <= 1e15:
         raise _bad("range", "a `score` needs its `range`, from low to high, such as [1, 5].")
+    known = panel[grader].grader.score_ranges()
+    if known is not None and name not in known:
+        raise _bad("score", f"the grader `{grader}` gives no score `{name}`. {nearest(name, known)}")
+    if known and not section.range[0] <= known[name][0] < known[name][1] <= section.range[1]:
+        raise _bad("range", f"`range` must cover the grader's own, {list(known[name])}.")
     low, high = map(signed_decimal_text, section.range)
     return ScoreOutcome(
         grader, name, worst=high if section.lower_is_better else low, best=low if section.lower_is_better else high

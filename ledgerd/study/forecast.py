@@ -96,6 +96,8 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
         warnings.append(
             f"The margin is out of reach: even {blocks} {word} that all tie would not show the candidate no worse."
         )
+    if (rule := design.analysis.median_rule) and design.repetitions < rule.repetitions:
+        warnings.append(f"The gate `median-shift` cannot pass with fewer than {rule.repetitions} repetitions.")
     if trial.script is not None:
         try:
             trial.require_prices(config)

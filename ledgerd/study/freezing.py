@@ -8,9 +8,8 @@ from ledgerd.config import Config
 from ledgerd.core import governance
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
-from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.ledger import Ledger
-from ledgerd.log.store import Reader
 from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
 from ledgerd.study.changes import version_changes
@@ -42,15 +41,18 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
     return ledger.state.plans[digest]
 
 
-def stored_ids(reader: Reader, frozen: Frozen) -> list[str]:
-    return msgspec.json.decode(reader.blob(frozen.ids_blob), type=list[str])
+def stored_ids(reader: BlobSource, frozen: Frozen) -> list[str]:
+    try:
+        return msgspec.json.decode(reader.blob(frozen.ids_blob), type=list[str])
+    except WithheldBlob:
+        return [f"withheld-{number + 1}" for number in range(frozen.design.cases)]
 
 
-def stored_cases(reader: Reader, frozen: Frozen) -> list[Case]:
+def stored_cases(reader: BlobSource, frozen: Frozen) -> list[Case]:
     return msgspec.json.decode(reader.blob(frozen.cases_blob), type=list[Case])
 
 
-def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
+def stored_draft(reader: BlobSource, frozen: Frozen) -> Draft:
     """Without the contents of its files."""
     return Draft(
         msgspec.json.decode(reader.blob(frozen.settings_blob), type=Settings),
@@ -59,15 +61,15 @@ def stored_draft(reader: Reader, frozen: Frozen) -> Draft:
     )
 
 
-def stored_script(reader: Reader, frozen: Frozen) -> Script | None:
+def stored_script(reader: BlobSource, frozen: Frozen) -> Script | None:
     return msgspec.json.decode(reader.blob(frozen.script_blob), type=Script) if frozen.script_blob else None
 
 
-def stored_contents(reader: Reader, blobs: tuple[str, ...]) -> dict[str, bytes]:
+def stored_contents(reader: BlobSource, blobs: tuple[str, ...]) -> dict[str, bytes]:
     return {sha256(data).hexdigest(): data for data in map(reader.blob, blobs)}
 
 
-def thaw(reader: Reader, frozen: Frozen, config: Config, registry: Registry) -> Trial:
+def thaw(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry) -> Trial:
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
         script, draft = stored_script(reader, frozen), stored_draft(reader, frozen)

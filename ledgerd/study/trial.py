@@ -96,7 +96,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
             for arm, own in zip(arms, texts, strict=True)
         ),
         graders=graders,
-        analysis=frozen_analysis(draft, graders),
+        analysis=frozen_analysis(draft, panel),
         strict=settings.strict,
         runs_study_code=arms[0].host.mode is Mode.AGENT or any(each.design.runs_study_code for each in panel.values()),
         rehearsal=None if script is None else digest_of(script),

@@ -71,6 +71,9 @@ class Judge(Grader[JudgeOptions]):
         schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
         self._checker = schemas.Checker(schema, "scale")
 
+    def score_ranges(self) -> dict[str, tuple[float, float]]:
+        return {"score": self.options.scale} if self.options.scale else {}
+
     def check(self, case: Case) -> None:
         self._reference(case)
 

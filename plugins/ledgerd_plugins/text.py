@@ -36,6 +36,9 @@ class TextGrader(Grader[TextOptions]):
         if options.value is not None:
             self._require_usable(self._wanted(Case("", {})), "`value`", "value")
 
+    def score_ranges(self) -> dict[str, tuple[float, float]]:
+        return {}
+
     def check(self, case: Case) -> None:
         if self.options.value is None:
             if case.columns.get(self._column) is None:

@@ -18,7 +18,7 @@ def gated(site, analysis, code=0, **more):
 def test_better_keeps_only_what_ran_for_real_as_the_folder_now_is(site, unmarked):
     unmarked.replies(WINS)
     assert gated(site, "") == []
-    assert site.json("report", site.study(cases=7), "--gate", code=1)["error"]["code"] == "changed_since_run"
+    assert site.json("report", site.study(cases=7), "--gate", code=1)["gate"]["reasons"] == ["changed_since_run"]
     assert gated(site, 'gate = "better"', cases=5) == ["inconclusive"]
 
 
@@ -78,4 +78,12 @@ def test_a_score_can_be_the_outcome_and_one_out_of_range_is_missing(site, direct
     site.run("submit", site.study(cases=10, graders=f"{USES_MINE}\n{analysis}"), "--max-usd", 1)
     report = site.json("report", "study")
     assert report["comparisons"][0]["estimate_range"] == pytest.approx([0.9 * estimate - 0.1, 0.9 * estimate + 0.1])
+    assert report["arms"]["control"]["missing"] == 1
     assert report["arms"]["control"]["missing_causes"] == {"no_score_in_range": 1}
+
+
+def test_no_score_makes_up_for_failing_another_required_grader(site):
+    install_grader(site, "return Grade(Outcome.PASS, scores={'depth': len(evidence.final_text)})")
+    graders = f'{USES_MINE}\n{GRADERS}\nvalue = "no"\n[analysis]\nscore = "own.depth"\nrange = [0, 4]'
+    site.run("submit", site.study(graders=graders), "--max-usd", 1)
+    assert site.json("report", "study")["comparisons"][0]["estimate"] == -0.5

@@ -5,9 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from ledgerd.keys import load_key
-from ledgerd.log.chain import Chain, decode_entry
-from ledgerd.log.notes import Checkpoint
+from tests.support.forging import position, resigned
 
 
 @pytest.fixture
@@ -30,17 +28,9 @@ def replace_log(site, lines):
 
 
 def forge(site, lines):
-    """What the ledger's owner can do: chain other entries, and sign them."""
-    chain = Chain()
-    frames = [decode_entry(line.encode()) for line in lines]
-    replace_log(site, [chain.write(frame.at_ms, frame.body).data.decode() for frame in frames])
-    origin = frames[0].body.verifier_key.partition("+")[0]
-    note = Checkpoint(origin, chain.tree.size, chain.tree.root()).sign(load_key(site.home.key))
+    chained, note = resigned(site, lines)
+    replace_log(site, chained)
     site.sql("UPDATE checkpoint SET note = ?", note)
-
-
-def position(lines, text):
-    return next(seq for seq, line in enumerate(lines) if text in line)
 
 
 def test_an_edited_dropped_or_reordered_entry_fails_verify_which_names_it(finished):
@@ -64,30 +54,24 @@ def test_an_edited_dropped_or_reordered_entry_fails_verify_which_names_it(finish
     assert finished.json("verify")["entries"] == len(lines)
 
 
-def test_a_rewrite_by_the_key_holder_must_still_obey_the_rules(finished):
-    lines = lines_of(finished)
-    prepared, signed = position(lines, '"PREPARED"'), position(lines, '"AUTHORIZATION"')
-    settled, graded = position(lines, '"SETTLEMENT"'), position(lines, '"GRADE"')
-    cheaper = lines[settled].replace('"charged_microusd":', '"charged_microusd":1')
-    forgeries = [
-        (prepared + 1, [*lines[: prepared + 1], *lines[prepared:]]),
-        (graded + 1, [*lines[: graded + 1], *lines[graded:]]),
-        (signed, [*lines[:signed], *lines[signed + 1 :]]),
-        (settled, [*lines[:settled], cheaper, *lines[settled + 1 :]]),
-    ]
-    for seq, forged in forgeries:
+def test_a_rollback_or_fork_stops_the_client_which_saves_both_heads(finished):
+    lines, head = lines_of(finished), (finished.root / "head").read_text()
+    flipped = [line.replace('"outcome":"fail"', '"outcome":"pass"') for line in lines]
+    for kind, forged in (("rollback", lines[: position(lines, '"RUN"')]), ("fork", flipped)):
+        finished.kill_daemon()
         forge(finished, forged)
-        result = finished.json("verify", code=1)
-        assert (result["failed_check"], result["failed_entry"]) == ("rules", seq)
+        finished.run("rebuild", program="ledgerd")
+        assert finished.json("verify", code=1)["failed_check"] == "consistency"
+        for command in (["list"], ["submit", "study", "--max-usd", 1]):
+            assert finished.json(*command, code=1)["error"]["code"] == kind
+    saved = list((finished.root / "trialctl/conflicts").iterdir())
+    assert [(each / "earlier.checkpoint").read_text() for each in saved] == [head] * 2
+    assert len({(each / "later.checkpoint").read_text() for each in saved}) == 2
+    assert len(finished.provider.seen) == 4
 
-
-def test_a_kept_checkpoint_exposes_a_rewrite_that_obeys_the_rules(finished):
-    lines = lines_of(finished)
-    assert "consistency" in finished.json("verify", "--since", "head")["passed"]
-    for forged in (lines[:-1], [line.replace('"outcome":"fail"', '"outcome":"pass"') for line in lines]):
-        forge(finished, forged)
-        assert finished.json("verify")["ok"]
-        assert finished.json("verify", "--since", "head", code=1)["failed_check"] == "consistency"
+    finished.run("pin", "--anew")
+    assert finished.json("verify")["ok"]
+    assert finished.json("verify", "--since", "head", code=1)["failed_check"] == "consistency"
 
 
 def test_another_ledgers_key_fails(finished):
@@ -95,7 +79,7 @@ def test_another_ledgers_key_fails(finished):
     assert finished.json("verify", "--key", key)["key_was_given"]
     finished.kill_daemon()
     shutil.rmtree(finished.home.path)
-    finished.run("list")
+    assert finished.json("list", code=1)["error"]["code"] == "new_identity"
     assert finished.json("verify", "--key", key, code=1)["failed_check"] == "signature"
     finished.run("verify", "--key", "nonsense", code=2)
 
@@ -120,9 +104,8 @@ def test_the_database_refuses_changes_and_rebuilds_its_projections(finished):
     finished.kill_daemon()
     finished.sql("UPDATE entry_index SET attempt = (attempt + 1) % 4")
     assert finished.json("verify", code=1)["failed_check"] == "index"
-    assert finished.json("show", "study", "c0/control/1") == before
-    finished.kill_daemon()
-    finished.sql("DELETE FROM entry_index")
+    assert "ledgerd rebuild" in finished.run("list", code=1).stderr
+    finished.run("rebuild", program="ledgerd")
     assert finished.json("show", "study", "c0/control/1") == before
 
 

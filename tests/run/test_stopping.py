@@ -111,6 +111,7 @@ def test_renaming_the_arms_changes_no_number(site, provider, analysis):
         ('gate = "beter"', "Did you mean `better`"),
         ('gate = "smaller"', "say nothing of quality"),
         ('score = "correct.depth"', "needs its `range`"),
+        ('score = "correct.depth"\nrange = [0, 1]', "gives no score"),
     ],
 )
 def test_an_analysis_that_cannot_work_is_refused(site, analysis, cause):
@@ -125,3 +126,12 @@ def test_plan_shows_what_a_design_can_detect_and_what_it_will_cost(site):
     assert "margin is out of reach" in shown.stderr
     spent = site.json("submit", study, "--max-usd", 1)["charged_microusd"]
     assert site.json("plan", study)["forecast"]["expected_microusd"] == spent
+
+
+def test_a_study_that_ends_undecided_for_missing_units_needs_a_person(site, provider):
+    provider.replies({"fault": "400"})
+    assert (
+        "HTTP 400"
+        in site.run("submit", analysed(site, 'stopping = "anytime"', cases=10), "--max-usd", 1, code=3).stderr
+    )
+    assert "raise `round`" in site.run("recover", "study").stderr

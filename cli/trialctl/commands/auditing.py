@@ -1,25 +1,12 @@
-"""`log`, `checkpoint` and `verify`."""
+"""`log`, `checkpoint`, `receipt` and `pin`."""
 
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.errors import CheckFailed
 from trialctl.options import Json
-
-if TYPE_CHECKING:
-    from ledgerd.audit.verification import Verification
-
-_CHECKS = {
-    "chain": "every entry is canonical and holds the hash of the one before",
-    "tree": "the entries give the checkpoint's size and root",
-    "signature": "the ledger's key signed the checkpoint",
-    "rules": "every entry is what the rules allow: authorized, within its caps, at most once",
-    "blobs": "every prompt, answer and reason matches its digest",
-    "consistency": "the log extends the earlier checkpoint",
-}
 
 
 def log(
@@ -49,52 +36,41 @@ def checkpoint(
     """Print the log's signed head. Keep one to notice a later rewrite."""
     from trialctl import launch, output
 
-    head = launch.connect().checkpoint()
+    head = launch.connect().checkpoint(cosigned=not key)
     if json:
         output.print_json(head)
     else:
         sys.stdout.buffer.write((f"{head.verifier_key}\n" if key else head.note).encode())
 
 
-def verify(
-    key: Annotated[str | None, typer.Option(metavar="VKEY", help="The key that must have signed it.")] = None,
-    since: Annotated[
-        Path | None, typer.Option(metavar="CHECKPOINT", help="A file with a checkpoint that it must extend.")
-    ] = None,
+def receipt(
+    index: Annotated[int, typer.Argument(metavar="SEQ", min=0, max=2**53, help="The entry's number.")],
     json: Json = False,
 ) -> None:
-    """Check the chain, tree, signature and blobs, and replay the rules.
+    """Print a proof that one entry is in the log. --json includes the entry."""
+    from ledgerd.log import merkle, notes, proofs
+    from trialctl import launch, output
 
-    Reads the ledger's file itself, and needs no daemon.
-    """
-    from ledgerd.audit.verification import verify_ledger
-    from ledgerd.home import Home
-    from ledgerd.log.notes import BadNote, VerifierKey
-    from ledgerd.toml import decode_text
-    from trialctl import output
-
-    database = Home.from_environment().database
-    if not database.exists():
-        raise BadInput("there is no ledger here to verify. Check LEDGERD_HOME.", file=str(database))
+    client = launch.connect()
+    found, key = client.receipt(index), notes.VerifierKey.parse(client.checkpoint().verifier_key)
     try:
-        trusted = None if key is None else VerifierKey.parse(key.strip())
-        earlier = None if since is None else decode_text(since.read_bytes(), str(since)).strip() + "\n"
-    except BadNote as error:
-        raise BadInput(f"--key: {error}. A ledger's owner gets it with: trialctl checkpoint --key") from None
-    except OSError as error:
-        raise BadInput(f"cannot read this file: {error.strerror}.", file=str(since)) from None
-    verification = verify_ledger(database, trusted, earlier)
-    output.result(json, verification, _describe)
-    if not verification.ok:
-        raise typer.Exit(CheckFailed.exit_code)
+        head = notes.Checkpoint.open(found.note, key)
+    except notes.BadNote as error:
+        raise CheckFailed(f"The receipt's checkpoint is not valid: {error}.") from None
+    if not merkle.check_inclusion(merkle.leaf_hash(found.entry.encode()), index, head.size, found.proof, head.root):
+        raise CheckFailed(f"The daemon's proof for entry {index} does not hold. Run: trialctl verify")
+    if json:
+        output.print_json(found)
+    else:
+        output.write(proofs.receipt(index, found.proof, found.note), None)
 
 
-def _describe(verification: "Verification") -> str:
-    if not verification.ok:
-        return f"FAILED {verification.failed_check}: {verification.problem}."
-    noun = "entry" if verification.entries == 1 else "entries"
-    lines = [f"ok  {check}: {_CHECKS[check]}" for check in verification.passed]
-    lines.append(f"Verified {verification.entries:,} {noun}, signed by {verification.verifier_key}")
-    if not verification.key_was_given:
-        lines.append("That key comes from the log itself. To authenticate the signer, give --key.")
-    return "\n".join(lines)
+def pin(
+    anew: Annotated[bool, typer.Option("--anew", help="Accept a restored, replaced or rewritten ledger.")] = False,
+    json: Json = False,
+) -> None:
+    """Check the ledger against the last checkpoint that this client saw, as every command does."""
+    from trialctl import launch, output, pins
+
+    head = pins.keep_pin(launch.unchecked_connection(launch.Need.READ), anew)
+    output.result(json, head, lambda _: f"Pinned {head.origin} at size {head.size:,}.")

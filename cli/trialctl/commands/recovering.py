@@ -37,6 +37,9 @@ def recover(
     client, status = references.find(study, rehearse, launch.Need.RUN if retry else launch.Need.READ)
     chosen = _choose(client.units(status.plan), unit)
     plan = output.short(status.plan)
+    if not abandon and (final := sum(each.number < status.units_looked_at for each in chosen)):
+        tell(f"Note: a look has counted {final} of these as missing, for good. A retry gives only an amendment.")
+        tell("For a verdict that counts them, raise `round` in study.toml.")
     if not (retry or abandon):
         output.result(json, chosen, lambda _: units.describe_units(chosen) if chosen else "Nothing to recover.")
         if chosen:

@@ -58,13 +58,24 @@ def report(
     if form is None:
         raise BadInput(f"give --format, or a name that ends in one of {', '.join(_BY_SUFFIX)}.", file=str(file))
     # A gate speaks for the folder as it is now, and so must not fall back to an earlier version's verdict.
-    client, status = references.find(study, rehearse, prefer="" if gate else "begun", exact=gate)
+    client, status = references.find(study, rehearse, prefer="" if gate else "begun")
     found = client.report(status.plan, in_full=form is not Format.TERMINAL)
+    if references.has_changed(study, status):
+        found = _rejected_as_changed(found)
     output.write(_rendered(client, found, form, shareable), file)
     if gate:
         tell(f"Gate: {found.gate.decision}" + f" ({', '.join(found.gate.reasons)})" * bool(found.gate.reasons))
         if found.gate.decision != "keep":
             raise typer.Exit(CheckFailed.exit_code)
+
+
+def _rejected_as_changed(found: "Report") -> "Report":
+    from msgspec.structs import replace
+
+    from ledgerd_contracts.reports import GateCheck, GateReport
+
+    check = GateCheck("all", "is-what-ran", False, "changed_since_run", "the study's folder has changed since")
+    return replace(found, gate=GateReport("reject", [*found.gate.reasons, check.code], [*found.gate.checks, check]))
 
 
 def _rendered(client: "Client", found: "Report", form: Format, shareable: bool) -> str:

@@ -67,4 +67,7 @@ def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
     client, status = references.find(study, rehearse, prefer="running")
     if not status.running:
         tell(f"Plan {output.short(status.plan)} is not running.")
-    output.result(json, progress.follow(client, client.cancel(status.plan)), summaries.describe_status)
+    status = progress.follow(client, client.cancel(status.plan))
+    output.result(json, status, summaries.describe_status)
+    for step in summaries.next_steps(status):
+        tell(step)

@@ -11,7 +11,7 @@ import typer
 
 from ledgerd.errors import BadInput
 from ledgerd.terminal import tell
-from trialctl.commands import auditing, reporting, running
+from trialctl.commands import reporting, running, verifying
 from trialctl.options import Json
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -36,19 +36,19 @@ _CAPS = {
 
 def demo(json: Json = False) -> None:
     """See a whole trial, free: no key, and nothing left behind but its report."""
-    from ledgerd.home import folder_from_environment, private_folder
+    from ledgerd.home import client_folder, private_folder
     from trialctl.stage import throwaway_ledger
 
     study = TEMPLATES / "prompt"
     tell("Two prompts sort 12 support tickets, twice each, under a signed cap of $0.25.")
     tell("A scripted provider plays the model, on a throwaway ledger, so no real money is spent.\n")
-    page = folder_from_environment("TRIALCTL_HOME", "trialctl") / "demo.html"
+    page = client_folder() / "demo.html"
     with throwaway_ledger(study / "rehearsal.toml") as folder:
         copy = str(shutil.copytree(study, folder / "study"))
         running.submit(copy, DEMO_CAP_MICROUSD, json=json)
         if not json:
             print()
-            auditing.verify()
+            verifying.verify()
         tell("\nStart a study of your own with `trialctl init my-study`, or open this one's full report:")
         reporting.report(copy, file=private_folder(page.parent) / page.name)
 

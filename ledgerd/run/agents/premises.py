@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ledgerd.errors import BadInput
-from ledgerd.home import Home, folder_from_environment
+from ledgerd.home import Home, client_folder
 from ledgerd.run.agents.workplace import Premises, remove_folder
 from ledgerd.run.services import Services
 from ledgerd_contracts import Sandbox, Unavailable
@@ -25,7 +25,7 @@ def premises_of(services: Services, sandbox: Sandbox | None) -> Premises:
     files = [*(each.key_file for each in config.providers.values()), *(each.file for each in config.logins.values())]
     secrets = [
         services.home.path,
-        folder_from_environment("TRIALCTL_HOME", "trialctl"),
+        client_folder(),
         *map(Path, filter(None, files)),
     ]
     return Premises(sandbox, _scratch_prefix(services.home), secrets)

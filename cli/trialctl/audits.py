@@ -1,0 +1,114 @@
+"""Sets up a verification, and words its checklist."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ledgerd.audit.findings import Trust, Verification
+from ledgerd.audit.verification import verify_ledger
+from ledgerd.errors import BadInput, Refusal
+from ledgerd.home import Home, client_folder
+from ledgerd.lock import lock_holder
+from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
+from ledgerd.toml import decode_text
+from trialctl import pins
+from trialctl.launch import connect
+from trialctl.output import short
+from trialctl.traces import read_file
+
+_CHECKS = {
+    "chain": "every entry is canonical and holds the hash of the one before",
+    "tree": "the entries give the checkpoint's size and root",
+    "signature": "the ledger's key signed the checkpoint",
+    "commands": "each command was signed, for this ledger, by a key enrolled at the time",
+    "authorization": "every attempt and request was inside a valid authorization and its caps",
+    "at-most-once": "nothing was dispatched or graded twice, and only signed orders led to retries",
+    "order": "first reservations were made in the frozen order",
+    "costs": "every reservation and charge follows from the logged usage and prices",
+    "consistency": "the log extends the earlier checkpoint",
+    "witnesses": "every witness asked for cosigned the checkpoint",
+    "blobs": "every blob is there and matches its digest, unless it is named below",
+    "manifest": "the execution manifest follows from the log",
+    "verdict": "report.json equals the report worked out again, under the plan's analysis version",
+    "grades": "the graders that were run again gave the same grades",
+}
+
+
+def trust_in(key: str | None, since: list[Path], witnesses: list[str]) -> Trust:
+    earlier = [decode_text(read_file(file), str(file)).strip() + "\n" for file in since]
+    for file, note in zip(since, earlier, strict=True):
+        if not claimed_size(note):
+            raise BadInput("this is not a checkpoint, as `trialctl checkpoint` prints one.", file=str(file))
+    return Trust(
+        None if key is None else _key("--key", key, ED25519),
+        earlier,
+        [_key("--witness", each, COSIGNATURE) for each in witnesses],
+    )
+
+
+def _key(option: str, text: str, kind: bytes) -> VerifierKey:
+    try:
+        return VerifierKey.parse(text.strip(), kind)
+    except BadNote as error:
+        source = "`trialctl checkpoint --key`" if kind == ED25519 else "`ledgerd witness`"
+        raise BadInput(f"{option}: {error}, as {source} prints one.") from None
+
+
+def of_ledger(trust: Trust) -> Verification:
+    home = Home.from_environment()
+    if not home.database.exists():
+        raise BadInput("there is no ledger here to verify. Check LEDGERD_HOME.", file=str(home.database))
+    if trust.witnesses and lock_holder(home):
+        connect().checkpoint(cosigned=True)
+    pin = pins.pinned_at(home)
+    found = verify_ledger(
+        home.database, replace(trust, earlier=[*trust.earlier, *[pin] * bool(pin)]), home.last_cosigned()
+    )
+    if found.failed_check == "consistency" and not trust.earlier:
+        found.notes.append("That checkpoint is this client's pin. If you know why it differs: trialctl pin --anew")
+    return found
+
+
+def of_export(file: Path, trust: Trust, regrade: bool, run_study_code: bool) -> Verification:
+    from ledgerd.audit.claims import verify_export
+    from ledgerd.audit.regrading import Regrade
+    from ledgerd.registry import Registry
+    from ledgerd.run.agents.workplace import Premises
+
+    if not regrade:
+        return verify_export(file, trust, None)
+    registry, premises = Registry(), None
+    if run_study_code:
+        sandbox = registry.sandboxes.find("bubblewrap")()
+        if problem := sandbox.unavailable():
+            raise Refusal(f"A study's code runs only in a sandbox. {problem.fix}", code=problem.code)
+        premises = Premises(sandbox, "ledgerd-audit-", [Home.from_environment().path, client_folder()])
+    return verify_export(file, trust, Regrade(registry, premises))
+
+
+def describe(found: Verification) -> str:
+    lines = [f"ok  {check}: {_CHECKS[check]}" for check in found.passed]
+    if not found.ok:
+        return "\n".join([*lines, f"FAILED {found.failed_check}: {found.problem}.", *found.notes])
+    lines += [
+        "",
+        f"Verified {found.entries:,} {'entry' if found.entries == 1 else 'entries'}, signed by {found.verifier_key}",
+    ]
+    if not found.key_was_given:
+        lines.append("The signer is unauthenticated: that key comes from the log itself. Give --key.")
+    if not {"consistency", "witnesses"} & set(found.passed):
+        lines.append("The key's holder could have rewritten it. Only --since or --witness would show that.")
+    lines += found.notes
+    if found.plan:
+        lines += [
+            "",
+            f"Plan {short(found.plan)}: {found.headline}",
+            f"Other plans of the study: {len(found.other_plans)}",
+        ]
+    for other in found.other_plans:
+        verdicts = (
+            ", ".join(f"{arm} {verdict}" for arm, verdict in other.verdicts.items()) if other.attempts else "not run"
+        )
+        lines.append(
+            f"  {short(other.plan)} {other.name}, round {other.round}: {verdicts}{' (rehearsal)' * other.rehearsal}"
+        )
+    return "\n".join(lines)

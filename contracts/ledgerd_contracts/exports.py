@@ -1,0 +1,9 @@
+"""`export.json`, the first member of an export."""
+
+from ledgerd_contracts.records import Digest, Positive, Record
+
+
+class ExportHeader(Record):
+    format: Positive
+    plan: Digest
+    evidence: bool

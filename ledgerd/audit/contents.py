@@ -1,0 +1,79 @@
+"""What belongs in one plan's export. The writer and the verifier both derive it from the log."""
+
+from typing import Any
+
+import msgspec
+
+from ledgerd.analysis.report import build_report
+from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.log.blobs import BlobSource
+from ledgerd.log.chain import Entry
+from ledgerd.log.merkle import leaf_hash
+from ledgerd.log.notes import own_signature_only
+from ledgerd.log.references import blobs_of
+from ledgerd.study.freezing import stored_ids
+from ledgerd_contracts import entries
+from ledgerd_contracts.records import canonical_json
+from ledgerd_contracts.reports import Report
+
+
+class Contents:
+    """Shown each entry in turn."""
+
+    def __init__(self, plan: str) -> None:
+        self._plan = plan
+        self._blobs: dict[str, int] = {}  # With the first entry that names each.
+        self._redaction_reasons: dict[int, list[str]] = {}
+        self._dispatched: dict[int, dict[str, Any]] = {}
+        self.results: dict[int, tuple[int, entries.Resulted]] = {}
+        self.grades: dict[tuple[int, str], tuple[int, entries.Graded]] = {}
+        self.plan_seq = 0
+
+    def see(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, entries.Redacted):
+            self._redaction_reasons[entry.seq] = list(blobs_of(event))
+        if not isinstance(event, entries.PlanEvent) or event.plan != self._plan:
+            return
+        for digest in blobs_of(event):
+            self._blobs.setdefault(digest, entry.seq)
+        if isinstance(event, entries.Frozen):
+            self.plan_seq = entry.seq
+        elif isinstance(event, entries.Prepared):
+            heading = {"attempt": event.attempt, "seq": entry.seq, "entry_hash": leaf_hash(entry.data).hex()}
+            self._dispatched[event.attempt] = heading | {"dispatched_ms": entry.at_ms, "request_blobs": []}
+        elif isinstance(event, entries.Requested) and event.attempt in self._dispatched:
+            self._dispatched[event.attempt]["request_blobs"].append(event.body_blob)
+        elif isinstance(event, entries.Resulted) and event.attempt in self._dispatched:
+            self._dispatched[event.attempt] |= {"ended_ms": entry.at_ms, "evidence_blob": event.evidence_blob}
+            self.results[event.attempt] = entry.seq, event
+        elif isinstance(event, entries.Graded):
+            self.grades[event.attempt, event.grader] = entry.seq, event
+
+    def blobs(self, state: LedgerState, with_evidence: bool) -> dict[str, int]:
+        """Redacted ones included. Without evidence, only the cases' ids."""
+        if not with_evidence:
+            return {state.plans[self._plan].frozen.ids_blob: self.plan_seq}
+        redactions = {state.withheld[digest][0] for digest in self._blobs.keys() & state.withheld.keys()}
+        return self._blobs | {reason: seq for seq in redactions for reason in self._redaction_reasons[seq]}
+
+    def manifest(self, plan: PlanState) -> bytes:
+        """Every attempt in the order of dispatch, a line each."""
+        lines = []
+        for number, facts in self._dispatched.items():
+            attempt = plan.attempts[number]
+            block = plan.order[attempt.unit // len(plan.design.arms)]
+            place = {"unit": attempt.unit, "case": block.case, "arm": plan.design.arm_of(attempt.unit).name}
+            ending = {"repetition": block.repetition + 1, "state": attempt.state, "cause": attempt.cause}
+            lines.append(
+                canonical_json(facts | place | ending | {"charged_microusd": attempt.charged_microusd}) + b"\n"
+            )
+        return b"".join(lines)
+
+
+def report_of(state: LedgerState, plan: PlanState, note: str, blobs: BlobSource) -> Report:
+    return build_report(state, plan, own_signature_only(note), stored_ids(blobs, plan.frozen))
+
+
+def report_bytes(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(report)) + b"\n"

@@ -1,0 +1,91 @@
+"""Checks a log's entries and head, wherever they are kept."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from ledgerd.analysis.monitoring import Monitor
+from ledgerd.audit.findings import Trust, Verification
+from ledgerd.core.state import LedgerState
+from ledgerd.log.chain import Damage, Entry
+from ledgerd.log.cosignatures import cosigned_at_s
+from ledgerd.log.history import History
+from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size
+from ledgerd_contracts.entries import Looked
+
+RULES = ("commands", "authorization", "at-most-once", "order", "costs")
+LAST_YEAR_S = 253_402_300_799
+
+
+def check_log(
+    entries: Iterable[bytes], note: str | None, trust: Trust, found: Verification, see: Callable[[Entry], None]
+) -> LedgerState:
+    """Raises Damage."""
+    history, sizes = History(), {claimed_size(each) for each in trust.earlier}
+    roots: dict[int, bytes] = {}
+    looks: dict[str, list[int]] = {}
+    for entry in history.read(entries):
+        if entry.seq + 1 in sizes:
+            roots[entry.seq + 1] = history.chain.tree.root()
+        if isinstance(entry.event, Looked):
+            looks.setdefault(entry.event.plan, []).append(entry.seq)
+        see(entry)
+    key, state = history.verifier_key(), history.state
+    if trust.key and trust.key != key:
+        restored = ": it was restored from that ledger's backup" * (str(trust.key) in state.earlier_keys)
+        raise Damage("signature", None, f"the log's key is {key}, which is not the one given{restored}")
+    found.entries = history.check_head(note, key).size
+    found.verifier_key, found.key_was_given, found.signers = str(key), trust.key is not None, sorted(state.keys)
+    found.passed += ["chain", "tree", "signature", *RULES]
+    _check_looks(state, looks)
+    for earlier in trust.earlier:
+        _check_extends(earlier, state, roots)
+    found.passed += ["consistency"] * bool(trust.earlier)
+    found.notes += [
+        f"It was restored from a backup of {each}, which may have gone on apart." for each in state.earlier_keys
+    ]
+    return state
+
+
+def _check_looks(state: LedgerState, looks: dict[str, list[int]]) -> None:
+    for digest, places in looks.items():
+        plan = state.plans[digest]
+        for seq, look, calls in zip(places, plan.looks, Monitor.after_looks_of(plan).calls, strict=True):
+            if look.calls != calls:
+                raise Damage("verdict", seq, f"breaks the stopping rule, which gives {', '.join(calls)} at that look")
+
+
+def _check_extends(note: str, state: LedgerState, roots: dict[int, bytes]) -> None:
+    for key in (state.verifier_key, *state.earlier_keys):
+        with suppress(BadNote):
+            earlier = Checkpoint.open(note, VerifierKey.parse(key))
+            break
+    else:
+        raise Damage("consistency", None, "the earlier checkpoint is damaged, or is not signed by this ledger's key")
+    if earlier.size > state.size:
+        raise Damage(
+            "consistency", state.size, f"is missing: an earlier signed checkpoint covers {earlier.size} entries"
+        )
+    if roots.get(earlier.size) != earlier.root:
+        raise Damage(
+            "consistency",
+            None,
+            f"the log does not extend the earlier checkpoint of {earlier.size} entries: it is a fork",
+        )
+
+
+def check_witnesses(note: str, trust: Trust, found: Verification) -> None:
+    for witness in trust.witnesses:
+        try:
+            at = datetime.fromtimestamp(min(cosigned_at_s(note, witness), LAST_YEAR_S), UTC)
+        except BadNote as error:
+            raise Damage("witnesses", None, f"the checkpoint lacks a valid cosignature: {error}") from None
+        found.notes.append(f"{witness.name} cosigned it at {at:%Y-%m-%d %H:%M:%S} UTC.")
+    found.passed += ["witnesses"] * bool(trust.witnesses)
+
+
+def note_withheld(state: LedgerState, needed: Iterable[str], found: Verification) -> None:
+    found.withheld = sorted(state.withheld.keys() & set(needed))
+    for digest in found.withheld:
+        seq, signer = state.withheld[digest]
+        found.notes.append(f"Blob {digest[:12]} is withheld: key {signer} redacted it in entry {seq}.")

@@ -1,0 +1,141 @@
+"""Runs an export's deterministic graders again, and compares their grades with the log's."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import msgspec
+
+from ledgerd.audit.archive import Archive
+from ledgerd.audit.contents import Contents
+from ledgerd.audit.findings import Verification
+from ledgerd.config import Environment
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import WithheldBlob
+from ledgerd.log.chain import Damage
+from ledgerd.money import signed_decimal_text
+from ledgerd.registry import Registry
+from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
+from ledgerd.run.grades.final_workspace import FinalWorkspace
+from ledgerd.study.amending import amended_draft
+from ledgerd.study.draft import Draft
+from ledgerd.study.freezing import stored_contents, stored_draft
+from ledgerd.study.plugin_settings import split_settings
+from ledgerd.study.settings import GraderSection
+from ledgerd.study.trees import merged, require_placeable
+from ledgerd_contracts import Answer, Case, Evidence, Grader, ModelRequest, Outcome, Output, Program, entries
+
+
+@dataclass(frozen=True)
+class Regrade:
+    registry: Registry
+    premises: Premises | None  # Given only if the auditor allows study-supplied code, and then with a sandbox.
+
+
+class Skipped(Exception):
+    pass
+
+
+@dataclass
+class _Bench:
+    workspace: FinalWorkspace
+    case: Case
+    contents: Mapping[str, bytes]
+    premises: Premises | None
+    timeout_s: float
+    judge: None = None
+
+    def paths(self) -> list[str]:
+        return sorted(self.workspace.files)
+
+    def read(self, path: str) -> bytes | None:
+        return self.workspace.files.get(path)
+
+    def ask(self, request: ModelRequest) -> Answer:
+        raise Skipped("it asks a model")
+
+    def run(self, argv: list[str], stdin: bytes = b"") -> Output:
+        if self.premises is None:
+            raise Skipped("it runs the study's code, which needs --run-study-code")
+        return asyncio.run(self._run(self.premises, Program(argv, stdin=stdin)))
+
+    async def _run(self, premises: Premises, program: Program) -> Output:
+        async with Workplace(premises, Equipment(None, Environment())) as workplace:
+            self.workspace.restore(workplace.workspace, self.case.judge, self.contents)
+            try:
+                return await asyncio.wait_for(workplace.execute(program), self.timeout_s)
+            except TimeoutError:
+                return Output([], "", None)
+
+
+class _Regrader:
+    def __init__(self, archive: Archive, plan: PlanState, regrade: Regrade) -> None:
+        self._archive, self._plan, self._regrade = archive, plan, regrade
+        self._grader = cache(self._load_grader)
+
+    @cached_property
+    def _frozen(self) -> Draft:
+        draft = stored_draft(self._archive, self._plan.frozen)
+        draft.contents.update(stored_contents(self._archive, self._plan.frozen.file_blobs))
+        require_placeable(draft.trees(), draft.contents)
+        return draft
+
+    def _load_grader(self, name: str) -> tuple[Grader[Any], GraderSection, Draft]:
+        design, (number, _, plain_name) = self._plan.graders[name], name.rpartition(":")
+        draft = amended_draft(self._archive, self._plan.amendments[int(number) - 1]) if number else self._frozen
+        require_placeable([case.judge for case in draft.cases], draft.contents)
+        graders = self._regrade.registry.graders
+        if design.plugin not in graders.offers or graders.find(design.plugin).version != design.version:
+            raise Skipped(f"version {design.version} of the plugin `{design.plugin}` is not installed")
+        settings, plugin, options = split_settings(
+            draft.settings.graders[plain_name], GraderSection, graders, lambda _: ()
+        )
+        if plugin.uses_model or not plugin.deterministic:
+            raise Skipped("it is model-labelled, or otherwise not deterministic")
+        if plugin.runs_study_code and (settings.environment or draft.settings.host.get("environment")):
+            raise Skipped("it needs one of the operator's environments")
+        return plugin(options), settings, draft
+
+    def disagreement(self, graded: entries.Graded) -> str | None:
+        if graded.outcome is Outcome.ERROR:
+            raise Skipped("it is an error")
+        grader, settings, draft = self._grader(graded.grader)
+        attempt, frozen = self._plan.attempts[graded.attempt], self._frozen
+        case = self._plan.case_of(attempt.unit)
+        fixture = merged(frozen.cases[case].workspace, frozen.treatments[attempt.unit % len(frozen.treatments)].files)
+        changes = self._archive.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
+        workspace, timeout_s = (
+            FinalWorkspace(fixture, frozen.contents, changes),
+            settings.timeout_s or grader.default_timeout_s,
+        )
+        evidence = msgspec.json.decode(self._archive.blob(attempt.evidence_blob or ""), type=Evidence)
+        bench = _Bench(workspace, draft.cases[case], draft.contents, self._regrade.premises, timeout_s)
+        grade = grader.examine(draft.cases[case], msgspec.structs.replace(evidence, delivery={}), bench)
+        scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
+        if (grade.outcome, scores) == (graded.outcome, graded.scores):
+            return None
+        logged = f"{graded.outcome} {graded.scores or ''}"
+        return f"gives {logged} where `{graded.grader}` now gives {grade.outcome} {scores or ''}"
+
+
+def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade: Regrade, found: Verification) -> None:
+    regrader, skipped = _Regrader(archive, plan, regrade), Counter[str]()
+    for seq, graded in contents.grades.values():
+        try:
+            disagreement = regrader.disagreement(graded)
+        except (Skipped, WithheldBlob) as reason:
+            skipped[f"`{graded.grader}` was not run again, since {reason}"] += 1
+            continue
+        except Exception as error:
+            disagreement = f"cannot be graded again: {error if isinstance(error, BadInput) else repr(error)}"
+        if disagreement:
+            raise Damage("grades", seq, " ".join(disagreement.split()))
+    found.passed += ["grades"] * (skipped.total() < len(contents.grades))
+    found.notes.append(
+        f"{len(contents.grades) - skipped.total():,} of {len(contents.grades):,} grades were made again."
+    )
+    found.notes += [f"For {number:,} of them, {reason}." for reason, number in skipped.items()]

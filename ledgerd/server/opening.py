@@ -1,0 +1,32 @@
+"""Opens a home's ledger for writing. The caller holds the home's lock."""
+
+import logging
+import os
+import sqlite3
+from typing import NoReturn
+
+from ledgerd.errors import CheckFailed
+from ledgerd.home import Home
+from ledgerd.keys import create_key, load_key
+from ledgerd.log.chain import Damage
+from ledgerd.log.ledger import Ledger
+
+EXIT_AFTER_FAULT = 70
+
+
+def open_ledger(home: Home, restoring: bool = False) -> Ledger:
+    if not home.key.exists() and not home.database.exists():
+        create_key(home.key)
+    try:
+        return Ledger(home.database, load_key(home.key), crash, restoring)
+    except (Damage, sqlite3.DatabaseError) as error:
+        is_index = isinstance(error, Damage) and error.check == "index"
+        advice = "ledgerd rebuild" if is_index else "ledgerd restore BACKUP --replace, which keeps this one as evidence"
+        message = f"The ledger in {home.path} is damaged: {error}. Nothing was changed or spent. Go on with: {advice}"
+        raise CheckFailed(message, code="damaged") from None
+
+
+def crash(error: Exception) -> NoReturn:
+    # No clean-up: whatever is in memory may be wrong, and the next start recovers from the disk alone.
+    logging.critical("Stopping at once, so that nothing is spent without a record.", exc_info=error)
+    os._exit(EXIT_AFTER_FAULT)

@@ -1,0 +1,45 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator, ValidationError
+
+from ledgerd import __version__
+from ledgerd.core.envelope import from_base64
+from ledgerd.schemas import generated
+from tests.support.fixtures import FIXTURES
+from tests.support.forging import members_of
+
+ROOT = Path(__file__).resolve().parents[2]
+SCHEMAS = ROOT / "contracts/schemas"
+
+
+def validator(name):
+    return Draft202012Validator(json.loads((SCHEMAS / f"{name}.schema.json").read_text()))
+
+
+def test_the_schemas_are_current():
+    assert {each.name: each.read_text() for each in SCHEMAS.iterdir()} == generated(), "run: make schemas"
+
+
+def test_a_real_export_fits_them():
+    members, entries = members_of(FIXTURES / __version__ / "study.zip"), validator("entry")
+    for entry in map(json.loads, members["events.jsonl"].splitlines()):
+        entries.validate(entry)
+        if entry["type"] == "PLAN":
+            validator("plan").validate(entry["body"]["design"])
+        if entry["type"] == "AUTHORIZATION":
+            validator("authorization").validate(json.loads(from_base64(entry["body"]["envelope"]["payload"])))
+    for name in ("report", "export"):
+        validator(name).validate(json.loads(members[f"{name}.json"]))
+    with pytest.raises(ValidationError):
+        entries.validate(entry | {"type": "GRADE"})
+
+
+def test_the_templates_fit_the_study_schema():
+    studies = [tomllib.loads(each.read_text()) for each in ROOT.glob("cli/trialctl/templates/*/study.toml")]
+    for study in studies:
+        validator("study").validate(study)
+    with pytest.raises(ValidationError):
+        validator("study").validate(studies[0] | {"repetition": 2})

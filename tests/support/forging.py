@@ -1,0 +1,30 @@
+"""What a ledger's owner can do: chain other entries, sign them with the ledger's own key, and export them."""
+
+import zipfile
+
+from ledgerd.keys import load_key
+from ledgerd.log.chain import Chain, decode_entry
+from ledgerd.log.notes import Checkpoint
+
+
+def position(lines, text, last=False):
+    return [seq for seq, line in enumerate(lines) if text in line][-1 if last else 0]
+
+
+def resigned(site, lines):
+    chain, frames = Chain(), [decode_entry(line.encode()) for line in lines]
+    chained = [chain.write(frame.at_ms, frame.body).data.decode() for frame in frames]
+    origin = frames[0].body.verifier_key.partition("+")[0]
+    return chained, Checkpoint(origin, chain.tree.size, chain.tree.root()).sign(load_key(site.home.key))
+
+
+def members_of(file):
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_zip(file, members):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items() if isinstance(members, dict) else members:
+            archive.writestr(name, data)
+    return file
