@@ -85,6 +85,52 @@ _ADVICE = {
         "Only units with an unknown result or an infrastructure failure can be recovered.",
         "List them with: trialctl recover {plan}",
     ),
+    Reason.KEY_REVOKED: ("This key was revoked.", "Move it away, and join with a new one on a new invitation."),
+    Reason.UNKNOWN_KEY: ("The ledger does not know that key.", "List the keys with: trialctl keys"),
+    Reason.ROLE_MISSING: (
+        "This key lacks the role to sign that.",
+        "Authorizations, recoveries and regrades take an approver. See your roles with: trialctl whoami",
+    ),
+    Reason.INVITATION_INVALID: ("The invitation was used, revoked or has expired.", "Ask an admin for a new one."),
+    Reason.APPROVER_CAP: (
+        "That is more than the operator's policy lets this approver sign for.",
+        "Sign for less, or ask another approver.",
+    ),
+    Reason.APPROVER_CEILING: (
+        "The approver's monthly ceiling leaves no room for the worst case of the next units.",
+        f"Have another approver sign, or wait for next month (UTC), then: {_RESUME}",
+    ),
+    Reason.APPROVER_IS_SUBMITTER: (
+        "The operator's policy lets nobody approve a plan that they submitted.",
+        "Ask another approver to run: trialctl authorize {plan} --max-usd N",
+    ),
+    Reason.SANDBOX_REQUIRED: ("The operator's policy demands the sandbox.", "Leave out --isolation none."),
+    Reason.NO_REVIEW: ("This plan has no [review].", "Add one to study.toml, and run that as a new plan."),
+    Reason.RUN_UNFINISHED: (
+        "A review begins once the run is finished, with no unit left to run or recover.",
+        "See what is left with: trialctl status {plan}",
+    ),
+    Reason.UNDER_REVIEW: (
+        "The plan's outputs have gone to review, so none can be added.",
+        "Raise `round` in study.toml to run it afresh.",
+    ),
+    Reason.UNKNOWN_PACKET: ("There is no such packet.", "The organizer gets its code from: trialctl review packet"),
+    Reason.RATER_REPEATED: (
+        "This rater has handed in labels already, under this name, another spelling of it, or this key.",
+        "Labels cannot be changed, and each rater must be another person or model.",
+    ),
+    Reason.LABELS_COMPLETE: ("All the raters that the plan asks for have handed in their labels.", ""),
+    Reason.LABELS_AWAITED: ("Not every rater has handed in their labels.", "They do so with: trialctl review submit"),
+    Reason.ADJUDICATOR_RATED: (
+        "One of the raters cannot be a third party.",
+        "Ask somebody else, or if the raters settled it together give --method discussion.",
+    ),
+    Reason.ALREADY_ADJUDICATED: ("The disagreements have been adjudicated, for good.", ""),
+    Reason.ADJUDICATION_AWAITED: (
+        "The raters disagree on some labels.",
+        "Settle those first, with: trialctl review adjudicate {plan}",
+    ),
+    Reason.REVIEW_FINAL: ("The review is final, and takes no more labels.", ""),
     Reason.WRONG_LEDGER: ("The command was signed for another ledger.", "Sign it again for this one."),
 }
 

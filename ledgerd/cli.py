@@ -26,13 +26,16 @@ app = typer.Typer(
 
 
 @app.command()
-def serve(on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False) -> None:
+def serve(
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Also serve a team, over TLS.")] = None,
+    on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
+) -> None:
     """Run in the foreground, on the socket in LEDGERD_HOME."""
     home = Home.from_environment()
     hold_lock(home)
     from ledgerd.server import daemon
 
-    daemon.serve(home, on_demand)
+    daemon.serve(home, on_demand, listen)
 
 
 @app.command()

@@ -15,11 +15,14 @@ from ledgerd.home import Home
 from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
 from ledgerd.money import MAX_USD
 from ledgerd.toml import TomlFile, convert, decode_text, nearest
+from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.hosts import ProviderApi
 
 ItemT = TypeVar("ItemT")
+SectionT = TypeVar("SectionT", bound=msgspec.Struct)
 Usd = Annotated[float, msgspec.Meta(ge=0, le=MAX_USD)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86_400)]
+Many = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
 
 class ModelPrices(msgspec.Struct, frozen=True):
@@ -42,6 +45,8 @@ class Provider(msgspec.Struct, frozen=True):
     output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     proxy: str | None = None
     timeout_s: Seconds = 600
+    concurrency: Many | None = None
+    requests_per_minute: Many | None = None
 
     @property
     def hostname(self) -> str:
@@ -75,6 +80,38 @@ class WitnessAddress(msgspec.Struct, frozen=True):
     key: str
 
 
+class ApproverPolicy(msgspec.Struct, frozen=True):
+    max_usd: Usd | None = None
+    monthly_usd: Usd | None = None
+
+
+class Policy(msgspec.Struct, frozen=True):
+    least_isolation: Isolation | None = None  # None: the sandbox, if the daemon is shared.
+    separate_approver: bool = False
+    approver_max_usd: Usd | None = None
+    approver_monthly_usd: Usd | None = None
+    approvers: dict[str, ApproverPolicy] = {}
+
+
+class Server(msgspec.Struct, frozen=True):
+    public_url: Annotated[str, msgspec.Meta(pattern=r"^https://[\w.:\[\]-]+/?\Z")] | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+    metrics_listen: str | None = None
+    requests_per_second: Many = 100
+    upload_mb: Annotated[int, msgspec.Meta(ge=1, le=2048)] = 256
+    concurrency: Many = 1024
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    scheduler: str
+    ca_file: str | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+    lease_s: Annotated[float, msgspec.Meta(ge=1, le=3600)] = 60
+    wait_s: Seconds = 3600
+
+
 class Config(msgspec.Struct, frozen=True):
     monthly_usd: Usd | None = None
     providers: dict[str, Provider] = {}
@@ -83,6 +120,9 @@ class Config(msgspec.Struct, frozen=True):
     logins: dict[str, Login] = {}
     witnesses: dict[str, WitnessAddress] = {}
     sandbox: str = "bubblewrap"
+    policy: Policy = Policy()
+    server: Server = Server()
+    cluster: Cluster | None = None
 
 
 DEFAULT_PROVIDERS = {
@@ -121,6 +161,10 @@ def load_config(home: Home) -> Config:
     with document.locating_errors():
         config = convert(document.table, Config)
         checked = {name: _checked(name, provider, home) for name, provider in config.providers.items()}
+        if bool(config.server.certificate_file) != bool(config.server.key_file):
+            raise BadInput("give both `certificate_file` and `key_file`, or neither.", key=("server",))
+        for name in (name for name in config.policy.approvers if not 0 < len(name) <= 80):
+            raise BadInput("an approver's name has 1 to 80 characters.", key=("policy", "approvers", name))
         for witness, address in config.witnesses.items():
             try:
                 VerifierKey.parse(address.key, COSIGNATURE)
@@ -137,8 +181,16 @@ def _with_full_paths(config: Config, home: Home) -> Config:
     def full(paths: list[str]) -> list[str]:
         return [_full_path(each, home) for each in paths]
 
+    def files_of(section: SectionT) -> SectionT:
+        given = {
+            name: path for name, path in msgspec.structs.asdict(section).items() if name.endswith("_file") and path
+        }
+        return msgspec.structs.replace(section, **{name: _full_path(path, home) for name, path in given.items()})
+
     return msgspec.structs.replace(
         config,
+        server=files_of(config.server),
+        cluster=config.cluster and files_of(config.cluster),
         programs={name: _full_path(path, home) for name, path in config.programs.items()},
         logins={name: Login(each.host, _full_path(each.file, home)) for name, each in config.logins.items()},
         environments={

@@ -48,5 +48,21 @@ class Refusal(Problem):
     exit_code, http_status, default_code = 3, 409, "refused"
 
 
+class Unauthenticated(Refusal):
+    http_status, default_code = 401, "unauthenticated"
+
+
+class Forbidden(Refusal):
+    http_status, default_code = 403, "role_missing"
+
+
+class TooLarge(BadInput):
+    http_status, default_code = 413, "too_large"
+
+
+class TooFast(Refusal):
+    http_status, default_code = 429, "too_fast"
+
+
 class NoDaemon(Problem):
     exit_code, http_status, default_code = 4, 503, "no_daemon"

@@ -11,6 +11,7 @@ import platformdirs
 from ledgerd.errors import BadInput
 
 MAX_SOCKET_PATH_BYTES = 100
+_OWN_FILES = ("ledgerd.", "tls.pem", "cosigned.", "id_ed25519", "remote.")
 
 
 def private_folder(path: Path) -> Path:
@@ -30,6 +31,16 @@ def folder_from_environment(variable: str, application: str) -> Path:
 
 def client_folder() -> Path:
     return folder_from_environment("TRIALCTL_HOME", "trialctl")
+
+
+def require_replaceable(file: Path) -> None:
+    """A slip after -o must not cost a ledger or a key."""
+    folder, name = os.path.split(os.path.realpath(file))
+    homes = [os.path.realpath(each) for each in (Home.from_environment().path, client_folder())]
+    if name.startswith(("ledger.db", "ledger.key")) or (folder in homes and name.startswith(_OWN_FILES)):
+        raise BadInput(
+            "this is one of ledgerd's own files, so nothing was written. Choose another name.", file=str(file)
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +74,14 @@ class Home:
     @property
     def socket(self) -> Path:
         return self.path / "ledgerd.sock"
+
+    @property
+    def certificate(self) -> Path:
+        return self.path / "tls.pem"
+
+    @property
+    def drafts(self) -> Path:
+        return self.path / "drafts"
 
     @property
     def cosigned(self) -> Path:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from ledgerd.addresses import host_and_port
 from ledgerd.errors import BadInput
 from ledgerd.home import Home, folder_from_environment
 from ledgerd.lock import hold_lock, lock_holder
@@ -33,7 +34,7 @@ def restore(
     from ledgerd.server import custody
 
     key, aside = asyncio.run(custody.restore(_taken_over(), file, replace))
-    print(key)
+    print(key, flush=True)
     tell(
         "Restored under that new key. Authorizations are void, and unfinished units are RESULT_UNKNOWN, since they may "
         "have run after the backup. Each client must accept it with: trialctl pin --anew"
@@ -66,6 +67,8 @@ def redact(
         raise BadInput("The secret must have at least 8 bytes, and must not be in the reason. Nothing was changed.")
     print("\n".join(asyncio.run(custody.redact(_taken_over(), digests or [], secret, reason))))
     tell("Deleted from the ledger. Earlier backups, exports and reports still hold them.")
+    for kept in Home.from_environment().path.glob("replaced-*"):
+        tell(f"So may the ledger that a restore moved to {kept}. Delete it if you have no more need of it.")
 
 
 def witness(
@@ -90,15 +93,15 @@ def witness(
     hold_lock(home)
     if not (key_file := home.path / "witness.key").exists():
         create_key(key_file)
-    key, (host, _, port) = load_key(key_file), listen.rpartition(":")
+    key, (host, port) = load_key(key_file), host_and_port(listen)
 
     async def serve_for_ever() -> None:
         public = VerifierKey.parse(str(witness_key(name, key)), COSIGNATURE)
         served = Witness(name, key, [VerifierKey.parse(each) for each in logs], home.path / "witness.db")
         runner = web.AppRunner(served.application(), access_log=None)
         await runner.setup()
-        await web.TCPSite(runner, host.strip("[]") or "127.0.0.1", int(port)).start()
-        print(f'key = "{public}"\nurl = "http://{host or "127.0.0.1"}:{runner.addresses[0][1]}"', flush=True)
+        await web.TCPSite(runner, host, port).start()
+        print(f'key = "{public}"\nurl = "http://{listen.rpartition(":")[0]}:{runner.addresses[0][1]}"', flush=True)
         await asyncio.Event().wait()
 
     try:

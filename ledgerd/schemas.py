@@ -14,13 +14,21 @@ from ledgerd_contracts.entries import EVENT_TYPES
 from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.reports import Report
+from ledgerd_contracts.reviews import LabelsFile, Packet
 
 Schema = dict[str, Any]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def generated() -> dict[str, str]:
-    plain = {"plan": Design, "authorization": Authorization, "report": Report, "export": ExportHeader}
+    plain = {
+        "plan": Design,
+        "authorization": Authorization,
+        "report": Report,
+        "export": ExportHeader,
+        "packet": Packet,
+        "labels": LabelsFile,
+    }
     schemas = {name: msgspec.json.schema(kind) for name, kind in plain.items()} | {"entry": _entry(), "study": _study()}
     # Python's \Z is every other language's $.
     return {
@@ -41,15 +49,23 @@ def _entry() -> Schema:
 
 def _study() -> Schema:
     """Hosts and graders take further keys, which are their plugins' options."""
-    kinds = [settings.StudyFile, settings.HostSection, settings.ArmSection, settings.GraderSection]
-    (study, host, arm, grader), definitions = msgspec.json.schema_components(kinds)
+    kinds = [
+        settings.StudyFile,
+        settings.HostSection,
+        settings.ArmSection,
+        settings.GraderSection,
+        settings.ReviewSection,
+    ]
+    (study, host, arm, grader, review), definitions = msgspec.json.schema_components(kinds)
     definitions["HostSection"]["required"] = []  # Each arm may name its own plugin.
-    for name in ("StudyFile", "AnalysisSection", "MedianShiftSection"):
+    definitions["ReviewSection"]["required"] = ["questions"]  # The guide may be `guide_file`.
+    for name in ("StudyFile", "AnalysisSection", "MedianShiftSection", "QuestionSection"):
         definitions[name]["additionalProperties"] = False
     definitions["StudyFile"]["properties"] |= {
         "host": host,
         "arms": {"type": "object", "minProperties": 2, "additionalProperties": {"allOf": [arm, host]}},
-        "graders": {"type": "object", "minProperties": 1, "additionalProperties": grader},
+        "graders": {"type": "object", "additionalProperties": grader},
+        "review": review,
     }
     return {**study, "$defs": definitions}
 

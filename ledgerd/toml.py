@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 import tomllib
+import types
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -60,6 +61,8 @@ def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: 
 
 def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType and len(arguments) == 2 and arguments[1] is type(None):
+        return _convert_value(value, arguments[0], path) if value is not None else None
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return convert(value, kind, path)
     if origin is dict and isinstance(value, Mapping):

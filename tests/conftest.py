@@ -40,3 +40,11 @@ def unmarked(site):
     site.configure()
     yield site.provider
     site.provider.close()
+
+
+@pytest.fixture
+def browse():
+    from tests.support.browser import chromium
+
+    with chromium() as opened:
+        yield opened

@@ -1,14 +1,18 @@
 """Sets up a verification, and words its checklist."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from ledgerd.audit.findings import Trust, Verification
+from ledgerd.audit.logs import check_log, check_witnesses
 from ledgerd.audit.verification import verify_ledger
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.home import Home, client_folder
 from ledgerd.lock import lock_holder
+from ledgerd.log.chain import Damage
 from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
+from ledgerd.remote import Remote
 from ledgerd.toml import decode_text
 from trialctl import pins
 from trialctl.launch import connect
@@ -19,7 +23,7 @@ _CHECKS = {
     "chain": "every entry is canonical and holds the hash of the one before",
     "tree": "the entries give the checkpoint's size and root",
     "signature": "the ledger's key signed the checkpoint",
-    "commands": "each command was signed, for this ledger, by a key enrolled at the time",
+    "commands": "each command was signed, for this ledger, by a key that had the role at the time",
     "authorization": "every attempt and request was inside a valid authorization and its caps",
     "at-most-once": "nothing was dispatched or graded twice, and only signed orders led to retries",
     "order": "first reservations were made in the frozen order",
@@ -27,6 +31,7 @@ _CHECKS = {
     "consistency": "the log extends the earlier checkpoint",
     "witnesses": "every witness asked for cosigned the checkpoint",
     "blobs": "every blob is there and matches its digest, unless it is named below",
+    "review": "the packet, labels and unblinding came in order, and match what was committed to and signed",
     "manifest": "the execution manifest follows from the log",
     "verdict": "report.json equals the report worked out again, under the plan's analysis version",
     "grades": "the graders that were run again gave the same grades",
@@ -54,17 +59,36 @@ def _key(option: str, text: str, kind: bytes) -> VerifierKey:
 
 
 def of_ledger(trust: Trust) -> Verification:
+    if Remote.joined():
+        return _of_shared_ledger(trust)
     home = Home.from_environment()
     if not home.database.exists():
         raise BadInput("there is no ledger here to verify. Check LEDGERD_HOME.", file=str(home.database))
     if trust.witnesses and lock_holder(home):
         connect().checkpoint(cosigned=True)
-    pin = pins.pinned_at(home)
+    pin = pins.pinned_at(str(home.path.resolve()))
     found = verify_ledger(
         home.database, replace(trust, earlier=[*trust.earlier, *[pin] * bool(pin)]), home.last_cosigned()
     )
     if found.failed_check == "consistency" and not trust.earlier:
         found.notes.append("That checkpoint is this client's pin. If you know why it differs: trialctl pin --anew")
+    return found
+
+
+def _of_shared_ledger(trust: Trust) -> Verification:
+    client, found = connect(), Verification()
+    head = client.checkpoint(cosigned=bool(trust.witnesses))
+    joined = replace(
+        trust,
+        key=trust.key or VerifierKey.parse(head.verifier_key),
+        earlier=[*trust.earlier, pins.pinned_at(client.where)],
+    )
+    try:
+        check_log(islice(client.log_entries(), head.size), head.note, joined, found, lambda _: None)
+        check_witnesses(head.note, trust, found)
+    except Damage as damage:
+        found.fail(damage)
+    found.notes.append("Blobs stay on the daemon. To check a study's, verify its export.")
     return found
 
 

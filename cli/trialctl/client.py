@@ -1,32 +1,34 @@
 """The daemon's API, as typed calls."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import IO, TYPE_CHECKING, TypeVar
 
-import httpx2
 import msgspec
+from msgspec.structs import replace
 
-from ledgerd.errors import BadInput, CheckFailed, NoDaemon, Problem, Refusal
 from ledgerd.home import Home
+from ledgerd.remote import Remote
 from ledgerd_contracts import views
+from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.reports import Report
+from ledgerd_contracts.reviews import LabelsFile, Packet
+from trialctl.transport import Query, Transport
 
 if TYPE_CHECKING:
     from ledgerd.study.draft import Submission
 
-TIMEOUT_S = 600
 ResultT = TypeVar("ResultT")
-Query = Mapping[str, str | float | bool | None]
 
 
 class Client:
-    def __init__(self, home: Home) -> None:
-        self.home = home
-        # No certificates are loaded and no proxy is asked: this only ever opens the socket.
-        transport = httpx2.HTTPTransport(uds=home.socket_address, verify=False, trust_env=False)
-        self._http = httpx2.Client(
-            transport=transport, base_url="http://ledgerd/v1", timeout=TIMEOUT_S, trust_env=False
-        )
+    def __init__(self, place: Home | Remote) -> None:
+        self.place = place
+        self._transport = Transport(place)
+
+    @property
+    def where(self) -> str:
+        return self.place.url if isinstance(self.place, Remote) else str(self.place.path.resolve())
 
     def health(self) -> views.Health:
         return self._call("GET", "/health", views.Health)
@@ -41,7 +43,7 @@ class Client:
         return self._call("POST", f"/plans/{plan}/probe", views.ProbeView)
 
     def propose_amendment(self, plan: str, submission: "Submission") -> views.Proposal:
-        return self._call("POST", f"/plans/{plan}/proposals", views.Proposal, submission)
+        return self._call("POST", f"/plans/{plan}/proposals", views.Proposal, self._slimmed(submission))
 
     def checkpoint(self, since: int = 0, cosigned: bool = False) -> views.CheckpointView:
         return self._call("GET", "/checkpoint", views.CheckpointView, query={"since": since, "cosigned": cosigned})
@@ -51,21 +53,23 @@ class Client:
 
     def log_entries(self) -> Iterator[bytes]:
         start = 0
-        while page := self._send("GET", "/log", b"", {"start": start}).split(b"\n")[:-1]:
+        while page := self._transport.send("GET", "/log", b"", {"start": start}).split(b"\n")[:-1]:
             yield from page
             start += len(page)
 
     def store_blob(self, data: bytes) -> str:
-        return msgspec.json.decode(self._send("POST", "/blobs", data, {}), type=str)
+        return msgspec.json.decode(self._transport.send("POST", "/blobs", data, {}), type=str)
 
     def send_command(self, command: views.SignedCommand) -> views.Status:
         return self._call("POST", "/commands", views.Status, command)
 
     def preview(self, submission: "Submission", effect: float | None = None) -> views.Preview:
-        return self._call("POST", "/previews", views.Preview, submission, {"effect": effect})
+        return self._call("POST", "/previews", views.Preview, self._slimmed(submission), {"effect": effect})
 
     def freeze(self, submission: "Submission", expect: str | None, new_plan: bool) -> views.Preview:
-        return self._call("POST", "/plans", views.Preview, submission, {"expect": expect, "new_plan": new_plan})
+        return self._call(
+            "POST", "/plans", views.Preview, self._slimmed(submission), {"expect": expect, "new_plan": new_plan}
+        )
 
     def look_up(self, study: str, content: str | None, rehearsal: bool, prefer: views.Preference) -> views.Status:
         query: Query = {"study": study, "content": content, "rehearsal": rehearsal, "prefer": prefer}
@@ -95,34 +99,67 @@ class Client:
     def transcripts(self, plan: str) -> views.Transcripts:
         return self._call("GET", f"/plans/{plan}/transcripts", views.Transcripts)
 
+    def briefing(self, plan: str) -> views.Briefing:
+        return self._call("GET", f"/plans/{plan}/briefing", views.Briefing)
+
+    def export(self, plan: str, with_evidence: bool, file: IO[bytes]) -> None:
+        with self._transport.stream("GET", f"/plans/{plan}/export", query={"no_evidence": not with_evidence}) as chunks:
+            file.writelines(chunks)
+
+    def link(self) -> views.Link:
+        return self._call("POST", "/links", views.Link)
+
+    def address(self) -> views.Address:
+        return self._call("GET", "/address", views.Address)
+
+    def list_keys(self) -> list[views.KeyView]:
+        return self._call("GET", "/keys", list[views.KeyView])
+
+    def manage_keys(self, command: views.SignedCommand) -> list[views.KeyView]:
+        return self._call("POST", "/keys", list[views.KeyView], command)
+
+    def join(self, envelope: Envelope) -> views.KeyView:
+        return self._call("POST", "/join", views.KeyView, envelope)
+
+    def me(self) -> views.KeyView:
+        return self._call("GET", "/me", views.KeyView)
+
+    def review(self, plan: str) -> views.ReviewView:
+        return self._call("GET", f"/plans/{plan}/review", views.ReviewView)
+
+    def make_packet(self, plan: str, order: views.PacketOrder) -> views.PacketView:
+        return self._call("POST", f"/plans/{plan}/review/packet", views.PacketView, order)
+
+    def finalize(self, plan: str) -> views.ReviewView:
+        return self._call("POST", f"/plans/{plan}/review/final", views.ReviewView)
+
+    def packet(self, code: str, adjudication: bool = False) -> Packet:
+        return self._call("GET", f"/packets/{code}", Packet, query={"adjudication": adjudication})
+
+    def labelling_link(self, code: str, order: views.LabellingOrder) -> views.Link:
+        return self._call("POST", f"/packets/{code}/links", views.Link, order)
+
+    def draft(self, code: str, order: views.LabellingOrder) -> LabelsFile:
+        return self._call("GET", f"/packets/{code}/draft", LabelsFile, query=msgspec.structs.asdict(order))
+
+    def hand_in(self, labels: views.SignedLabels) -> views.LabelsReceipt:
+        return self._call("POST", "/labels", views.LabelsReceipt, labels)
+
+    def _slimmed(self, submission: "Submission") -> "Submission":
+        """Without what a shared daemon has already."""
+        from ledgerd.study.draft import frozen_bytes
+
+        if isinstance(self.place, Home):
+            return submission
+        draft, cases = submission.draft, sha256(frozen_bytes(submission.draft.cases)).hexdigest()
+        missing = set(self._call("POST", "/missing", list[str], views.Wanted([cases, *draft.contents])))
+        draft = replace(draft, contents={digest: data for digest, data in draft.contents.items() if digest in missing})
+        if cases in missing:
+            return replace(submission, draft=draft)
+        return replace(submission, draft=replace(draft, cases=[]), cases_sha256=cases)
+
     def _call(
         self, method: str, path: str, result: type[ResultT], body: object = None, query: Query | None = None
     ) -> ResultT:
         content = b"" if body is None else msgspec.json.encode(body)
-        return msgspec.json.decode(self._send(method, path, content, query or {}), type=result)
-
-    def _send(self, method: str, path: str, content: bytes, query: Query) -> bytes:
-        given = {name: str(value).encode(errors="replace").decode() for name, value in query.items() if value}
-        try:
-            response = self._http.request(method, path, content=content, params=given)
-        except httpx2.InvalidURL:
-            raise BadInput("An argument is far too long.") from None
-        except httpx2.TransportError:
-            raise NoDaemon(
-                "The daemon stopped answering. Requests in flight may have been billed, and none will be sent "
-                f"again by itself. See where things stand with: trialctl list (its log is {self.home.log})"
-            ) from None
-        if response.is_error:
-            raise _problem(response)
-        return response.content
-
-
-def _problem(response: httpx2.Response) -> Problem:
-    try:
-        error = msgspec.json.decode(response.content, type=views.ErrorView)
-    except ValueError:
-        return NoDaemon(f"The daemon gave an answer that is not understood: {response.text[:200]}")
-    if response.status_code == BadInput.http_status:
-        return BadInput(error.message, code=error.code, key=error.key, case=error.case)
-    kind = Refusal if response.status_code == Refusal.http_status else CheckFailed
-    return kind(error.message, code=error.code)
+        return msgspec.json.decode(self._transport.send(method, path, content, query), type=result)

@@ -5,6 +5,7 @@ import typer
 from ledgerd.analysis.caveats import void_promises
 from ledgerd.errors import Refusal
 from ledgerd.terminal import tell
+from ledgerd_contracts.codes import ReviewStage
 from ledgerd_contracts.views import Status
 from trialctl import output
 from trialctl.client import Client
@@ -33,6 +34,8 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
         plan = output.short(status.plan)
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
         tell(f"  trialctl regrade {plan}")
+    if status.finished and status.review is ReviewStage.NOT_BEGUN:
+        tell(f"Begin its blinded review with: trialctl review packet {output.short(status.plan)} -o packet.html")
     if steps := next_steps(status):
         tell("\n".join(steps))
         raise typer.Exit(Refusal.exit_code)

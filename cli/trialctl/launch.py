@@ -11,6 +11,7 @@ from ledgerd import __version__
 from ledgerd.errors import BadInput, CheckFailed, NoDaemon, Problem, Refusal
 from ledgerd.home import Home, private_folder
 from ledgerd.lock import lock_holder
+from ledgerd.remote import Remote
 from ledgerd.terminal import tell
 from ledgerd_contracts.views import Health
 from trialctl.client import Client
@@ -42,14 +43,17 @@ def connect(need: Need = Need.READ) -> Client:
 def pin_what_was_seen() -> None:
     """At a command's end, so that the pin covers all that it was told."""
     while _contacted:
-        with suppress(NoDaemon):
+        with suppress(NoDaemon, Refusal):
             keep_pin(_contacted.pop())
 
 
 def unchecked_connection(need: Need) -> Client:
-    client = Client(Home.from_environment())
-    ours = {} if need is Need.READ else _surroundings(client.home)
-    health = _reach(client)
+    if remote := Remote.joined():
+        return Client(remote)
+    home = Home.from_environment()
+    client = Client(home)
+    ours = {} if need is Need.READ else _surroundings(home)
+    health = _reach(client, home)
     differences = [name for name, digest in ours.items() if health.surroundings.get(name) != digest]
     if need is Need.READ and health.version != __version__:
         differences = ["version"]
@@ -57,7 +61,7 @@ def unchecked_connection(need: Need) -> Client:
         # Its operator chose its keys and PATH, which a client need not share.
         if stale := [name for name in differences if name in ("version", "ledgerd.toml")]:
             tell(f"Warning: the daemon has another {' and '.join(stale)}. Restart it to apply the change.")
-    elif differences and not _restarted(client, health):
+    elif differences and not _restarted(client, home, health):
         message = f"The daemon is running a study, and was started with another {', '.join(differences)}."
         if need is Need.RUN and differences != ["PATH"]:
             advice = "This command spent nothing. Try again when that study ends, or after: ledgerd stop"
@@ -72,21 +76,21 @@ def _surroundings(home: Home) -> dict[str, str]:
     return surroundings(load_config(home))
 
 
-def _restarted(client: Client, health: Health) -> bool:
+def _restarted(client: Client, home: Home, health: Health) -> bool:
     try:
         client.stop_if_idle()
     except Refusal:
         return False
     except NoDaemon:
         pass
-    while lock_holder(client.home) == health.pid:
+    while lock_holder(home) == health.pid:
         time.sleep(POLL_S)
-    _reach(client)
+    _reach(client, home)
     return True
 
 
-def _reach(client: Client) -> Health:
-    home, began, said_slow = client.home, time.monotonic(), False
+def _reach(client: Client, home: Home) -> Health:
+    began, said_slow = time.monotonic(), False
     child: subprocess.Popen[bytes] | None = None
     log_start = 0
     while time.monotonic() - began < START_TIMEOUT_S:

@@ -20,7 +20,9 @@ from trialctl.commands import (
     recovering,
     regrading,
     reporting,
+    reviewing,
     running,
+    sharing,
     starting,
     verifying,
 )
@@ -60,6 +62,13 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "pin": auditing.pin,
     "export": verifying.export,
     "verify": verifying.verify,
+    "open": sharing.open_pages,
+    "invite": sharing.invite,
+    "join": sharing.join,
+    "leave": sharing.leave,
+    "whoami": sharing.whoami,
+    "keys": sharing.keys,
+    "revoke-key": sharing.revoke_key,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
@@ -72,6 +81,20 @@ contract = typer.Typer(help="Work with trace contracts, with no daemon.", no_arg
 for command in (contracts.check, contracts.lint, contracts.explain):
     contract.command()(command)
 app.add_typer(contract, name="contract")
+
+
+review = typer.Typer(help="Have outputs labelled blind.", no_args_is_help=True, rich_markup_mode=None)
+REVIEW_COMMANDS: dict[str, Callable[..., None]] = {
+    "packet": reviewing.packet,
+    "open": reviewing.open_page,
+    "submit": reviewing.submit,
+    "adjudicate": reviewing.adjudicate,
+    "finalize": reviewing.finalize,
+    "status": reviewing.status,
+}
+for name, command in REVIEW_COMMANDS.items():
+    review.command(name)(command)
+app.add_typer(review, name="review")
 
 
 def _print_version(asked: bool) -> None:

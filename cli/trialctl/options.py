@@ -21,12 +21,19 @@ def _microusd(text: str) -> int:
         raise typer.BadParameter(str(error)) from None
 
 
-def _milliseconds(text: str) -> int:
+def milliseconds(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([smhd])", text.strip().lower())
     seconds = float(match[1]) * _SECONDS_PER[match[2]] if match else 0
     if not 1 <= seconds <= LONGEST_VALIDITY_S:
         raise typer.BadParameter(f"{text!r} is not a time from 1s to 366d, such as 90m, 24h or 7d")
     return int(seconds * 1000)
+
+
+def person(text: str) -> str:
+    name = " ".join(text.split())
+    if not (0 < len(name) <= 80 and name.isprintable()):
+        raise typer.BadParameter("a name has 1 to 80 printable characters")
+    return name
 
 
 def _digest_prefix(text: str) -> str:
@@ -40,6 +47,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Rehearse = Annotated[
     bool, typer.Option("--rehearse", help="Use the rehearsal: a free plan against the scripted provider.")
 ]
+Browser = Annotated[bool, typer.Option("--browser/--no-browser", help="Open the link, in a terminal.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Attempts in flight at once.")]
 NewPlan = Annotated[
@@ -48,12 +56,15 @@ NewPlan = Annotated[
 ExpectPlan = Annotated[str | None, typer.Option(parser=_digest_prefix, metavar="DIGEST", help="Refuse any other plan.")]
 IsolationOption = Annotated[Isolation, typer.Option("--isolation", help="With none, agents run outside the sandbox.")]
 
+RaterName = Annotated[
+    str | None, typer.Option("--rater", "--adjudicator", parser=person, metavar="NAME", help="It goes in the log.")
+]
 _CAP = typer.Option("--max-usd", parser=_microusd, metavar="N", help="Sign for this much, past spending included.")
 MaxUsd = Annotated[int, _CAP]
 OptionalMaxUsd = Annotated[int | None, _CAP]
 Expires = Annotated[
     int | None,
-    typer.Option("--expires", parser=_milliseconds, metavar="TIME", help="How long it holds. [default: 24h]"),
+    typer.Option("--expires", parser=milliseconds, metavar="TIME", help="How long it holds. [default: 24h]"),
 ]
 MaxAttempts = Annotated[
     int | None, typer.Option(min=1, max=LARGEST_INTEGER, metavar="N", help="[default: twice the units]")

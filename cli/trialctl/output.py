@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from ledgerd.errors import BadInput
+from ledgerd.home import require_replaceable
 from ledgerd.terminal import inert, inert_json
 
 SHORT_DIGEST = 12
@@ -30,11 +31,16 @@ def write(text: str, file: Path | None) -> None:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
         return
+    write_file(text, file)
+    say(str(file.absolute()))
+
+
+def write_file(text: str, file: Path) -> None:
+    require_replaceable(file)
     try:
         file.write_bytes(text.encode())
     except OSError as error:
         raise BadInput(f"cannot write this file: {error.strerror}.", file=str(file)) from None
-    say(str(file.absolute()))
 
 
 def result(as_json: bool, value: ResultT, describe: Callable[[ResultT], str]) -> None:

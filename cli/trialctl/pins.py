@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ledgerd.errors import CheckFailed
 from ledgerd.files import replacing
-from ledgerd.home import Home, client_folder, private_folder
+from ledgerd.home import client_folder, private_folder
 from ledgerd.log.merkle import check_consistency
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 ADVICE = "This command changed nothing. If you know why, accept the ledger as it is now with: trialctl pin --anew"
 
 
-def _file(kind: str, name: str | Path) -> Path:
+def _file(kind: str, name: str) -> Path:
     return client_folder() / "pins" / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.{kind}"
 
 
@@ -28,16 +28,16 @@ def _read(file: Path) -> str:
     return file.read_bytes().decode(errors="replace") if file.exists() else ""
 
 
-def pinned_at(home: Home) -> str:
+def pinned_at(place: str) -> str:
     """The checkpoint of the ledger that was last seen in this place, if any."""
-    return _read(_file("checkpoint", _read(_file("vkey", home.path.resolve()))))
+    return _read(_file("checkpoint", _read(_file("vkey", place))))
 
 
-def keep_pin(client: "Client", anew: bool = False) -> Checkpoint:
+def keep_pin(client: "Client", anew: bool = False, vouched_for: bool = False) -> Checkpoint:
     """Pins go by the ledger's key, so that an old copy elsewhere is noticed, and by its place, so that a swap is."""
-    place = _file("vkey", client.home.path.resolve())
+    place = _file("vkey", client.where)
     with _locked():
-        head = client.checkpoint(since=claimed_size(pinned_at(client.home)))
+        head = client.checkpoint(since=claimed_size(pinned_at(client.where)))
         pin, known_key = _file("checkpoint", head.verifier_key), _read(place)
         earlier = _read(pin)
         if known_key != head.verifier_key and earlier:
@@ -53,10 +53,10 @@ def keep_pin(client: "Client", anew: bool = False) -> Checkpoint:
                 f"The ledger's checkpoint, or its pin in {pin}, is not valid: {error}. {ADVICE}"
             ) from None
         ancestors = [each for each in head.earlier_keys if _file("checkpoint", each).exists() and not earlier]
-        if not anew and (ancestors or known_key not in ("", head.verifier_key)):
+        if not (anew or vouched_for) and (ancestors or known_key not in ("", head.verifier_key)):
             how = "was restored from a backup" if ancestors else "is another one than was here before"
             raise CheckFailed(
-                f"The ledger in {client.home.path} {how}. Its key is now {key}. {ADVICE}", code="new_identity"
+                f"The ledger at {client.where} {how}. Its key is now {key}. {ADVICE}", code="new_identity"
             )
         if before and not check_consistency(before.size, before.root, now.size, now.root, head.proof):
             kind = "rollback" if now.size < before.size else "fork"

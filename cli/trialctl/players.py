@@ -35,6 +35,8 @@ def played(submission: Submission) -> Submission:
         repetitions=1,
         arms=[(player, draft.settings.arms[0][1]) for player in PLAYERS],
         analysis=AnalysisSection(),
+        review=None,
+        question_order=[],
     )
     treatments = [Treatment(f"<{player}>", "{{played}}") for player in PLAYERS]
     script = Script([*rules, *(submission.script.reply if submission.script else ())])

@@ -3,7 +3,7 @@
 from ledgerd.advice import explain
 from ledgerd.analysis.wording import points
 from ledgerd.money import dollars, spending
-from ledgerd_contracts.codes import Reason, State
+from ledgerd_contracts.codes import Reason, ReviewStage, State
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
 from trialctl.output import count, moment, short, table
@@ -25,7 +25,7 @@ def stage_of(status: Status) -> str:
     if status.running:
         return "stopping" if status.stop_reason else "running"
     if status.finished:
-        return "finished"
+        return "finished" if status.review in (None, ReviewStage.FINAL) else "awaits review"
     if status.units_needing_a_person:
         return "needs a person"
     return "stopped" if status.attempts else "not started"
@@ -44,7 +44,7 @@ def describe_status(status: Status) -> str:
     if signed := status.authorization:
         caps = f"{count(signed.max_attempts, 'attempt')}, {count(signed.max_requests, 'request')}"
         terms = f"{dollars(signed.max_microusd)}, {caps}, until {moment(signed.expires_ms)}"
-        rows.append(("authorized", "revoked" if status.revoked else terms))
+        rows.append(("authorized", "revoked, or void" if status.revoked else terms))
     elif status.design.needs_authorization:
         rows.append(("authorized", "no"))
     return f"{_title(status.name, status.plan, status.rehearsal)}: {stage_of(status)}\n{table(('', ''), rows)}"
@@ -109,8 +109,11 @@ def describe_preview(preview: Preview) -> str:
         ("digest", preview.plan),
         ("units", f"{preview.units:,}: {' x '.join(sizes)}"),
         *((f"arm {arm.name}", _describe_arm(arm)) for arm in design.arms),
-        ("graders", ", ".join(graders)),
+        ("graders", ", ".join(graders) or "none"),
     ]
+    if review := design.review:
+        questions = ", ".join(each.name + " (primary)" * each.primary for each in review.questions)
+        rows.append(("review", f"{count(review.raters, 'rater')}: {questions}"))
     if design.free:
         rows.append(("cost", "free"))
     elif design.unmetered:

@@ -16,6 +16,41 @@ class Isolation(StrEnum):
     NONE = "none"
 
 
+class Role(StrEnum):
+    ADMIN = "admin"
+    APPROVER = "approver"
+    SUBMITTER = "submitter"
+    RATER = "rater"
+    AUDITOR = "auditor"
+    WORKER = "worker"
+
+
+class QuestionType(StrEnum):
+    YES_NO = "yes-no"
+    CHOICE = "choice"
+    SCALE = "scale"
+
+
+class RaterKind(StrEnum):
+    PERSON = "person"
+    MODEL = "model"
+
+
+class Method(StrEnum):
+    """How raters' disagreements were settled."""
+
+    THIRD_PARTY = "third-party"
+    DISCUSSION = "discussion"
+
+
+class ReviewStage(StrEnum):
+    NOT_BEGUN = "not_begun"
+    LABELLING = "labelling"
+    LABELLED = "labelled"
+    ADJUDICATED = "adjudicated"
+    FINAL = "final"
+
+
 class Scope(StrEnum):
     """What a verdict speaks about: these very cases, or cases like them."""
 
@@ -209,6 +244,24 @@ class Reason(StrEnum):
     UNKNOWN_KEY = "unknown_key"
     WRONG_LEDGER = "wrong_ledger"
     UNKNOWN_PLAN = "unknown_plan"
+    KEY_REVOKED = "key_revoked"
+    ROLE_MISSING = "role_missing"
+    INVITATION_INVALID = "invitation_invalid"
+    APPROVER_CAP = "approver_cap"
+    APPROVER_CEILING = "approver_ceiling"
+    APPROVER_IS_SUBMITTER = "approver_is_submitter"
+    SANDBOX_REQUIRED = "sandbox_required"
+    NO_REVIEW = "no_review"
+    RUN_UNFINISHED = "run_unfinished"
+    UNDER_REVIEW = "under_review"
+    UNKNOWN_PACKET = "unknown_packet"
+    RATER_REPEATED = "rater_repeated"
+    LABELS_COMPLETE = "labels_complete"
+    LABELS_AWAITED = "labels_awaited"
+    ADJUDICATOR_RATED = "adjudicator_rated"
+    ALREADY_ADJUDICATED = "already_adjudicated"
+    ADJUDICATION_AWAITED = "adjudication_awaited"
+    REVIEW_FINAL = "review_final"
     COMMAND_CONFLICT = "command_conflict"
     NOT_RECOVERABLE = "not_recoverable"
     RUN_IN_PROGRESS = "run_in_progress"

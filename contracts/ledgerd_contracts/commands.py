@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from ledgerd_contracts.codes import Isolation, Mode, Recovery
+from ledgerd_contracts.codes import Isolation, Method, Mode, RaterKind, Recovery, Role
 from ledgerd_contracts.plans import Amendment
-from ledgerd_contracts.records import Count, Digest, Record
+from ledgerd_contracts.records import CommandId, Count, Digest, KeyId, PersonName, Record
 
 
 class Signature(Record):
@@ -23,7 +23,7 @@ class Envelope(Record, rename="camel"):
 class Command(Record):
     payload_type: ClassVar[str]
 
-    id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]  # Random; makes repeating it safe.
+    id: CommandId  # Random; makes repeating it safe.
     ledger: str
 
 
@@ -70,3 +70,44 @@ class RedactionOrder(Command):
 
     blobs: tuple[Digest, ...]
     reason: Digest
+
+
+class Invitation(Command):
+    """Whoever holds the private half of `public_key` may enrol one key of their own."""
+
+    payload_type = "application/vnd.ledgerd.invitation.v1+json"
+
+    public_key: str
+    roles: Annotated[tuple[Role, ...], msgspec.Meta(min_length=1, max_length=len(Role))]
+    expires_ms: Count
+    name: PersonName | None = None  # Keys with one name are one person's.
+
+
+class Joining(Command):
+    """Signed with an invitation's key."""
+
+    payload_type = "application/vnd.ledgerd.joining.v1+json"
+
+    public_key: str
+
+
+class KeyRevocation(Command):
+    """Ends a key, or an invitation by the id of its key."""
+
+    payload_type = "application/vnd.ledgerd.key-revocation.v1+json"
+
+    key: KeyId
+
+
+class LabelsOrder(Command):
+    """Hands in one rater's labels or, with a `method`, the adjudicator's. It names no plan: raters know none."""
+
+    payload_type = "application/vnd.ledgerd.labels.v1+json"
+
+    packet: Digest
+    labels_sha256: Digest
+    rater: PersonName
+    kind: RaterKind
+    blind: bool  # The rater's own statement.
+    relayed: bool = False  # The signer states that the rater is somebody else, who had only the packet.
+    method: Method | None = None

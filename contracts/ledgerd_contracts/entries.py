@@ -8,7 +8,7 @@ from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Ending, Isolat
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Bound, Price, Usage
-from ledgerd_contracts.records import Count, Digest, Positive, Record, ScoreName, SignedDecimalText
+from ledgerd_contracts.records import Count, Digest, KeyId, PersonName, Positive, Record, ScoreName, SignedDecimalText
 
 
 class Event(Record):
@@ -33,22 +33,47 @@ class Restored(Event):
     checkpoint: str
 
 
-class Redacted(Event):
-    entry_type = "REDACTION"
-
+class LedgerCommand(Event):
     envelope: Envelope
 
 
+class Redacted(LedgerCommand):
+    entry_type = "REDACTION"
+
+
+class Invited(LedgerCommand):
+    entry_type = "INVITATION"
+
+
+class Joined(LedgerCommand):
+    entry_type = "JOIN"
+
+
+class KeyRevoked(LedgerCommand):
+    entry_type = "KEY_REVOCATION"
+
+
 class KeyEnrolled(Event):
+    """A key brought to the daemon's socket: an owner's, with every role but worker."""
+
     entry_type = "KEY"
 
     public_key: str  # 32 Ed25519 bytes in base64.
+
+
+class ApproverCap(Record):
+    name: PersonName | None = None  # None: for each approver who has no cap by name.
+    max_microusd: Count | None = None  # Of one authorization.
+    monthly_microusd: Count | None = None
 
 
 class PolicySet(Event):
     entry_type = "POLICY"
 
     monthly_microusd: Count | None
+    least_isolation: Isolation = Isolation.NONE
+    separate_approver: bool = False
+    approver_caps: tuple[ApproverCap, ...] = ()
 
 
 class PlanEvent(Event):
@@ -71,6 +96,7 @@ class Frozen(PlanEvent):
     script_blob: Digest | None = None
     git: GitState | None = None
     file_blobs: tuple[Digest, ...] = ()
+    submitter: KeyId | None = None  # None: an owner, at the socket.
 
 
 class SignedEvent(PlanEvent):
@@ -215,6 +241,40 @@ class Reopened(AttemptEvent):
     hold_microusd: Count
 
 
+class Packed(PlanEvent):
+    """Commits to what raters are shown, and to the map from its ids back to units."""
+
+    entry_type = "PACKET"
+
+    packet: Digest
+    packet_blob: Digest
+    map_blob: Digest
+    outputs: Positive
+    flagged: Count = 0  # Outputs that may give their arm away,
+    omitted: bool = False  # and whether they were left out.
+
+
+class Labelled(SignedEvent):
+    entry_type = "LABELS"
+
+    labels_blob: Digest
+
+
+class Rating(Record):
+    """Of one output or item, on one question. None is unresolved, or no prediction."""
+
+    labels: tuple[Count | None, ...]  # In the order of the LABELS entries.
+    final: Count | None
+    predicted: Count | None = None
+
+
+class Unblinded(PlanEvent):
+    entry_type = "UNBLIND"
+
+    unit: Count
+    ratings: dict[ScoreName, tuple[Rating, ...]]  # A question is absent if the output lacks its list.
+
+
 EVENT_TYPES: dict[str, type[Event]] = {
     kind.entry_type: kind
     for kind in (
@@ -222,6 +282,9 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Restored,
         Redacted,
         KeyEnrolled,
+        Invited,
+        Joined,
+        KeyRevoked,
         PolicySet,
         Frozen,
         Authorized,
@@ -241,5 +304,8 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Graded,
         Regraded,
         Reopened,
+        Packed,
+        Labelled,
+        Unblinded,
     )
 }

@@ -4,7 +4,7 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from ledgerd_contracts.codes import Gate, Mode, Scope, Stopping
+from ledgerd_contracts.codes import Gate, Mode, QuestionType, Scope, Stopping
 from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, SignedDecimalText, canonical_json
 
@@ -88,6 +88,27 @@ class Analysis(Record):
     median_rule: MedianRule | None = None
 
 
+class QuestionDesign(Record):
+    """The log gives labels as positions in `values`."""
+
+    name: str
+    type: QuestionType
+    values: tuple[str, ...]
+    good: tuple[Count, ...] = ()  # The answers that count for an arm. A scale has none.
+    lower_is_better: bool = False
+    per_item: bool = False
+    if_empty: Count | None = None  # What an output with an empty list counts as.
+    allow_unresolved: bool = False
+    predicted: bool = False  # The model answers it too, in a field of its output.
+    judges: tuple[str, ...] = ()
+    primary: bool = False
+
+
+class ReviewDesign(Record):
+    raters: Positive
+    questions: tuple[QuestionDesign, ...]
+
+
 class Design(Record):
     name: str
     round: Positive
@@ -102,6 +123,12 @@ class Design(Record):
     strict: bool = False
     runs_study_code: bool = False
     rehearsal: Digest | None = None  # Of the script that stands in for the provider.
+    review: ReviewDesign | None = None
+
+    @property
+    def primary_question(self) -> QuestionDesign | None:
+        """The verdict is about this instead of the grades."""
+        return next((each for each in self.review.questions if each.primary), None) if self.review else None
 
     @property
     def digest(self) -> str:

@@ -11,6 +11,9 @@ Positive = Annotated[int, msgspec.Meta(ge=1, le=LARGEST_INTEGER)]
 Digest = Annotated[str, msgspec.Meta(min_length=64, max_length=64)]
 DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
 SignedDecimalText = Annotated[str, msgspec.Meta(pattern=r"^-?[0-9]{1,20}(\.[0-9]{1,30})?\Z")]
+CommandId = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
+KeyId = CommandId
+PersonName = Annotated[str, msgspec.Meta(min_length=1, max_length=80)]
 ScoreName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,40}\Z")]
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledgerd_contracts.codes import CostBasis, Isolation, Outcome, Verdict
+from ledgerd_contracts.codes import CostBasis, Isolation, Method, Outcome, QuestionType, RaterKind, ReviewStage, Verdict
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.plans import Analysis
 
@@ -130,6 +130,55 @@ class AmendedReport(Struct, frozen=True):
     comparisons: list[Comparison]
 
 
+class RaterReport(Struct, frozen=True):
+    name: str
+    kind: RaterKind
+    blind: bool  # By their own statement.
+    signer: str
+    wider_access: bool  # The signer could read more than the packet.
+    relayed: bool
+    method: Method | None  # An adjudicator's.
+
+
+class Agreement(Struct, frozen=True):
+    """Over the `items` that two or more sides resolved. None is undefined."""
+
+    items: int
+    raw: float | None
+    kappa: float | None  # Cohen's, so only between two.
+    alpha: float | None
+
+
+class QuestionArm(Struct, frozen=True):
+    counts: dict[str, int]  # Final labels, with `unresolved`.
+    mean: float | None  # Of the resolved ones: the share that is good, or on a scale their mean.
+    missing_causes: dict[str, int]  # Of units.
+    prediction: Agreement | None  # Between the model's own field and the final labels.
+
+
+class QuestionReport(Struct, frozen=True):
+    type: QuestionType
+    primary: bool
+    per_item: bool
+    arms: dict[str, QuestionArm]
+    comparisons: dict[str, list[Comparison]]  # By what is measured, such as `yes`.
+    agreement: Agreement  # Between the raters, before adjudication.
+    adjudicated: int
+    people_and_models: dict[str, Agreement]  # By model judge or model rater.
+
+
+class ReviewReport(Struct, frozen=True):
+    stage: ReviewStage
+    raters_wanted: int
+    raters: list[RaterReport]
+    adjudicator: RaterReport | None
+    outputs: int
+    flagged: int
+    flagged_omitted: bool
+    primary: str | None
+    questions: dict[str, QuestionReport]  # Empty until it is final.
+
+
 class RelatedPlan(Struct, frozen=True):
     plan: str
     name: str
@@ -167,3 +216,4 @@ class Report(Struct, frozen=True):
     checkpoint: str  # The signed head of the log that this was built from.
     case_results: list[CaseReport]
     unit_results: list[UnitReport]
+    review: ReviewReport | None = None

@@ -4,11 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, Recovery, State
+from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, Recovery, ReviewStage, Role, State
 from ledgerd_contracts.commands import Authorization, Envelope
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.plans import Amendment, Design
 from ledgerd_contracts.prices import Usage
+from ledgerd_contracts.records import PersonName
+from ledgerd_contracts.reports import ReviewReport
 
 MAX_CONCURRENCY = 1024
 DEFAULT_CONCURRENCY = 4
@@ -32,7 +34,9 @@ class Health(Struct, frozen=True):
     on_demand: bool  # A client started it, and so may restart it.
     busy: bool
     stopping: bool
-    surroundings: dict[str, str]
+    surroundings: dict[str, str]  # Only at the socket, like `pid`.
+    signing_tag: str  # What a signed request must carry. Each start has a new one.
+    signing_time_s: int  # The clock by which it must be dated.
 
 
 class CheckpointView(Struct, frozen=True):
@@ -107,6 +111,9 @@ class Status(Struct, frozen=True):
     amendments: list[Amendment]
     grade_errors: int
     grades_awaited: int
+    review: ReviewStage | None = None
+    submitter: str | None = None
+    approver: str | None = None
 
 
 class Finding(Struct, frozen=True):
@@ -218,3 +225,80 @@ class Transcripts(Struct, frozen=True):
     arms: dict[str, dict[str, str]]
     cases: dict[str, CaseText]
     units: dict[int, UnitText]
+
+
+class PacketOrder(Struct, frozen=True):
+    flagged: Literal["keep", "omit"] | None = None  # None: if any output is flagged, make no packet yet.
+
+
+class Flag(Struct, frozen=True):
+    unit: str
+    why: str
+
+
+class PacketView(Struct, frozen=True):
+    packet: str | None
+    flags: list[Flag]
+
+
+class ReviewView(Struct, frozen=True):
+    plan: str
+    packet: str | None
+    review: ReviewReport
+    disagreements: int | None  # Once every rater has handed in.
+
+
+class SignedLabels(Struct, frozen=True):
+    command: SignedCommand
+    labels: bytes  # A `Labels` record, as it was hashed.
+
+
+class LabelsReceipt(Struct, frozen=True):
+    packet: str
+    rater: str
+    entry: int
+    raters_awaited: int
+
+
+class LabellingOrder(Struct, frozen=True):
+    rater: PersonName
+    adjudication: bool = False
+
+
+class Link(Struct, frozen=True):
+    """It works once."""
+
+    url: str
+    valid_s: int
+    certificate_sha256: str | None = None  # Of a generated one, about which a browser will warn.
+
+
+class Address(Struct, frozen=True):
+    """Where a shared daemon listens."""
+
+    url: str
+    certificate_sha256: str
+    generated: bool
+
+
+class KeyView(Struct, frozen=True):
+    key: str
+    name: str | None
+    roles: list[Role]
+    state: Literal["enrolled", "revoked", "invited", "expired"]
+    at_ms: int  # When it was enrolled, or when its invitation ends.
+
+
+class Wanted(Struct, frozen=True):
+    sha256: Annotated[list[Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]], Meta(max_length=200_000)]
+
+
+class Briefing(Struct, frozen=True):
+    """What a frozen plan will run and may cost, for whoever is to sign for it."""
+
+    preview: Preview
+    submitter: str
+    settings: dict[str, str]  # The host's and each grader's.
+    arms: dict[str, dict[str, str]]
+    study_files: list[str]
+    example_prompt: str

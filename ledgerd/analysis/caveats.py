@@ -2,7 +2,7 @@
 
 from ledgerd.analysis.gates import HEURISTICS
 from ledgerd.core.state import PlanState
-from ledgerd_contracts.codes import CostBasis, Isolation, Scope, Verdict
+from ledgerd_contracts.codes import CostBasis, Isolation, RaterKind, Scope, Verdict
 from ledgerd_contracts.reports import Comparison
 
 
@@ -32,6 +32,7 @@ def cost_basis(plan: PlanState, held_microusd: int) -> CostBasis:
 def not_established(plan: PlanState, comparisons: list[Comparison]) -> list[str]:
     design, analysis = plan.design, plan.design.analysis
     frozen = analysis.scope is Scope.FROZEN
+    raters = plan.review.handed_in if plan.review else []
     statements = {
         "Anything about a real model: this is a rehearsal.": plan.is_rehearsal,
         "That it holds on other cases. The interval speaks of these cases alone.": frozen,
@@ -50,6 +51,16 @@ def not_established(plan: PlanState, comparisons: list[Comparison]) -> list[str]
         ),
         "That the arms' text arrived, or which model answered: a login passes the gateway by.": design.unmetered,
         "That people would agree with the grades: some are model-labelled.": any(each.judge for each in design.graders),
+        "That the raters were blind. That rests on their own word, and an output's style can give its arm away.": bool(
+            raters
+        ),
+        "That people would give the review's labels: some are model-labelled.": any(
+            each.order.kind is RaterKind.MODEL for each in raters
+        ),
+        "That a difference on a review's other questions is real: their intervals allow neither for how many "
+        "there are nor for stopping early.": bool(raters)
+        and design.review is not None
+        and not all(each.primary for each in design.review.questions),
         "That a heuristic gate is right. Those control no error rate: on identical arms, the median rule has given "
         "24% false verdicts.": any(gate in HEURISTICS for gate in analysis.gates),
         "Anything that the graders do not check, or that it holds for other models and versions.": True,

@@ -28,9 +28,9 @@ def compare_in_full(sample: Sample) -> list[Comparison]:
 
 def compare(sample: Sample) -> list[Comparison]:
     design, values = sample.plan.design, sample.values
-    differences = [block_differences(design, values, arm) for arm in range(1, len(design.arms))]
     if design.analysis.stopping is Stopping.FIXED:
-        return _at_the_end(design, [Paired.of(*each, design.pairs_per_block) for each in differences])
+        return compare_at_the_end(sample)
+    differences = [block_differences(design, values, arm) for arm in range(1, len(design.arms))]
     comparisons = []
     for arm, (test, (worst, best)) in enumerate(
         zip(Monitor.after_looks_of(sample.plan).tests, differences, strict=True), 1
@@ -43,7 +43,13 @@ def compare(sample: Sample) -> list[Comparison]:
     return comparisons
 
 
-def _at_the_end(design: Design, pairs: list[Paired]) -> list[Comparison]:
+def compare_at_the_end(sample: Sample) -> list[Comparison]:
+    design = sample.plan.design
+    lows, highs = ([each.bounds[end] if each.bounds else each.value for each in sample.readings] for end in (0, 1))
+    pairs = [
+        Paired.of(*block_differences(design, lows, arm, highs), design.pairs_per_block)
+        for arm in range(1, len(design.arms))
+    ]
     alpha, has_margin = float(design.analysis.alpha), design.analysis.margin is not None
     comparisons = []
     for arm, (paired, corrected) in enumerate(

@@ -7,7 +7,7 @@ from ledgerd.analysis.wording import points
 from ledgerd.core.looks import LOOKS
 from ledgerd.core.state import PlanState
 from ledgerd.money import round_dollars
-from ledgerd_contracts.codes import Scope, Stopping, Verdict
+from ledgerd_contracts.codes import QuestionType, RaterKind, Scope, Stopping, Verdict
 from ledgerd_contracts.reports import Comparison
 
 
@@ -19,12 +19,17 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
             sentences.append(
                 f"With retried units counted as missing, {each.arm} would be {each.verdict_without_retries}."
             )
-    if all(each.value is None for each in sample.readings):
+    if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
+        sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
+    elif all(each.value is None and not each.bounds for each in sample.readings):
         sentences.append("No unit has an outcome, so this says nothing about the arms.")
     elif plan.design.analysis.stopping is not Stopping.FIXED:
         sentences += _stopping(plan)
     elif plan.run or plan.has_work():
         sentences.append("The study is unfinished, and units not yet run count as missing.")
+    raters = plan.review.handed_in if question and plan.review and plan.review.is_final else []
+    if models := sum(each.order.kind is RaterKind.MODEL for each in raters):
+        sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
 
 
@@ -56,6 +61,9 @@ def _finding(plan: PlanState, comparison: Comparison) -> str:
     low, high = comparison.estimate_range
     unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
     unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
+    if question := plan.design.primary_question:
+        unit = f"points of {'the scale of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
+        unit += ", where lower is better" * question.lower_is_better
     estimate = (
         f"{points(low)} {unit}"
         if low == high

@@ -11,12 +11,16 @@ from ledgerd_contracts.plans import Design
 Values = Sequence[float | None]  # By unit, from the start of a block.
 
 
-def block_differences(design: Design, values: Values, candidate: int) -> tuple[list[float], list[float]]:
-    arms, size = len(design.arms), design.pairs_per_block
-    control, theirs = (
-        [each[at : at + size] for at in range(0, len(each), size)] for each in (values[::arms], values[candidate::arms])
+def block_differences(
+    design: Design, values: Values, candidate: int, highs: Values | None = None
+) -> tuple[list[float], list[float]]:
+    """At worst and at best for the candidate. With `highs`, each value lies between its two figures."""
+    arms, size, highs = len(design.arms), design.pairs_per_block, highs or values
+    our_lows, our_highs, their_lows, their_highs = (
+        [each[at : at + size] for at in range(0, len(each), size)]
+        for each in (values[::arms], highs[::arms], values[candidate::arms], highs[candidate::arms])
     )
-    return differences(control, theirs, 0.0), differences(control, theirs, 1.0)
+    return differences(our_highs, their_lows, 0.0), differences(our_lows, their_highs, 1.0)
 
 
 class Monitor:

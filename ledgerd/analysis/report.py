@@ -7,6 +7,7 @@ from ledgerd.analysis.arms import arm_reports, case_reports, unit_reports
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
 from ledgerd.analysis.headline import headline
+from ledgerd.analysis.reviews import review_report
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
@@ -46,6 +47,7 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
         checkpoint=checkpoint,
         case_results=case_reports(sample, case_ids) if case_ids else [],
         unit_results=unit_reports(sample, case_ids) if case_ids else [],
+        review=review_report(plan),
     )
 
 

@@ -21,9 +21,7 @@ class Sample:
     @classmethod
     def current(cls, plan: PlanState, graders: Graders) -> "Sample":
         """With whatever was retried or regraded since the looks."""
-        return cls(
-            plan, graders, [reading_of(plan, unit, graders) for unit in range(len(plan.looked_at) or plan.design.units)]
-        )
+        return cls(plan, graders, [reading_of(plan, unit, graders) for unit in range(plan.counted_units)])
 
     def without_retries(self) -> "Sample":
         readings = [

@@ -31,6 +31,7 @@ MAX_DIRECTORY_BYTES = 64 * 2**20  # About 500,000 members.
 MAX_BLOB_BYTES = 256 * 2**20
 MAX_ENTRY_BYTES = 4 * 2**20
 MAX_SMALL_BYTES = 2**20
+END_RECORD_BYTES = 22
 _FIXED = (HEADER, CHECKPOINT, EVENTS, MANIFEST, REPORT)
 _BLOB = re.compile(rf"{BLOBS}([0-9a-f]{{64}})?")
 
@@ -125,6 +126,8 @@ class Archive:
         name = member.orig_filename
         if name not in _FIXED and not _BLOB.fullmatch(name):
             raise self.refusal(f"it has a member {name[:100]!r}, which no export has")
+        if name == BLOBS and member.file_size:
+            raise self.refusal(f"its folder {BLOBS} holds data of its own")
         if name.startswith(BLOBS) and member.file_size > MAX_BLOB_BYTES:
             raise self.refusal(f"a blob is larger than the limit of {MAX_BLOB_BYTES >> 20} MB")
 
@@ -136,6 +139,9 @@ def opened(file: Path) -> Iterator[Archive]:
             raise OSError("there is no such file")
         stream = _BoundedFile(io.FileIO(file))
         zipped = zipfile.ZipFile(stream)
+        stream.seek(-END_RECORD_BYTES, io.SEEK_END)
+        if stream.read(4) != b"PK\5\6" or min((each.header_offset for each in zipped.infolist()), default=0):
+            raise ValueError("it has other bytes before or after it")
     except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError) as error:
         raise BadInput(
             f"this is not a whole zip archive ({error}). Get it again.", code="bad_export", file=str(file)

@@ -3,7 +3,6 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -12,9 +11,11 @@ from ledgerd.audit.contents import Contents, report_bytes, report_of
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.logs import check_log, check_witnesses, note_withheld
 from ledgerd.audit.regrading import Regrade, check_grades
+from ledgerd.audit.reviews import check_review
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
+from ledgerd.study.cases import without_repeats
 from ledgerd.study.freezing import stored_draft, stored_ids
 from ledgerd_contracts import Evidence
 
@@ -48,6 +49,7 @@ def _verify(archive: Archive, trust: Trust, regrade: Regrade | None, found: Veri
     else:
         found.notes.append("It has no evidence, so the grades are taken as the log gives them.")
     found.passed.append("blobs")
+    check_review(archive, plan, header.evidence, found)
     manifest = contents.manifest(plan)
     if archive.size_of(MANIFEST) != len(manifest) or archive.read(MANIFEST, len(manifest)) != manifest:
         raise Damage("manifest", None, f"{MANIFEST} does not follow from the log")
@@ -97,7 +99,7 @@ def _check_against_blobs(archive: Archive, contents: Contents, plan: PlanState) 
 def _check_report(archive: Archive, recomputed: bytes) -> None:
     try:
         given = json.loads(
-            archive.read(REPORT, 2 * len(recomputed) + MAX_SMALL_BYTES), object_pairs_hook=_without_repeats
+            archive.read(REPORT, 2 * len(recomputed) + MAX_SMALL_BYTES), object_pairs_hook=without_repeats
         )
     except (ValueError, RecursionError) as error:
         raise archive.refusal(f"{REPORT} is not valid JSON ({error})") from None
@@ -105,16 +107,12 @@ def _check_report(archive: Archive, recomputed: bytes) -> None:
         raise Damage("verdict", None, f"{REPORT} does not follow from the log: {difference}")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
-        raise ValueError("it has a duplicate key")
-    return table
-
-
 def _first_difference(given: object, ours: object, path: str) -> str | None:
     if isinstance(given, dict) and isinstance(ours, dict) and given.keys() == ours.keys():
         parts = ((given[key], ours[key], f"{path}/{key}") for key in ours)
         return next(filter(None, (_first_difference(*part) for part in parts)), None)
+    if isinstance(given, dict) and isinstance(ours, dict):
+        return f"{path}/{str(min(given.keys() ^ ours.keys()))[:160]} is in only one of them"
     if isinstance(given, list) and isinstance(ours, list) and len(given) == len(ours):
         return _first_difference(dict(enumerate(given)), dict(enumerate(ours)), path)
     if isinstance(ours, float) and isinstance(given, int | float) and not isinstance(given, bool):

@@ -51,11 +51,16 @@ class Contents:
             self.grades[event.attempt, event.grader] = entry.seq, event
 
     def blobs(self, state: LedgerState, with_evidence: bool) -> dict[str, int]:
-        """Redacted ones included. Without evidence, only the cases' ids."""
+        """Redacted ones included. Without evidence, only the cases' ids and a review's arm map and labels."""
+        plan = state.plans[self._plan]
+        review = plan.review
+        sealed = set(review.blobs) if review and not review.is_final else set()
+        blobs = {digest: seq for digest, seq in self._blobs.items() if digest not in sealed}
         if not with_evidence:
-            return {state.plans[self._plan].frozen.ids_blob: self.plan_seq}
-        redactions = {state.withheld[digest][0] for digest in self._blobs.keys() & state.withheld.keys()}
-        return self._blobs | {reason: seq for seq in redactions for reason in self._redaction_reasons[seq]}
+            textless = {plan.frozen.ids_blob, *(set(review.blobs) - {review.packed.packet_blob} if review else ())}
+            return {digest: seq for digest, seq in blobs.items() if digest in textless}
+        redactions = {state.withheld[digest][0] for digest in blobs.keys() & state.withheld.keys()}
+        return blobs | {reason: seq for seq in redactions for reason in self._redaction_reasons[seq]}
 
     def manifest(self, plan: PlanState) -> bytes:
         """Every attempt in the order of dispatch, a line each."""

@@ -2,15 +2,13 @@
 
 import zipfile
 from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
+from typing import IO
 
 from ledgerd.audit.archive import BLOBS, CHECKPOINT, EVENTS, FORMAT_VERSION, HEADER, MANIFEST, REPORT
 from ledgerd.audit.contents import Contents, report_bytes, report_of
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.logs import check_log
 from ledgerd.errors import CheckFailed
-from ledgerd.files import replacing
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.chain import Damage
 from ledgerd.log.notes import claimed_size
@@ -19,11 +17,11 @@ from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.records import canonical_json
 
 
-def write_export(database: Path, plan: str, note: str, with_evidence: bool, file: Path) -> None:
+def write_export(reader: Reader, plan: str, note: str, with_evidence: bool, file: IO[bytes]) -> None:
     """Up to the checkpoint given, so a run may go on meanwhile."""
     contents, size = Contents(plan), claimed_size(note)
     try:
-        with closing(Reader(database)) as reader, replacing(file) as draft, zipfile.ZipFile(draft, "w") as archive:
+        with zipfile.ZipFile(file, "w") as archive:
             state = check_log(reader.entries(0, size), note, Trust(), Verification(), contents.see)
             reader.withheld = state.withheld
             _add(archive, HEADER, [canonical_json(ExportHeader(FORMAT_VERSION, plan, with_evidence)), b"\n"])

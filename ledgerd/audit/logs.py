@@ -62,15 +62,15 @@ def _check_extends(note: str, state: LedgerState, roots: dict[int, bytes]) -> No
             break
     else:
         raise Damage("consistency", None, "the earlier checkpoint is damaged, or is not signed by this ledger's key")
+    restored = ", from before it was restored from a backup" * (key != state.verifier_key)
     if earlier.size > state.size:
-        raise Damage(
-            "consistency", state.size, f"is missing: an earlier signed checkpoint covers {earlier.size} entries"
-        )
+        problem = f"is missing: an earlier signed checkpoint covers {earlier.size} entries{restored}"
+        raise Damage("consistency", state.size, problem)
     if roots.get(earlier.size) != earlier.root:
         raise Damage(
             "consistency",
             None,
-            f"the log does not extend the earlier checkpoint of {earlier.size} entries: it is a fork",
+            f"the log does not extend the earlier checkpoint of {earlier.size} entries{restored}: it is a fork",
         )
 
 

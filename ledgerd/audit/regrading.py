@@ -124,16 +124,20 @@ class _Regrader:
 
 def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade: Regrade, found: Verification) -> None:
     regrader, skipped = _Regrader(archive, plan, regrade), Counter[str]()
+    redacted = False
     for seq, graded in contents.grades.values():
         try:
             disagreement = regrader.disagreement(graded)
         except (Skipped, WithheldBlob) as reason:
             skipped[f"`{graded.grader}` was not run again, since {reason}"] += 1
+            redacted |= isinstance(reason, WithheldBlob)
             continue
         except Exception as error:
             disagreement = f"cannot be graded again: {error if isinstance(error, BadInput) else repr(error)}"
         if disagreement:
             raise Damage("grades", seq, " ".join(disagreement.split()))
+    if redacted and skipped.total() == len(contents.grades):
+        raise archive.refusal("what its graders need was redacted, so there is nothing to regrade")
     found.passed += ["grades"] * (skipped.total() < len(contents.grades))
     found.notes.append(
         f"{len(contents.grades) - skipped.total():,} of {len(contents.grades):,} grades were made again."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.logs import check_log, check_witnesses, note_withheld
+from ledgerd.audit.reviews import check_review
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.references import blobs_of
@@ -47,4 +48,7 @@ def _verify(reader: Reader, trust: Trust, cosigned: str, found: Verification) ->
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")
     found.passed.append("blobs")
     note_withheld(state, unreadable, found)
+    reader.withheld = state.withheld
+    for plan in state.plans.values():
+        check_review(reader, plan, True, found)
     check_witnesses(cosigned if cosigned.startswith(note) else note, trust, found)

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ledgerd.log.cosignatures import cosign
 from ledgerd.log.merkle import EMPTY_ROOT, check_consistency
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, open_note, strict_base64
+from ledgerd.terminal import tell
 
 MAX_BODY_BYTES = 128 * 2**10
 _REQUEST = re.compile(r"old (0|[1-9][0-9]{0,18})\n((?:\S{44}\n){0,63})\n(.+)", re.S)
@@ -40,7 +41,12 @@ class Witness:
             proof = [strict_base64(line) for line in match[2].split()]
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"The request is not valid: {error}.\n") from None
-        return web.Response(text=self._add(int(match[1]), proof, match[3]))
+        try:
+            return web.Response(text=self._add(int(match[1]), proof, match[3]))
+        except (web.HTTPConflict, web.HTTPUnprocessableEntity, web.HTTPBadRequest) as refusal:
+            # Only a checkpoint that a known log signed gets this far.
+            tell(f"Not cosigned ({refusal.status} {(refusal.text or '').strip()}): {' '.join(match[3].split()[:3])}")
+            raise
 
     def _add(self, old_size: int, proof: list[bytes], note: str) -> str:
         """With no await between comparing and storing, two forks cannot both be cosigned."""

@@ -66,10 +66,15 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
 def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
     if plan.authorization and plan.committed_microusd + more_microusd > plan.authorization.max_microusd:
         return Reason.SPENDING_CAP
-    if plan.design.free or state.monthly_microusd is None:
+    if plan.design.free:
         return None
-    over = state.committed_by_month[month] + more_microusd > state.monthly_microusd
-    return Reason.MONTHLY_CEILING if over else None
+    ceiling = state.policy.monthly_microusd
+    if ceiling is not None and state.committed_by_month[month] + more_microusd > ceiling:
+        return Reason.MONTHLY_CEILING
+    if plan.approver and (ceiling := state.cap_of(plan.approver).monthly_microusd) is not None:
+        approved = state.committed_by_approver[plan.approver.plain_name, month]
+        return Reason.APPROVER_CEILING if approved + more_microusd > ceiling else None
+    return None
 
 
 def prepare(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState) -> Decision:

@@ -12,6 +12,10 @@ from ledgerd_contracts.commands import (
     Authorization,
     Command,
     Envelope,
+    Invitation,
+    Joining,
+    KeyRevocation,
+    LabelsOrder,
     RecoveryOrder,
     RedactionOrder,
     RegradeOrder,
@@ -21,7 +25,18 @@ from ledgerd_contracts.commands import (
 from ledgerd_contracts.records import canonical_json
 
 COMMAND_TYPES = {
-    kind.payload_type: kind for kind in (Authorization, Revocation, RecoveryOrder, RegradeOrder, RedactionOrder)
+    kind.payload_type: kind
+    for kind in (
+        Authorization,
+        Revocation,
+        RecoveryOrder,
+        RegradeOrder,
+        RedactionOrder,
+        Invitation,
+        Joining,
+        KeyRevocation,
+        LabelsOrder,
+    )
 }
 
 

@@ -3,16 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ledgerd.core import breakers
+from ledgerd.core import breakers, keys, reviews
 from ledgerd.core.attempts import judge_holds
-from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of
+from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.months import month_of
 from ledgerd.core.outcomes import reading_of
 from ledgerd.core.restoring import forget_the_future
+from ledgerd.core.review_state import ReviewState
 from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Call, Ending, Isolation, Outcome, Reason, State
-from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RedactionOrder, RegradeOrder, Revocation
+from ledgerd_contracts.commands import (
+    Authorization,
+    Command,
+    LabelsOrder,
+    RecoveryOrder,
+    RedactionOrder,
+    RegradeOrder,
+    Revocation,
+)
 
 _CURED_BY_SIGNING = (
     Reason.NOT_AUTHORIZED,
@@ -39,17 +48,19 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
         case entries.Restored():
             state.earlier_keys.append(state.verifier_key)
             state.verifier_key = event.verifier_key
+            state.invitations.clear()
             for each in state.plans.values():
                 forget_the_future(each, at_ms)
-        case entries.Redacted() if isinstance(order := command_in(event.envelope), RedactionOrder):
-            state.commands[order.id] = order
-            for digest in order.blobs:
+        case entries.LedgerCommand():
+            command = command_in(event.envelope)
+            state.commands[command.id] = command
+            for digest in command.blobs if isinstance(command, RedactionOrder) else ():
                 state.withheld.setdefault(digest, (state.size, signer_of(event.envelope, state.keys) or ""))
+            keys.after_command(state, at_ms, event.envelope)
         case entries.KeyEnrolled():
-            public_key = from_base64(event.public_key)
-            state.keys[key_id(public_key)] = public_key
+            keys.after_enrolment(state, at_ms, event.public_key, None)
         case entries.PolicySet():
-            state.monthly_microusd = event.monthly_microusd
+            state.policy = event
     state.size += 1
 
 
@@ -61,6 +72,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             attempt = plan.attempts[event.attempt]
             if isinstance(event, entries.Reopened) and not attempt.judges_hold_microusd:
                 attempt.month = month_of(at_ms)  # What a regrade adds counts in its own month.
+                attempt.approver = plan.approver.plain_name if plan.approver else None
             with _totals_follow(state, plan, attempt.unit):
                 _evolve_attempt(plan, attempt, event)
         case entries.Refused():
@@ -71,6 +83,16 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             command = command_in(event.envelope)
             state.commands[command.id] = command
             _obey(plan, at_ms, command)
+            if isinstance(command, Authorization):
+                plan.approver = state.holders[signer_of(event.envelope, state.keys) or ""]
+            elif isinstance(command, LabelsOrder) and isinstance(event, entries.Labelled) and plan.review:
+                reviews.after_labels(state, plan.review, event, command)
+        case entries.Packed() if plan.design.review:
+            plan.review = ReviewState(event, state.size, plan.design.review.raters)
+            state.packets[event.packet] = plan
+        case entries.Unblinded() if plan.review:
+            plan.review.ratings[event.unit] = event.ratings
+            plan.review.unblinded_seq = plan.review.unblinded_seq or state.size
         case entries.Looked():
             _look(plan, event)
         case entries.Probed():
@@ -128,8 +150,15 @@ def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Res
     plan.open_attempts[attempt.number] = plan.latest[event.unit] = attempt
     plan.refused.pop(event.unit, None)
     plan.blocks_begun = max(plan.blocks_begun, event.unit // len(plan.design.arms) + 1)
-    plan.committed_microusd += event.hold_microusd
-    state.committed_by_month[attempt.month] += event.hold_microusd
+    attempt.approver = plan.approver.plain_name if plan.approver else None
+    _commit(state, plan, attempt, event.hold_microusd)
+
+
+def _commit(state: LedgerState, plan: PlanState, attempt: AttemptState, microusd: int) -> None:
+    if microusd:
+        plan.committed_microusd += microusd
+        state.committed_by_month[attempt.month] += microusd
+        state.committed_by_approver[attempt.approver, attempt.month] += microusd
 
 
 def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refused) -> None:
@@ -217,5 +246,4 @@ def _totals_follow(state: LedgerState, plan: PlanState, unit: int) -> Iterator[N
     plan.unit_counts[plan.unit_state(unit)] += 1
     if attempt:
         plan.drawn_microusd += attempt.drawn_microusd - drawn
-        plan.committed_microusd += attempt.committed_microusd - committed
-        state.committed_by_month[attempt.month] += attempt.committed_microusd - committed
+        _commit(state, plan, attempt, attempt.committed_microusd - committed)

@@ -1,49 +1,69 @@
 """Decisions about the ledger itself, its plans, and what people sign."""
 
+from ledgerd.core import keys, reviews
 from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
-from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of, to_base64
+from ledgerd.core.envelope import command_in, signer_of
+from ledgerd.core.people import Holder
 from ledgerd.core.state import RULES_VERSION, LedgerState, PlanState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Isolation, Reason, Recovery
-from ledgerd_contracts.commands import Authorization, Envelope, PlanCommand, RecoveryOrder, RegradeOrder
+from ledgerd_contracts.codes import Isolation, Reason, Recovery, Role
+from ledgerd_contracts.commands import (
+    Authorization,
+    Envelope,
+    Invitation,
+    KeyRevocation,
+    LabelsOrder,
+    PlanCommand,
+    RecoveryOrder,
+    RedactionOrder,
+    RegradeOrder,
+    Revocation,
+)
 from ledgerd_contracts.plans import Amendment
 
 MAX_UNITS = 1_000_000
+
+_SIGNING_ROLES = {
+    kind.payload_type: frozenset(roles)
+    for kind, roles in (
+        (Authorization, [Role.APPROVER]),
+        (RecoveryOrder, [Role.APPROVER]),
+        (RegradeOrder, [Role.APPROVER]),
+        (Revocation, [Role.APPROVER, Role.ADMIN]),
+        (RedactionOrder, [Role.ADMIN]),
+        (Invitation, [Role.ADMIN]),
+        (KeyRevocation, [Role.ADMIN]),
+        (LabelsOrder, [Role.RATER, Role.SUBMITTER]),
+    )
+}
 
 
 def open_ledger(state: LedgerState, at_ms: int, verifier_key: str) -> Decision:
     return Reason.INVALID_TRANSITION if state.size else [entries.Opened(verifier_key, RULES_VERSION)]
 
 
-def set_policy(state: LedgerState, at_ms: int, monthly_microusd: int | None) -> Decision:
-    return [] if monthly_microusd == state.monthly_microusd else [entries.PolicySet(monthly_microusd)]
-
-
-def enrol_key(state: LedgerState, at_ms: int, public_key: str) -> Decision:
-    try:
-        raw = from_base64(public_key)
-    except ValueError:
-        return Reason.UNKNOWN_KEY
-    if len(raw) != 32:
-        return Reason.UNKNOWN_KEY
-    return [] if key_id(raw) in state.keys else [entries.KeyEnrolled(to_base64(raw))]
+def set_policy(state: LedgerState, at_ms: int, policy: entries.PolicySet) -> Decision:
+    return [] if policy == state.policy else [policy]
 
 
 def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     design = frozen.design
     if frozen.plan != design.digest or len(frozen.arm_blobs) != len(design.arms):
         return Reason.INVALID_TRANSITION
-    if len(design.arms) < 2 or design.units > MAX_UNITS or not any(each.required for each in design.graders):
+    has_outcome = design.primary_question or any(each.required for each in design.graders)
+    if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not reviews.is_well_formed(design):
         return Reason.INVALID_TRANSITION
+    if frozen.submitter:
+        holder = state.holders.get(frozen.submitter)
+        if holder is None or holder.revoked or Role.SUBMITTER not in holder.roles:
+            return Reason.ROLE_MISSING
     return [] if frozen.plan in state.plans else [frozen]
 
 
-def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decision:
-    if not any(each.keyid in state.keys for each in envelope.signatures):
-        return Reason.UNKNOWN_KEY
-    if signer_of(envelope, state.keys) is None:
-        return Reason.BAD_SIGNATURE
+def accept_command(state: LedgerState, at_ms: int, envelope: Envelope, labels_blob: str | None = None) -> Decision:
+    if refusal := keys.unfit_signer(state, envelope, _SIGNING_ROLES.get(envelope.payload_type, frozenset())):
+        return refusal
     try:
         command = command_in(envelope)
     except ValueError:
@@ -53,18 +73,37 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope) -> Decisi
     if command.id in state.commands:
         # No effect the second time, or replaying an old authorization would undo its revocation.
         return [] if state.commands[command.id] == command else Reason.COMMAND_CONFLICT
-    if not isinstance(command, PlanCommand):
-        return [entries.Redacted(envelope)]
+    signer = state.holders[signer_of(envelope, state.keys) or ""]
+    match command:
+        case PlanCommand():
+            return _accept_for_plan(state, at_ms, command, envelope, signer)
+        case LabelsOrder() if labels_blob:
+            return reviews.accept_labels(state, command, envelope, signer, labels_blob)
+        case Invitation():
+            return keys.invite(state, at_ms, command, envelope)
+        case KeyRevocation():
+            return keys.revoke(state, at_ms, command, envelope)
+        case RedactionOrder():
+            return [entries.Redacted(envelope)]
+    return Reason.INVALID_TRANSITION
+
+
+def _accept_for_plan(
+    state: LedgerState, at_ms: int, command: PlanCommand, envelope: Envelope, signer: Holder
+) -> Decision:
     plan = state.plans.get(command.plan)
     if plan is None:
         return Reason.UNKNOWN_PLAN
     match command:
         case Authorization():
-            return _unfit_authorization(plan, at_ms, command) or [entries.Authorized(plan.digest, envelope)]
+            refusal = _unfit_authorization(plan, at_ms, command) or _against_policy(state, plan, command, signer)
+            return refusal or [entries.Authorized(plan.digest, envelope)]
         case RecoveryOrder():
             return _unfit_recovery(plan, at_ms, command) or [entries.Recovered(plan.digest, envelope)]
         case RegradeOrder():
-            return _unfit_regrade(plan, command.amendment) or [entries.Regraded(plan.digest, envelope)]
+            # An amendment can bring new code to run, and judges to pay.
+            own = _own_submission(state, plan, signer) if command.amendment else None
+            return own or _unfit_regrade(plan, command.amendment) or [entries.Regraded(plan.digest, envelope)]
         case _:
             return [entries.Revoked(plan.digest, envelope)] if plan.authorization else Reason.NOT_AUTHORIZED
 
@@ -77,9 +116,26 @@ def _unfit_authorization(plan: PlanState, at_ms: int, authorization: Authorizati
     return None
 
 
+def _against_policy(state: LedgerState, plan: PlanState, signed: Authorization, approver: Holder) -> Reason | None:
+    if signed.least_isolation is Isolation.NONE and state.policy.least_isolation is Isolation.SANDBOX:
+        return Reason.SANDBOX_REQUIRED
+    most = state.cap_of(approver).max_microusd
+    if most is not None and signed.max_microusd > most:
+        return Reason.APPROVER_CAP
+    return _own_submission(state, plan, approver)
+
+
+def _own_submission(state: LedgerState, plan: PlanState, approver: Holder) -> Reason | None:
+    submitter = state.holders.get(plan.frozen.submitter or "")
+    is_own = approver.is_same_person(submitter) if submitter else approver.is_owner
+    return Reason.APPROVER_IS_SUBMITTER if is_own and state.policy.separate_approver else None
+
+
 def _unfit_recovery(plan: PlanState, at_ms: int, order: RecoveryOrder) -> Reason | None:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
+    if plan.review and order.action is Recovery.RETRY:
+        return Reason.UNDER_REVIEW
     if plan.design.strict and order.action is Recovery.RETRY:
         return Reason.STRICT
     recoverable = {each.number for each in plan.latest.values() if each.is_recoverable}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
+from ledgerd.core.ratings import rated_reading, why_unrated, worth_of
 from ledgerd.core.state import PlanState, Reading
 from ledgerd_contracts.codes import Blame, Outcome, State
 from ledgerd_contracts.plans import GraderDesign
@@ -28,6 +29,8 @@ def has_passed(plan: PlanState, unit: int, graders: Graders = None) -> bool | No
 
 
 def reading_of(plan: PlanState, unit: int, graders: Graders = None) -> Reading:
+    if graders is None and (question := plan.design.primary_question) and (worth := worth_of(question)):
+        return rated_reading(plan, unit, question, worth)
     passed, score = has_passed(plan, unit, graders), plan.design.analysis.score
     if passed is None or score is None:
         return Reading(passed, None if passed is None else float(passed))
@@ -46,6 +49,8 @@ def why_missing(plan: PlanState, unit: int, graders: Graders = None) -> str:
     attempt = plan.latest.get(unit)
     if attempt is None:
         return str(plan.refused.get(unit, "not_run"))
+    if graders is None and (question := plan.design.primary_question) and (cause := why_unrated(plan, unit, question)):
+        return cause
     if reading_of(plan, unit, graders).value is not None:
         return "retried_after_its_look"
     if attempt.state is not State.SUCCEEDED:

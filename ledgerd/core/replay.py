@@ -1,8 +1,9 @@
 """Checks a log against the rules by taking each decision again: the writer and the auditor share them."""
 
 from itertools import chain
+from typing import Any
 
-from ledgerd.core import attempts, governance, grades, looks, requests, restoring, runs
+from ledgerd.core import attempts, governance, grades, keys, looks, requests, restoring, reviews, runs
 from ledgerd.core.decision import Decision
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
@@ -17,21 +18,21 @@ class RuleBroken(Exception):
 class Replay:
     def __init__(self) -> None:
         self.state = LedgerState()
-        self._block: list[entries.Reserved] = []
+        self._group: list[entries.Event] = []  # Entries of one decision, of which more must follow.
 
     def apply(self, at_ms: int, event: entries.Event) -> None:
         """Raises RuleBroken unless the rules would have written exactly this event."""
-        if isinstance(event, entries.Reserved):
-            self._block.append(event)
-            if len(self._block) >= self._block[0].together:
-                block, self._block = self._block, []
-                self._accept(at_ms, [*block], _reserve_again(self.state, at_ms, block))
-        else:
+        if self._group and type(event) is not type(self._group[0]):
             self.finish()
-            self._accept(at_ms, [event], _decide_again(self.state, at_ms, event))
+        self._group.append(event)
+        if len(self._group) >= _group_size(self.state, self._group[0]):
+            group, self._group = self._group, []
+            self._accept(at_ms, group, _decide_group_again(self.state, at_ms, group))
 
     def finish(self) -> None:
-        if self._block:
+        if self._group and isinstance(self._group[0], entries.Unblinded):
+            raise RuleBroken("review: a review was unblinded only in part")
+        if self._group:
             raise RuleBroken("order: a block was reserved only in part")
 
     def _accept(self, at_ms: int, events: list[entries.Event], decision: Decision) -> None:
@@ -47,7 +48,9 @@ class Replay:
 
 def _rule_of(event: entries.Event, reason: Reason | None) -> str:
     """Its name on an auditor's checklist."""
-    if isinstance(event, entries.SignedEvent | entries.Redacted | entries.KeyEnrolled):
+    if isinstance(event, entries.Packed | entries.Labelled | entries.Unblinded):
+        return "review"
+    if isinstance(event, entries.SignedEvent | entries.LedgerCommand | entries.KeyEnrolled):
         return "commands"
     if reason is Reason.OUT_OF_ORDER or (reason is None and isinstance(event, entries.Reserved | entries.Looked)):
         return "order"
@@ -58,11 +61,20 @@ def _rule_of(event: entries.Event, reason: Reason | None) -> str:
     return "authorization"
 
 
-def _reserve_again(state: LedgerState, at_ms: int, block: list[entries.Reserved]) -> Decision:
-    if block[0].plan not in state.plans:
-        return Reason.UNKNOWN_PLAN
-    holds = {each.unit: each.hold_microusd for each in block}
-    return attempts.reserve(state, at_ms, state.plans[block[0].plan], holds)
+def _group_size(state: LedgerState, first: entries.Event) -> int:
+    if isinstance(first, entries.Unblinded) and (plan := state.plans.get(first.plan)) and plan.review:
+        return plan.review.packed.outputs
+    return first.together if isinstance(first, entries.Reserved) else 1
+
+
+def _decide_group_again(state: LedgerState, at_ms: int, group: list[Any]) -> Decision:
+    first = group[0]
+    if isinstance(first, entries.Reserved) and first.plan in state.plans:
+        holds = {each.unit: each.hold_microusd for each in group}
+        return attempts.reserve(state, at_ms, state.plans[first.plan], holds)
+    if isinstance(first, entries.Unblinded) and first.plan in state.plans:
+        return reviews.unblind(state, at_ms, state.plans[first.plan], group)
+    return _decide_again(state, at_ms, first)
 
 
 def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decision:
@@ -79,12 +91,14 @@ def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decis
             return _decide_for_plan(state, at_ms, state.plans[event.plan], event)
         case entries.Restored():
             return restoring.restore(state, at_ms, event.verifier_key, event.checkpoint)
-        case entries.Redacted():
+        case entries.Joined():
+            return keys.join(state, at_ms, event.envelope)
+        case entries.LedgerCommand():
             return governance.accept_command(state, at_ms, event.envelope)
         case entries.KeyEnrolled():
-            return governance.enrol_key(state, at_ms, event.public_key)
+            return keys.enrol_owner(state, at_ms, event.public_key)
         case entries.PolicySet():
-            return governance.set_policy(state, at_ms, event.monthly_microusd)
+            return governance.set_policy(state, at_ms, event)
     return Reason.UNKNOWN_PLAN
 
 
@@ -97,6 +111,10 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
         case entries.Refused() if all(end <= plan.design.units for _, end in event.units):
             units = chain.from_iterable(range(start, end) for start, end in event.units)
             return runs.refuse_units(state, at_ms, plan, event.reason, units)
+        case entries.Packed():
+            return reviews.pack(state, at_ms, plan, event)
+        case entries.Labelled():
+            return governance.accept_command(state, at_ms, event.envelope, event.labels_blob)
         case entries.SignedEvent():
             return governance.accept_command(state, at_ms, event.envelope)
         case entries.Looked():

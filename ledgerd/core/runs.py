@@ -20,6 +20,8 @@ def start(
         return Reason.RUN_IN_PROGRESS
     if refusal := lacks_authority(plan, at_ms, isolation):
         return refusal
+    if isolation is Isolation.NONE and state.policy.least_isolation is Isolation.SANDBOX:
+        return Reason.SANDBOX_REQUIRED
     if not plan.design.models(plan.design.graders) <= {(price.provider, price.model) for price in prices}:
         return Reason.INVALID_TRANSITION
     if any(not price.tiers or price.tiers[0].from_input_tokens for price in prices):

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ledgerd.core.order import Block, frozen_order
+from ledgerd.core.people import Holder, same_name
+from ledgerd.core.review_state import ReviewState
 from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
-from ledgerd_contracts.commands import Authorization, Command
-from ledgerd_contracts.entries import Frozen, Looked, Probed, Requested
+from ledgerd_contracts.commands import Authorization, Command, Invitation
+from ledgerd_contracts.entries import ApproverCap, Frozen, Looked, PolicySet, Probed, Requested
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
@@ -20,6 +22,7 @@ class Reading(NamedTuple):
 
     passed: bool | None
     value: float | None  # From 0 to 1: passing, or the score that the verdict is about.
+    bounds: tuple[float, float] | None = None  # Of a missing value that is known in part.
 
 
 @dataclass(slots=True)
@@ -60,6 +63,7 @@ class AttemptState:
     output_tokens: int = 0
     judges_charged_microusd: int = 0
     recovery: Recovery | None = None
+    approver: str | None = None  # In whose month it counts.
 
     @property
     def is_open(self) -> bool:
@@ -105,6 +109,7 @@ class PlanState:
     # The latest time seen since the authorization: a clock set back cannot revive one that has expired.
     latest_ms: int = 0
     authorization: Authorization | None = None
+    approver: Holder | None = None
     revoked: bool = False
     voided: bool = False  # By a restore.
     run: RunState | None = None
@@ -132,6 +137,7 @@ class PlanState:
     looks: list[Looked] = field(default_factory=list)
     looked_at: list[Reading] = field(default_factory=list)  # By unit, as each stood at its look.
     concluded: bool = False  # A look has decided, and no new unit starts.
+    review: ReviewState | None = None
     _order: list[Block] = field(default_factory=list, compare=False)
 
     @property
@@ -158,6 +164,11 @@ class PlanState:
     def order(self) -> list[Block]:
         self._order = self._order or frozen_order(self.design)
         return self._order
+
+    @property
+    def counted_units(self) -> int:
+        """The first so many are all that an analysis counts."""
+        return len(self.looked_at) or self.design.units
 
     def case_of(self, unit: int) -> int:
         return self.order[unit // len(self.design.arms)].case
@@ -227,10 +238,19 @@ class LedgerState:
     withheld: dict[str, tuple[int, str]] = field(default_factory=dict)  # By blob: the entry and key that redacted it.
     keys: dict[str, bytes] = field(default_factory=dict)  # By key id.
     commands: dict[str, Command] = field(default_factory=dict)  # By command id.
-    monthly_microusd: int | None = None
+    holders: dict[str, Holder] = field(default_factory=dict)  # By key id.
+    invitations: dict[str, tuple[Invitation, str]] = field(default_factory=dict)  # Open ones by key id, with the admin.
+    policy: PolicySet = PolicySet(None)  # noqa: RUF009 (frozen)
+    committed_by_approver: Counter[tuple[str | None, int]] = field(default_factory=Counter)  # With the month.
+    packets: dict[str, PlanState] = field(default_factory=dict)
     committed_by_month: Counter[int] = field(default_factory=Counter)
     plans: dict[str, PlanState] = field(default_factory=dict)
 
     @property
     def origin(self) -> str:
         return self.verifier_key.partition("+")[0]
+
+    def cap_of(self, approver: Holder) -> ApproverCap:
+        caps = self.policy.approver_caps
+        own = (each for each in caps if each.name and same_name(each.name, approver.name))
+        return next(own, None) or next((each for each in caps if each.name is None), ApproverCap())

@@ -14,8 +14,7 @@ class Blob(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes, secret: bytes) -> "Blob":
-        # Derived rather than random: equal content is stored once, and plans that share cases show it.
-        salt = hmac.digest(secret, sha256(data).digest(), "sha256")[:SALT_BYTES]
+        salt = salt_for(sha256(data).digest(), secret)
         return cls(_salted_digest(salt, data), salt, data)
 
     def is_intact(self) -> bool:
@@ -36,6 +35,11 @@ class WithheldBlob(DamagedBlob):
 class BlobSource(Protocol):
     def blob(self, digest: str) -> bytes:
         """Raises DamagedBlob rather than return other bytes than those that were stored."""
+
+
+def salt_for(content_sha256: bytes, secret: bytes) -> bytes:
+    """Derived rather than random: equal content is stored once, and plans that share cases show it."""
+    return hmac.digest(secret, content_sha256, "sha256")[:SALT_BYTES]
 
 
 def _salted_digest(salt: bytes, data: bytes) -> str:

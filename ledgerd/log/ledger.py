@@ -15,7 +15,7 @@ from ledgerd.core.envelope import key_id
 from ledgerd.core.evolve import evolve
 from ledgerd.core.restoring import restore
 from ledgerd.core.state import LedgerState
-from ledgerd.log.blobs import Blob
+from ledgerd.log.blobs import Blob, salt_for
 from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.history import History
 from ledgerd.log.notes import Checkpoint, VerifierKey
@@ -96,6 +96,9 @@ class Ledger:
     def blob(self, data: bytes) -> Blob:
         """Name the data without storing it."""
         return Blob.of(data, self._blob_secret)
+
+    def digest_of_content(self, content_sha256: bytes) -> str | None:
+        return self.reader.digest_with_salt(salt_for(content_sha256, self._blob_secret))
 
     def keep(self, blob: Blob) -> str:
         """Store a blob in the same commit as the decisions taken before the next await."""

@@ -16,7 +16,7 @@ def blobs_of(event: entries.Event) -> Iterator[str]:
     for name in _BLOB_FIELDS[type(event)]:
         value = getattr(event, name)
         yield from [value] if isinstance(value, str) else value or ()
-    if isinstance(event, entries.SignedEvent | entries.Redacted):
+    if isinstance(event, entries.SignedEvent | entries.LedgerCommand):
         try:
             command = command_in(event.envelope)
         except ValueError:  # The rules report that.

@@ -30,6 +30,11 @@ def m002_entry_index(db: Database) -> None:
     db.execute("CREATE INDEX entry_index_by_attempt ON entry_index (plan, attempt)")
 
 
+@migrations()
+def m003_blobs_by_salt(db: Database) -> None:
+    db.execute("CREATE INDEX blobs_by_salt ON blobs (salt)")
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     db = Database(connection, execute_plugins=False)
     known = {each.name for each in migrations.pending(Database(memory=True, execute_plugins=False))}

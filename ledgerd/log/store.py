@@ -46,6 +46,10 @@ class Reader:
             raise DamagedBlob(digest)
         return blob
 
+    def digest_with_salt(self, salt: bytes) -> str | None:
+        row = self._db.execute("SELECT digest FROM blobs WHERE salt = ?", (salt,)).fetchone()
+        return str(row[0]) if row else None
+
     def blob_digests(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT digest FROM blobs")]
 

@@ -1,22 +1,16 @@
 """A report as one page that needs no network. Private text is in it only if transcripts are given."""
 
-import base64
 import difflib
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
-import msgspec
 
 from ledgerd.analysis import wording
+from ledgerd.reporting.pages import ASSETS, embedded, render_page
 from ledgerd.reporting.sections import rate, sections_of
 from ledgerd_contracts.reports import CaseReport, Report, UnitReport
 from ledgerd_contracts.views import Transcripts
 
-ASSETS = Path(__file__).with_name("page")
 AXIS_LIMITS = (10, 20, 50, 100)
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "kept", "@": "gap"}
 
@@ -44,28 +38,20 @@ class Row:
 
 
 def as_html(report: Report, transcripts: Transcripts | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(ASSETS),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(points=wording.points, level=wording.level, rate=rate)
-    script, rows = (ASSETS / "report.js").read_text(encoding="utf-8"), _rows(report)
+    rows = _rows(report)
     widest = 100 * max(
         abs(end) for each in report.comparisons for end in (each.lower, each.upper, float(report.analysis.margin or 0))
     )
-    return environment.get_template("report.html").render(
+    return render_page(
+        ASSETS,
+        "report",
         report=report,
         sections=sections_of(report),
         rows=rows,
         axis=next((limit for limit in AXIS_LIMITS if widest <= limit), AXIS_LIMITS[-1]),
         diffs=list(_diffs(transcripts)) if transcripts else None,
         data=_data(rows, transcripts),
-        style=(ASSETS / "report.css").read_text(encoding="utf-8"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        rate=rate,
     )
 
 
@@ -89,7 +75,7 @@ def _diffs(transcripts: Transcripts) -> Iterator[tuple[str, str, list[tuple[str,
 
 
 def _data(rows: list[Row], transcripts: Transcripts | None) -> str:
-    """For the dialog, which is built when it opens. With no `<` in it, no text can end its element."""
+    """For the dialog, which is built when it opens."""
     cases = [
         {
             "id": row.result.case,
@@ -98,7 +84,7 @@ def _data(rows: list[Row], transcripts: Transcripts | None) -> str:
         }
         for row in rows
     ]
-    return msgspec.json.encode(cases).decode().replace("<", "\\u003c")
+    return embedded(cases)
 
 
 def _unit(unit: UnitReport, transcripts: Transcripts | None) -> dict[str, object]:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from ledgerd.reporting.sections import Section, rate, sections_of
+from ledgerd.reporting.section import Section
+from ledgerd.reporting.sections import rate, sections_of
 from ledgerd_contracts.reports import Report
 
 MOST_CASES = 100  # Comments have a size limit.

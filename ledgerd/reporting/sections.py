@@ -1,23 +1,15 @@
 """A report as titled tables and notes in plain text, which the terminal, Markdown and HTML each lay out."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 from ledgerd.analysis import wording
 from ledgerd.analysis.wording import points
 from ledgerd.money import dollars
+from ledgerd.reporting.reviews import review_sections
+from ledgerd.reporting.section import Section
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
 
 SHORT_DIGEST = 12
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: tuple[str, ...] = ()
-    rows: list[tuple[object, ...]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    is_detail: bool = False  # Left out of the summary that follows a run.
 
 
 def sections_of(report: Report) -> list[Section]:
@@ -30,6 +22,7 @@ def sections_of(report: Report) -> list[Section]:
     found = [
         arms,
         void,
+        *(review_sections(report.review) if report.review else ()),
         _gate(report),
         *_amendments(report),
         others,

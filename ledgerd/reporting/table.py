@@ -40,9 +40,9 @@ def as_csv(report: Report) -> str:
     text = io.StringIO()
     # Quoted throughout, so that a spreadsheet that splits at semicolons finds no cell inside a case's id.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([rows[0], *(map(_inert, row.values()) for row in rows)])
+    writer.writerows([rows[0], *(map(inert_cell, row.values()) for row in rows)])
     return text.getvalue()
 
 
-def _inert(cell: object) -> object:
+def inert_cell(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

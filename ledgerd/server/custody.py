@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.verification import verify_ledger
-from ledgerd.core import governance
+from ledgerd.core import governance, keys
 from ledgerd.errors import BadInput, CheckFailed, Refusal
 from ledgerd.files import replacing
 from ledgerd.gateway.scrubbing import Scrubber
@@ -104,7 +104,7 @@ async def redact(home: Home, prefixes: Sequence[str], secret: bytes | None, reas
                     secrets.token_hex(16), ledger.state.origin, fresh, ledger.put(reason.encode(errors="replace"))
                 )
             )
-            ledger.record(governance.enrol_key, order.public_key)
+            ledger.record(keys.enrol_owner, order.public_key)
             ledger.record(governance.accept_command, order.envelope)
     finally:
         await ledger.close()

@@ -5,43 +5,44 @@ import logging
 import os
 import resource
 import signal
-from contextlib import suppress
-
-from aiohttp import web
+from contextlib import AsyncExitStack, suppress
 
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
-from ledgerd.money import to_microusd
 from ledgerd.registry import Registry
 from ledgerd.run.aftermath import close_interrupted_runs
 from ledgerd.run.agents.premises import remove_leftovers
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
-from ledgerd.server.api import Api
 from ledgerd.server.cosigning import Cosigning
+from ledgerd.server.gate import Gate
 from ledgerd.server.lifetime import Lifetime
+from ledgerd.server.listening import listen
+from ledgerd.server.logs import log_as_json
 from ledgerd.server.opening import crash, open_ledger
+from ledgerd.server.parts import Parts
+from ledgerd.server.policy import policy_of
 
 OPEN_FILES = 16_384
 
 
-def serve(home: Home, on_demand: bool) -> None:
+def serve(home: Home, on_demand: bool, address: str | None) -> None:
     """The caller holds the home's lock."""
     os.umask(0o077)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_as_json()
     # The usual limit of 256 or 1,024 would turn high concurrency into failed attempts.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
-    asyncio.run(_serve(home, load_config(home), on_demand))
+    asyncio.run(_serve(home, load_config(home), on_demand, address))
 
 
-async def _serve(home: Home, config: Config, on_demand: bool) -> None:
+async def _serve(home: Home, config: Config, on_demand: bool, address: str | None) -> None:
     ledger = open_ledger(home)
     close_interrupted_runs(ledger)
-    ledger.record(governance.set_policy, None if config.monthly_usd is None else to_microusd(config.monthly_usd))
+    ledger.record(governance.set_policy, policy_of(config, is_shared=address is not None))
     await ledger.durable()
 
     await remove_leftovers(home)
@@ -54,17 +55,15 @@ async def _serve(home: Home, config: Config, on_demand: bool) -> None:
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
     cosigning = Cosigning(home, ledger, config.witnesses)
     witnessing = asyncio.create_task(cosigning.keep_up())
-    server = web.AppRunner(Api(services, runs, lifetime, cosigning).application(), access_log=None, shutdown_timeout=2)
-    await server.setup()
-    home.socket.unlink(missing_ok=True)
-    await web.UnixSite(server, home.socket_address).start()
-    logging.info("Serving %s on %s", ledger.state.origin, home.socket)
-
-    await lifetime.wait()
-    logging.info("Stopping once the attempts in flight have finished.")
-    await runs.drain()
-    await ledger.durable()
-    witnessing.cancel()
-    await server.cleanup()
+    parts = Parts(services, runs, lifetime, cosigning, Gate(ledger.state, config.server.requests_per_second))
+    async with AsyncExitStack() as doors:
+        await listen(doors, parts, address)
+        facts = {"ledger": ledger.state.origin, "socket": str(home.socket), "url": parts.address and parts.address.url}
+        logging.info("serving", extra={"facts": facts})
+        await lifetime.wait()
+        logging.info("Stopping once the attempts in flight have finished.")
+        await runs.drain()
+        await ledger.durable()
+        witnessing.cancel()
     await services.gateway.close()
     await ledger.close()

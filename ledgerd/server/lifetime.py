@@ -1,15 +1,12 @@
-"""When the daemon stops, and what it tells clients about itself."""
+"""When the daemon stops."""
 
 import asyncio
-import os
 import time
 from contextlib import suppress
 
-from ledgerd import __version__
 from ledgerd.config import Config, surroundings
 from ledgerd.home import Home
 from ledgerd.run.runs import Runs
-from ledgerd_contracts.views import Health
 
 IDLE_EXIT_S = 15 * 60
 CHECK_INTERVAL_S = 2
@@ -17,21 +14,10 @@ CHECK_INTERVAL_S = 2
 
 class Lifetime:
     def __init__(self, home: Home, config: Config, runs: Runs, on_demand: bool) -> None:
-        self._home, self._runs, self._on_demand = home, runs, on_demand
-        self._surroundings = surroundings(config)
+        self._home, self._runs, self.on_demand = home, runs, on_demand
+        self.surroundings = surroundings(config)
         self._stop = asyncio.Event()
         self._last_activity = time.monotonic()
-
-    def health(self, origin: str) -> Health:
-        return Health(
-            version=__version__,
-            pid=os.getpid(),
-            ledger=origin,
-            on_demand=self._on_demand,
-            busy=self._runs.busy,
-            stopping=self._runs.stopping,
-            surroundings=self._surroundings,
-        )
 
     def note_activity(self) -> None:
         self._last_activity = time.monotonic()
@@ -47,7 +33,7 @@ class Lifetime:
                 await asyncio.wait_for(self._stop.wait(), CHECK_INTERVAL_S)
             if self._runs.busy:
                 self.note_activity()
-            unused = self._on_demand and time.monotonic() - self._last_activity > IDLE_EXIT_S
+            unused = self.on_demand and time.monotonic() - self._last_activity > IDLE_EXIT_S
             # With its folder gone, it would go on spending with no record that anyone could read.
             if unused or not self._home.database.exists():
                 self.ask_to_stop()

@@ -4,10 +4,11 @@ from ledgerd.analysis.power import sensitivity_of
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.ledger import Ledger
 from ledgerd.run.services import Services
 from ledgerd.server.statuses import plans_named
 from ledgerd.study.changes import content_changes, version_changes
-from ledgerd.study.draft import Submission, frozen_bytes
+from ledgerd.study.draft import Draft, Submission, frozen_bytes
 from ledgerd.study.expectation import expected_cost
 from ledgerd.study.forecast import forecast, warnings_about
 from ledgerd.study.freezing import stored_draft
@@ -38,6 +39,7 @@ def require_no_key(services: Services, submission: Submission) -> None:
 def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str], effect: float = 0) -> Preview:
     state, design = services.ledger.state, trial.design
     digest = design.digest
+    _require_unredacted(services.ledger, trial.draft)
     own = state.plans.get(digest)
     others = [
         each
@@ -72,6 +74,20 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         changes=_changes(services, previous, trial) if previous else [],
         leaves_unfinished=left.digest if left else None,
     )
+
+
+def _require_unredacted(ledger: Ledger, draft: Draft) -> None:
+    if not ledger.state.withheld:
+        return
+    parts = {
+        "cases": [frozen_bytes(draft.cases)],
+        "arms": list(map(frozen_bytes, draft.treatments)),
+        "settings": [frozen_bytes(draft.settings)],
+        "files": list(draft.contents.values()),
+    }
+    for name, stored in parts.items():
+        if any(ledger.blob(data).digest in ledger.state.withheld for data in stored):
+            raise BadInput(f"these very {name} were redacted from the ledger. Take the secret out of them.")
 
 
 def require_wanted(planned: Preview, expected_prefix: str, may_leave_unfinished: bool) -> None:

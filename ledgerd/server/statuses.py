@@ -5,11 +5,11 @@ import re
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.toml import nearest
-from ledgerd_contracts.codes import Outcome, Reason, State
+from ledgerd_contracts.codes import Outcome, Reason, ReviewStage, State
 from ledgerd_contracts.views import Status
 
 
-def status_of(plan: PlanState, stop_detail: str = "") -> Status:
+def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Status:
     counts = plan.unit_counts
     # Skipped while all goes well, since clients ask several times a second.
     troubled = counts[State.FAILED_KNOWN] or counts[State.RESULT_UNKNOWN]
@@ -42,7 +42,14 @@ def status_of(plan: PlanState, stop_detail: str = "") -> Status:
         amendments=plan.amendments,
         grade_errors=sum(outcome is Outcome.ERROR for each in graded for outcome in each.grades.values()),
         grades_awaited=sum(len(plan.awaited_grades(each)) + len(plan.regradable(each)) for each in graded),
+        review=plan.review.stage if plan.review else ReviewStage.NOT_BEGUN if plan.design.review else None,
+        submitter=submitter_of(state, plan),
+        approver=plan.approver.name if plan.approver else None,
     )
+
+
+def submitter_of(state: LedgerState, plan: PlanState) -> str:
+    return state.holders[plan.frozen.submitter].name if plan.frozen.submitter else "owner"
 
 
 def plans_named(state: LedgerState, name: str) -> list[PlanState]:

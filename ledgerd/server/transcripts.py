@@ -7,7 +7,7 @@ import msgspec
 from ledgerd.core.state import PlanState
 from ledgerd.log.store import Reader
 from ledgerd.server.units import attempt_view
-from ledgerd.study.draft import Treatment
+from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.freezing import stored_contents, stored_draft
 from ledgerd.study.template import as_text, render
 from ledgerd.study.wording import text_of
@@ -43,14 +43,15 @@ async def transcripts_of(reader: Reader, plan: PlanState) -> Transcripts:
         )
         for case in draft.cases
     }
-    shared = draft.settings.host
-    arms = {
-        name: _arm_texts(
-            treatment, {key: (shared | own).get(key) for _, each in draft.settings.arms for key in each}, contents
-        )
-        for (name, own), treatment in zip(draft.settings.arms, draft.treatments, strict=True)
+    return Transcripts(arm_texts(draft, contents), cases, units)
+
+
+def arm_texts(draft: Draft, contents: dict[str, bytes]) -> dict[str, dict[str, str]]:
+    shared, arms = draft.settings.host, draft.settings.arms
+    return {
+        name: _texts_of(treatment, {key: (shared | own).get(key) for _, each in arms for key in each}, contents)
+        for (name, own), treatment in zip(arms, draft.treatments, strict=True)
     }
-    return Transcripts(arms, cases, units)
 
 
 def _cut(text: str, room: int) -> str:
@@ -73,7 +74,7 @@ def _arguments(span: Span) -> str:
     return "" if span.args is msgspec.UNSET else as_text(command or span.args)
 
 
-def _arm_texts(treatment: Treatment, settings: dict[str, object], contents: dict[str, bytes]) -> dict[str, str]:
+def _texts_of(treatment: Treatment, settings: dict[str, object], contents: dict[str, bytes]) -> dict[str, str]:
     files = {
         path: f"(a link to {file.link})"
         if file.link

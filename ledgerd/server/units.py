@@ -5,12 +5,14 @@ import msgspec
 from ledgerd.core.outcomes import has_passed
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput
+from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
+from ledgerd.study.draft import Treatment
 from ledgerd.study.freezing import stored_draft, stored_ids
 from ledgerd.study.template import prompt_for
 from ledgerd.toml import nearest
-from ledgerd_contracts import Evidence, entries
+from ledgerd_contracts import Case, Evidence, entries
 from ledgerd_contracts.views import AttemptView, GradeView, RequestView, UnitDetail, UnitView
 
 WITHHELD = "[withheld by a redaction]"
@@ -49,9 +51,13 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
     units = {each.unit: each for each in list_units(reader, plan)}
     if name not in units:
         raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
-    summary, draft = units[name], stored_draft(reader, plan.frozen)
+    summary = units[name]
     position, arm = divmod(summary.number, len(plan.design.arms))
-    case, treatment = draft.cases[plan.order[position].case], draft.treatments[arm]
+    try:
+        draft = stored_draft(reader, plan.frozen)
+        case, treatment = draft.cases[plan.order[position].case], draft.treatments[arm]
+    except WithheldBlob:
+        case, treatment = Case("", {"prompt": WITHHELD}), Treatment(WITHHELD)
     return UnitDetail(
         summary=summary,
         rehearsal=plan.is_rehearsal,

@@ -83,18 +83,18 @@ def _json_rows(text: str, file: str) -> Iterator[tuple[int, Columns]]:
         if not line.strip():
             continue
         try:
-            row = json.loads(line, object_pairs_hook=_without_repeats)
+            row = json.loads(line, object_pairs_hook=without_repeats)
             if not isinstance(row, dict):
                 raise ValueError("it is not an object")
             _require_storable(row, MAX_JSON_DEPTH)
-            yield number, _without_repeats([(column_name(name), value) for name, value in row.items()])
+            yield number, without_repeats([(column_name(name), value) for name, value in row.items()])
         except (ValueError, RecursionError) as error:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             message = f"this line is not valid ({cause}). Each line must hold one whole JSON object."
             raise BadInput(message, file=file, line=number) from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Columns:
+def without_repeats(pairs: list[tuple[str, Any]]) -> Columns:
     columns: Columns = {}
     for name, value in pairs:
         if name in columns:

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 
 from ledgerd.scripted.script import Script
-from ledgerd.study.settings import AnalysisSection, AtLeastOne, Section, Table, Whole
+from ledgerd.study.settings import AnalysisSection, AtLeastOne, ReviewSection, Section, Table, Whole
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
@@ -30,6 +30,8 @@ class Settings(Section):
     arms: list[tuple[str, Table]]  # Each arm's name and overrides, in the study's order.
     graders: dict[str, Table]
     analysis: AnalysisSection
+    review: ReviewSection | None = None
+    question_order: list[str] = []  # Frozen bytes have their keys sorted.
 
 
 class Draft(Section):
@@ -53,6 +55,7 @@ class Submission(Section):
     draft: Draft
     script: Script | None = None  # Makes it a rehearsal.
     git: GitState | None = None
+    cases_sha256: str | None = None  # In place of cases that the daemon has. Files that it has are just left out.
 
 
 def frozen_bytes(part: object) -> bytes:

@@ -10,6 +10,7 @@ from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
 from ledgerd.study.pricing import Prices, run_prices
+from ledgerd.study.reviews import review_warnings
 from ledgerd.study.trial import Trial
 from ledgerd_contracts.codes import Scope, Stopping
 from ledgerd_contracts.prices import Bound
@@ -74,6 +75,7 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     warnings += [
         f"The grader `{name}`: {text}" for name, each in trial.panel.items() for text in each.grader.warnings()
     ]
+    warnings += review_warnings(trial.draft)
     if design.unmetered:
         warnings.append("A subscription login passes the gateway by: nothing is metered, and delivery is unverified.")
     elif not design.free:

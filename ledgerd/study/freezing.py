@@ -23,7 +23,7 @@ class Drift(Exception):
     """What would run now is not what was frozen."""
 
 
-def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
+def freeze(ledger: Ledger, trial: Trial, git: GitState | None, submitter: str | None) -> PlanState:
     digest = trial.design.digest
     if digest not in ledger.state.plans:
         frozen = Frozen(
@@ -36,6 +36,7 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None) -> PlanState:
             script_blob=None if trial.script is None else ledger.put(frozen_bytes(trial.script)),
             git=git,
             file_blobs=tuple(ledger.put(data) for _, data in sorted(trial.draft.contents.items())),
+            submitter=submitter,
         )
         ledger.record(governance.freeze, frozen)
     return ledger.state.plans[digest]

@@ -51,8 +51,12 @@ def resolve_panel(draft: Draft, config: Config, registry: Registry) -> Panel:
         name: _member(name, table, draft, config, registry) for name, table in sorted(draft.settings.graders.items())
     }
     required = [member.design for member in panel.values() if member.design.required]
+    if draft.settings.review and any(each.primary for each in draft.settings.review.questions.values()):
+        return panel
     if not required:
-        raise BadInput("a study needs at least one required grader.", key=("graders",))
+        raise BadInput(
+            "a study needs a required grader in [graders.NAME], or a `primary` question in [review].", key=("graders",)
+        )
     for index, case in enumerate(draft.cases):
         if not any(design.applies_to(index) for design in required):
             raise BadInput(f"no required grader applies to the case `{case.id}`.", case=index)

@@ -1,6 +1,7 @@
 """Turns a study's folder into a draft. This runs where the files are, and needs no daemon."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from ledgerd.study.cases import CaseFile, read_cases
 from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.folder import Folder
 from ledgerd.study.git import git_state
-from ledgerd.study.settings import StudyFile
+from ledgerd.study.settings import ReviewSection, StudyFile
 from ledgerd.study.template import variables
 from ledgerd.study.treatments import Treatments
 from ledgerd.study.trees import Trees
@@ -47,6 +48,13 @@ def read_script(document: TomlFile) -> Script:
         return convert(document.table, Script)
 
 
+def _review(table: dict[str, object], reader: Treatments) -> ReviewSection:
+    # Nobody means a file's name to be the whole guide.
+    if re.fullmatch(r"[^\n]+\.(md|txt)", str(table.get("guide")), re.I) and "guide_file" not in table:
+        table = {"guide_file" if key == "guide" else key: value for key, value in table.items()}
+    return convert(reader.with_files_read(table, ("review",)), ReviewSection, ("review",), ["guide_file"])
+
+
 class Study:
     def __init__(self, path: Path) -> None:
         self._folder = Folder(path)
@@ -62,6 +70,7 @@ class Study:
             host = reader.with_files_read(file.host, ("host",))
             graders = {name: reader.with_files_read(table, ("graders", name)) for name, table in file.graders.items()}
             arms = {name: reader.arm(name, table) for name, table in file.arms.items()}
+            review = None if file.review is None else _review(file.review, reader)
             if len(arms) < 2:
                 raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
             treatments = [treatment for treatment, _ in arms.values()]
@@ -80,6 +89,8 @@ class Study:
             arms=[(name, overrides) for name, (_, overrides) in arms.items()],
             graders=graders,
             analysis=file.analysis,
+            review=review,
+            question_order=list(review.questions) if review else [],
         )
         self.draft = Draft(settings, self._cases.cases, treatments)
         used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}

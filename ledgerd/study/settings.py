@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ledgerd.config import Seconds, Usd
-from ledgerd_contracts.codes import Scope, Stopping
+from ledgerd_contracts.codes import QuestionType, Scope, Stopping
 
 Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
@@ -38,12 +38,34 @@ class AnalysisSection(Section):
     median_shift: MedianShiftSection = MedianShiftSection()
 
 
+class QuestionSection(Section):
+    ask: Annotated[str, Meta(pattern=r"\S", max_length=2000)]
+    type: QuestionType
+    choices: list[str] = []
+    scale: tuple[int, int] | None = None
+    good: str | list[str] = []
+    lower_is_better: bool = False
+    allow_unresolved: bool = False
+    each: str | None = None
+    if_empty: str | int | None = None
+    predicted: str | None = None
+    judge: str | None = None
+    primary: bool = False
+
+
+class ReviewSection(Section):
+    questions: dict[str, QuestionSection]
+    guide: Annotated[str, Meta(pattern=r"\S", max_length=200_000)]
+    raters: Annotated[int, Meta(ge=1, le=20)] = 2
+    task: str | None = None
+
+
 class StudyFile(Section):
     name: str
     cases: str
     host: Table
     arms: dict[str, Table]
-    graders: dict[str, Table]
+    graders: dict[str, Table] = {}
     repetitions: AtLeastOne = 1
     round: AtLeastOne = 1
     seed: Whole = 0
@@ -52,6 +74,7 @@ class StudyFile(Section):
     prompt_template_file: str | None = None
     files: dict[str, str] = {}  # For every arm: each place in the workspace, and its source in the study.
     analysis: AnalysisSection = AnalysisSection()
+    review: Table | None = None
 
 
 class ArmSection(Section):

@@ -40,7 +40,7 @@ def find_header(
             if any(names := [normalize(cell) for cell in cells]):
                 candidates.append(Header(number, separator, names))
     if not candidates:
-        raise BadInput("this file has no header row and no cases.", file=file, line=1)
+        raise BadInput("this file has no header and no rows.", file=file, line=1)
 
     def fit(header: Header) -> tuple[int, int, int]:
         names = set(header.names) - {""}
@@ -55,7 +55,8 @@ def find_header(
             raise BadInput(f"there is no `{name}` column. {hint}", file=file, line=header.line)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise BadInput(
-            f"two columns are both read as `{repeated[0]}`. Rename one (`input` means `prompt`).",
+            f"two columns are both read as `{repeated[0]}`. Rename one"
+            + (" (`input` means `prompt`)." if repeated[0] == "prompt" else "."),
             file=file,
             line=header.line,
         )

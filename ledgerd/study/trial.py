@@ -16,6 +16,7 @@ from ledgerd.study.panel import Panel, resolve_panel
 from ledgerd.study.pieces import OwnText, own_texts
 from ledgerd.study.plugin_settings import require_name, setup_errors
 from ledgerd.study.pricing import Prices, judges_microusd, listed_price
+from ledgerd.study.reviews import frozen_review
 from ledgerd.study.template import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
@@ -100,6 +101,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
         strict=settings.strict,
         runs_study_code=arms[0].host.mode is Mode.AGENT or any(each.design.runs_study_code for each in panel.values()),
         rehearsal=None if script is None else digest_of(script),
+        review=frozen_review(draft, panel),
     )
     return Trial(design, draft, script, arms, panel, texts)
 

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from ledgerd.analysis.agreement import agreement_of
 from ledgerd.analysis.holm import holm
 from ledgerd.analysis.paired import Paired, Sums, differences, verdict_of, wilson_interval
 from ledgerd.analysis.power import Assumptions
@@ -161,3 +162,17 @@ def test_pass_k(case):
 def test_cost_ratio(case):
     ratio, lower, upper = geometric_ratio(case["input"]["control"], case["input"]["candidate"], 0.05)
     assert_known(case, geometric_ratio=ratio, lower=lower, upper=upper)
+
+
+@cases("cohen_kappa")
+def test_kappa(case):
+    table = case["input"]["table"]
+    rows = [(one, other) for one, row in enumerate(table) for other, count in enumerate(row) for _ in range(count)]
+    found = agreement_of(rows)
+    assert_known(case, kappa=found.kappa, agreement=found.raw)
+
+
+@cases("krippendorff_alpha")
+def test_alpha(case):
+    rows = list(zip(*case["input"]["raters"], strict=True))
+    assert_known(case, alpha=agreement_of(rows, case["input"]["level"] == "interval").alpha)

@@ -8,6 +8,7 @@ from hashlib import sha256
 import pytest
 
 from ledgerd.audit.export import write_export
+from ledgerd.log.store import Reader
 from tests.support.forging import members_of, position, resigned, write_zip
 from tests.support.site import GRADERS
 
@@ -46,7 +47,8 @@ def exported_afresh(site, lines):
     with closing(sqlite3.connect(copy)) as db, db:
         db.executescript("DROP TRIGGER entries_forbid_delete; DELETE FROM entries")
         db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(chained))
-    write_export(copy, json.loads(site.members["export.json"])["plan"], note, True, site.root / "afresh.zip")
+    with closing(Reader(copy)) as reader, (site.root / "afresh.zip").open("wb") as file:
+        write_export(reader, json.loads(site.members["export.json"])["plan"], note, True, file)
     return members_of(site.root / "afresh.zip")
 
 
@@ -190,3 +192,16 @@ def test_a_studys_code_is_run_again_only_on_its_own_flag_and_in_the_sandbox(site
     assert "2 of 4 grades were made again" in site.run("verify", "study.zip", "--regrade").stdout
     assert "4 of 4 grades were made again" in site.run("verify", "study.zip", "--regrade", "--run-study-code").stdout
     assert not (site.root / "escaped").exists()
+
+
+def test_nothing_rides_along_in_an_export_and_none_replaces_the_ledger(exported):
+    site, whole = exported, (exported.root / "study.zip").read_bytes()
+    assert "holds data" in failure_of(site, site.members | {"blobs/": b"extra"}, code=2)
+    for data in (b"junk" + whole, whole + b"junk", whole + whole):
+        (site.root / "padded.zip").write_bytes(data)
+        assert "other bytes" in site.run("verify", "padded.zip", code=2).stderr
+    for target in (site.home.database, site.home.key, site.home.config):
+        site.run("export", "study", "-o", target, code=2)
+        site.run("report", "study", "--format", "json", "-o", target, code=2)
+    site.run("export", "study", "-o", "study/cases.csv", code=2)
+    assert site.json("verify")["ok"]

@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from ledgerd.core import attempts, governance, grades, requests, runs
+from ledgerd.core import attempts, governance, grades, keys, requests, runs
 from ledgerd.core.envelope import command_in, sign_command, to_base64
 from ledgerd.core.evolve import evolve
 from ledgerd.core.replay import Replay
@@ -99,8 +99,8 @@ class Core(RuleBasedStateMachine):
         self.state, self.now, self.log, self.books = LedgerState(), END_OF_JANUARY_MS, [], Bookkeeper()
         self.replay, self.envelopes = Replay(), []
         self.record(governance.open_ledger, "ledger+0+0")
-        self.record(governance.set_policy, CEILING)
-        self.record(governance.enrol_key, to_base64(KEY.public_key().public_bytes_raw()))
+        self.record(governance.set_policy, entries.PolicySet(CEILING))
+        self.record(keys.enrol_owner, to_base64(KEY.public_key().public_bytes_raw()))
         for design in (design_of("first"), design_of("second", judge=JudgeDesign("p", "m", Bound(10, 5), 2))):
             self.record(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, BLOB, (BLOB, BLOB)))
         self.plans = list(self.state.plans.values())

@@ -1,48 +1,18 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import WORST_CONTRAST
 from tests.support.hostile import CASE_IDS, run_hostile_study
 from tests.support.site import ARMS
-from tests.support.tools import lacking
-
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
-WORST_CONTRAST = """() => {
-  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((c) => ((c / 255 + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, c, i) => sum + c * [0.2126, 0.7152, 0.0722][i], 0) + 0.05;
-  const own = (e) => getComputedStyle(e).backgroundColor;
-  const ground = (e) => own(e).startsWith("rgba") ? ground(e.parentElement) : own(e);
-  return Math.min(...[...document.querySelectorAll("main *")].filter((e) => e.firstChild?.data?.trim()).map((e) => {
-    const ratio = light(getComputedStyle(e).color) / light(ground(e));
-    return Math.max(ratio, 1 / ratio);
-  }));
-}"""
 
 
 @pytest.fixture
-def open_report(site):
-    chromium = shutil.which("chromium") or lacking("the page is tested in chromium, which is not on the PATH")
-    trouble = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
+def open_report(site, browse):
+    def opened(*options, **settings):
+        site.run("report", "study", "-o", "report.html", *options)
+        return browse((site.root / "report.html").as_uri(), **settings)
 
-        def opened(*options, **settings):
-            site.run("report", "study", "-o", "report.html", *options)
-            page = browser.new_page(**settings)
-            page.on("pageerror", trouble.append)
-            page.on("console", lambda message: trouble.append(message.text))
-            page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-            page.goto((site.root / "report.html").as_uri())
-            return page
-
-        yield opened
-    assert trouble == []
+    return opened
 
 
 def test_the_page_works_by_keyboard_and_hostile_text_stays_text(site, provider, open_report):

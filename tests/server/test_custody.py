@@ -62,9 +62,10 @@ def test_a_redacted_secret_is_gone_from_the_disk_and_reported_as_withheld(site, 
     site.run("submit", site.study(cases=2, host=f"{CHAT}\nstream = false"), "--max-usd", 1)
     before = site.json("report", "study")["arms"]
     assert site.files_holding("hunter2") != []
+    holding = sorted(digest for (digest,) in site.sql("SELECT digest FROM blobs WHERE instr(data, ?)", SECRET.encode()))
     redact = site.start("ledgerd", "redact", "--containing", "--reason", "a password", stdin=subprocess.PIPE)
     digests = redact.communicate(SECRET)[0].split()
-    assert (redact.returncode, len(digests), site.files_holding("hunter2")) == (0, 4, [])
+    assert (redact.returncode, digests, site.files_holding("hunter2")) == (0, holding, [])
 
     assert site.json("report", "study")["arms"] == before
     assert "withheld" in site.run("show", "study", "c0/control/1").stdout
@@ -76,3 +77,12 @@ def test_a_redacted_secret_is_gone_from_the_disk_and_reported_as_withheld(site, 
         assert found["withheld"] == digests
         assert f"key {found['signers'][0]} redacted it" in json.dumps(found["notes"])
     site.run("redact", "0" * 12, "--reason", "absent", program="ledgerd", code=2)
+
+
+def test_redacted_cases_leave_answers_readable_and_cannot_be_frozen_again(site):
+    site.run("submit", site.study(cases=1), "--max-usd", 1)
+    site.run("redact", site.bodies("PLAN")[0]["cases_blob"], "--reason", "private", program="ledgerd")
+    assert site.evidence("c0/candidate/1")["final_text"] == "yes"
+    site.run("export", "study", "-o", "study.zip")
+    assert "nothing to regrade" in site.run("verify", "study.zip", "--regrade", code=2).stderr
+    assert "Take the secret out" in site.run("plan", site.study(cases=1, top="round = 2"), code=2).stderr

@@ -1,5 +1,6 @@
 """One user's machine: real commands in a clean environment, with every provider on loopback."""
 
+import copy
 import json
 import os
 import signal
@@ -33,6 +34,7 @@ class Site:
             "TRIALCTL_HOME": str(root / "trialctl"),
             "LOCAL_KEY": KEY,
         }
+        self.listen = "127.0.0.1:0"
         self.configure()
 
     def configure(self, top="", local=""):
@@ -133,6 +135,30 @@ class Site:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
             wait_until(lambda: self.daemon_pid != pid)
+
+    def share(self):
+        """Starts its daemon for a team, on loopback."""
+        with self.home.log.open("a") as log:
+            self.daemon = self.start("ledgerd", "serve", "--listen", self.listen, stdout=log, stderr=log)
+        wait_until(lambda: self.daemon.poll() is not None or any(each.get("url") for each in self.logged("serving")))
+        assert self.daemon.poll() is None, self.home.log.read_text()
+        self.url = self.logged("serving")[-1]["url"]
+        self.listen = self.url.removeprefix("https://")
+
+    def logged(self, message):
+        lines = [json.loads(line) for line in self.home.log.read_text().split("\n")[:-1] if line.startswith("{")]
+        return [each for each in lines if each["message"] == message]
+
+    def laptop(self, name, *roles):
+        """Another machine, with no provider key, that has joined with these roles."""
+        other = copy.copy(self)
+        other.root = self.root / name
+        other.root.mkdir()
+        homes = {"HOME": other.root, "LEDGERD_HOME": other.root / "ledgerd", "TRIALCTL_HOME": other.root / "trialctl"}
+        other.env = {"PATH": self.env["PATH"]} | {variable: str(path) for variable, path in homes.items()}
+        if roles:
+            other.run("join", self.run("invite", "--name", name, *(f"--role={each}" for each in roles)).stdout.strip())
+        return other
 
     def files_holding(self, secret):
         return [path for path in self.root.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]

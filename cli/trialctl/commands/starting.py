@@ -23,6 +23,7 @@ class Template(StrEnum):
     SKILL = "skill"
     CODING = "coding"
     TOOL_WORLD = "tool-world"
+    REVIEW = "review"
 
 
 # Rehearsing an agent runs its commands, which takes a signature even though it is free.
@@ -31,6 +32,7 @@ _CAPS = {
     Template.SKILL: (" --max-usd 0", 10),
     Template.CODING: (" --max-usd 0", 10),
     Template.TOOL_WORLD: ("", 1),
+    Template.REVIEW: ("", 1),
 }
 
 

@@ -1,0 +1,83 @@
+"""What raters are shown of each unit, worked out from the stored evidence alone."""
+
+import difflib
+
+import msgspec
+
+from ledgerd.core.state import PlanState
+from ledgerd.log.blobs import BlobSource
+from ledgerd.review.structure import Structure, item_text
+from ledgerd.run.grades.final_workspace import FinalWorkspace
+from ledgerd.study.freezing import stored_contents, stored_draft
+from ledgerd.study.reviews import task_template
+from ledgerd.study.template import render
+from ledgerd.study.wording import text_of
+from ledgerd_contracts import Case, Evidence
+from ledgerd_contracts.reviews import BlindOutput, Item, Question
+
+MOST_CHARACTERS = 200_000
+MOST_FILES = 50
+
+
+class Outputs:
+    """Raises DamagedBlob."""
+
+    def __init__(self, blobs: BlobSource, plan: PlanState) -> None:
+        self._blobs, self.plan = blobs, plan
+        self.draft = stored_draft(blobs, plan.frozen)
+        self.draft.contents.update(stored_contents(blobs, plan.frozen.file_blobs))
+        if self.draft.settings.review is None or plan.design.review is None:
+            raise ValueError("the study has no review")
+        self._sections, self.guide = self.draft.settings.review.questions, self.draft.settings.review.guide
+        self.questions = tuple(
+            Question(each.name, own.ask, each.type, each.values, each.allow_unresolved, own.each)
+            for each in plan.design.review.questions
+            if (own := self._sections[each.name])
+        )
+        self._task = task_template(self.draft)
+
+    def case(self, unit: int) -> Case:
+        return self.draft.cases[self.plan.case_of(unit)]
+
+    def structure(self, unit: int) -> Structure:
+        return Structure(self._evidence(unit).final_text, self._sections)
+
+    def blind(self, unit: int, output_id: str) -> BlindOutput:
+        structure = self.structure(unit)
+        listed = [(name, item) for name, items in sorted(structure.lists.items()) for item in items]
+        return BlindOutput(
+            id=output_id,
+            task=_cut(render(self._task, self.case(unit))),
+            text=_cut(structure.text),
+            changes=self._changes(unit),
+            items=tuple(
+                Item(f"{output_id}.{number}", name, _cut(item_text(item)))
+                for number, (name, item) in enumerate(listed, 1)
+            ),
+        )
+
+    def _evidence(self, unit: int) -> Evidence:
+        return msgspec.json.decode(self._blobs.blob(self.plan.latest[unit].evidence_blob or ""), type=Evidence)
+
+    def _changes(self, unit: int) -> dict[str, str]:
+        archive = self.plan.latest[unit].workspace_blob
+        if archive is None:
+            return {}
+        fixture = self.case(unit).workspace | self.draft.treatments[unit % len(self.draft.treatments)].files
+        before, after = (
+            FinalWorkspace(fixture, self.draft.contents, each).files for each in (b"", self._blobs.blob(archive))
+        )
+        paths = sorted(path for path in before | after if before.get(path, False) != after.get(path, False))
+        changes = {path: _cut(_diff(before.get(path, b""), after.get(path, b""))) for path in paths[:MOST_FILES]}
+        return changes | ({f"and {len(paths) - MOST_FILES} more files": ""} if len(paths) > MOST_FILES else {})
+
+
+def _diff(before: bytes | None, after: bytes | None) -> str:
+    old, new = (None if each is None or len(each) > MOST_CHARACTERS else text_of(each) for each in (before, after))
+    if old is None or new is None:
+        return "(a link, a binary file or a very long one)"
+    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}\n[cut here]"

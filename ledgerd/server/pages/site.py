@@ -1,0 +1,84 @@
+"""Lets a browser in on a one-time link, and gives it only what that link was for."""
+
+import asyncio
+
+from aiohttp import web
+
+from ledgerd.core.people import same_name
+from ledgerd.errors import Refusal, Unauthenticated
+from ledgerd.review.page import labelling_page
+from ledgerd.server.api import as_problem, read_body
+from ledgerd.server.labelling import Draft, packet_for, review_with
+from ledgerd.server.parts import Parts
+from ledgerd.server.routes.reviews import MAX_LABELS_BYTES
+from ledgerd.server.visits import Visit
+from ledgerd_contracts.views import LabellingOrder
+
+COOKIE = "ledgerd"
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'",
+}
+ASK_AGAIN = "Get a new link with `trialctl open`, or for labelling `trialctl review open`. Saved labels are kept."
+
+
+class Site:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def add_to(self, application: web.Application) -> web.Application:
+        application.router.add_get("/", self._handle)
+        application.router.add_get("/open/{token}", self._handle, allow_head=False)
+        application.router.add_get("/pages/{session}/{page:.*}", self._handle)
+        application.router.add_put("/pages/{session}/{page:draft}", self._handle)
+        return application
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        try:
+            self._parts.gate.pace_address(request)
+            response = self._open(request) if "token" in request.match_info else await self._page(request)
+        except Exception as error:
+            problem = as_problem(error)
+            response = web.Response(status=problem.http_status, text=problem.message)
+        await self._parts.services.ledger.durable()
+        response.headers.update(HEADERS)
+        return response
+
+    def _open(self, request: web.Request) -> web.Response:
+        redeemed = self._parts.visits.redeem(request.match_info["token"])
+        if redeemed is None:
+            raise Unauthenticated(f"This link has been used or has expired. {ASK_AGAIN}")
+        path = f"/pages/{redeemed[0]}/"
+        response = web.Response(status=303, headers={"Location": path})
+        response.set_cookie(COOKIE, redeemed[1].cookie, path=path, httponly=True, samesite="Lax", secure=request.secure)
+        return response
+
+    async def _page(self, request: web.Request) -> web.Response:
+        visit = self._parts.visits.session(request.match_info.get("session", ""), request.cookies.get(COOKIE, ""))
+        if visit is None:
+            raise Unauthenticated(f"This browser is not let in, or its visit has ended. {ASK_AGAIN}")
+        self._parts.lifetime.note_activity()
+        if visit.labelling:
+            return await self._labelling(request, visit, visit.labelling)
+        return web.Response(status=404, text="There is no such page.")
+
+    async def _labelling(self, request: web.Request, visit: Visit, order: LabellingOrder) -> web.Response:
+        services, page = self._parts.services, request.match_info["page"]
+        review = review_with(services.ledger.state, visit.packet or "")
+        draft = Draft(services.home, review.packed.packet, visit.holder, order)
+        if any(
+            same_name(each.order.rater, order.rater) and bool(each.order.method) == order.adjudication
+            for each in review.handed_in
+        ):
+            raise Refusal(f"The labels of {order.rater} have been handed in, and cannot be changed. Thank you.")
+        if request.method == "PUT":
+            await asyncio.to_thread(draft.write, await read_body(request, MAX_LABELS_BYTES))
+            return web.Response(status=204)
+        if page:
+            return web.Response(status=404, text="There is no such page.")
+        packet = await packet_for(self._parts, review, visit.holder, order.adjudication)
+        return web.Response(
+            text=await asyncio.to_thread(labelling_page, packet, draft.read()), content_type="text/html"
+        )

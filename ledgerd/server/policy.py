@@ -1,0 +1,27 @@
+"""The operator's policy, as the log records it."""
+
+from ledgerd.config import Config
+from ledgerd.money import to_microusd
+from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.entries import ApproverCap, PolicySet
+
+
+def policy_of(config: Config, is_shared: bool) -> PolicySet:
+    policy = config.policy
+    usual = ApproverCap(None, _microusd(policy.approver_max_usd), _microusd(policy.approver_monthly_usd))
+    named = [
+        ApproverCap(
+            name, _microusd(each.max_usd, usual.max_microusd), _microusd(each.monthly_usd, usual.monthly_microusd)
+        )
+        for name, each in sorted(policy.approvers.items())
+    ]
+    return PolicySet(
+        monthly_microusd=_microusd(config.monthly_usd),
+        least_isolation=policy.least_isolation or (Isolation.SANDBOX if is_shared else Isolation.NONE),
+        separate_approver=policy.separate_approver,
+        approver_caps=(*[usual] * (usual != ApproverCap()), *named),
+    )
+
+
+def _microusd(usd: float | None, otherwise: int | None = None) -> int | None:
+    return otherwise if usd is None else to_microusd(usd)

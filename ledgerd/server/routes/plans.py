@@ -1,0 +1,113 @@
+"""Freezing plans, finding them and running them."""
+
+import asyncio
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ledgerd.advice import refusal
+from ledgerd.core.state import PlanState
+from ledgerd.server import previews, statuses
+from ledgerd.server.briefings import briefing_of
+from ledgerd.server.routing import READERS, UPLOAD, Call, Routes
+from ledgerd.server.uploads import Stored, completed
+from ledgerd.study.amending import propose
+from ledgerd.study.draft import Submission
+from ledgerd.study.freezing import freeze
+from ledgerd_contracts import views
+from ledgerd_contracts.codes import Reason, Role
+
+WORKING = (Role.SUBMITTER, Role.APPROVER)
+MAX_WANTED_BYTES = 16 * 2**20
+
+Wait = Annotated[float, Meta(ge=0, le=30)]
+
+route = Routes()
+
+
+@route("POST", "/missing", WORKING, MAX_WANTED_BYTES)
+async def missing(call: Call, body: views.Wanted) -> list[str]:
+    """Of these files and lists of cases, those that a submission must bring."""
+    stored, absent = Stored(call.ledger), []
+    for each in body.sha256:
+        absent += [each] * (stored.get(each) is None)
+        await asyncio.sleep(0)
+    return absent
+
+
+@route("POST", "/previews", WORKING, UPLOAD)
+async def preview(call: Call, body: Submission, effect: Annotated[float, Meta(ge=0, le=1)] = 0) -> views.Preview:
+    """Checks a study, and records nothing."""
+    services = call.parts.services
+    examined = await asyncio.to_thread(previews.examine, services, completed(call.ledger, body))
+    return previews.preview(services, *examined, effect)
+
+
+@route("POST", "/plans", [Role.SUBMITTER], UPLOAD)
+async def freeze_plan(call: Call, body: Submission, expect: str = "", new_plan: bool = False) -> views.Preview:
+    """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
+    services = call.parts.services
+    trial, forecast, warnings = await asyncio.to_thread(previews.examine, services, completed(call.ledger, body))
+    planned = previews.preview(services, trial, forecast, warnings)
+    previews.require_wanted(planned, expect, new_plan)
+    if call.holder and call.holder.revoked:
+        raise refusal(Reason.KEY_REVOKED, "")
+    freeze(call.ledger, trial, body.git, call.key)
+    return msgspec.structs.replace(planned, frozen=True)
+
+
+@route("GET", "/lookup", READERS)
+async def look_up(
+    call: Call, study: str = "", content: str | None = None, rehearsal: bool = False, prefer: views.Preference = ""
+) -> views.Status:
+    """A plan, by its study's name or the start of its digest."""
+    return call.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
+
+
+@route("GET", "/plans", READERS)
+async def list_plans(call: Call) -> list[views.Status]:
+    """Oldest first."""
+    return [call.status(plan) for plan in call.state.plans.values()]
+
+
+@route("GET", "/plans/{plan}", READERS)
+async def status(call: Call, plan: PlanState, wait_s: Wait = 0) -> views.Status:
+    """With `wait_s`, answers when the run ends or that time is up."""
+    if wait_s:
+        await call.parts.runs.wait_for_end(plan, wait_s)
+    return call.status(plan)
+
+
+@route("GET", "/plans/{plan}/briefing", READERS)
+async def briefing(call: Call, plan: PlanState) -> views.Briefing:
+    """What it will run and may cost."""
+    return await briefing_of(call.parts, plan)
+
+
+@route("POST", "/plans/{plan}/runs", WORKING)
+async def start_run(call: Call, plan: PlanState, body: views.RunOrder) -> views.Status:
+    """Starts or resumes it, within its authorization."""
+    call.parts.runs.start(plan, body)
+    return call.status(plan)
+
+
+@route("POST", "/plans/{plan}/cancel", [*WORKING, Role.ADMIN])
+async def cancel(call: Call, plan: PlanState) -> views.Status:
+    """Answers that are already being paid for are awaited and kept."""
+    call.parts.runs.cancel(plan)
+    return call.status(plan)
+
+
+@route("POST", "/plans/{plan}/proposals", [Role.APPROVER], UPLOAD)
+async def propose_amendment(call: Call, plan: PlanState, body: Submission) -> views.Proposal:
+    """Stores changed graders, and gives the amendment to sign."""
+    services, submission = call.parts.services, completed(call.ledger, body)
+    previews.require_no_key(services, submission)
+    return views.Proposal(propose(call.ledger, plan, submission.draft, services.config, services.registry))
+
+
+@route("POST", "/plans/{plan}/probe", WORKING)
+async def probe(call: Call, plan: PlanState) -> views.ProbeView:
+    """Checks that its agents work and are confined."""
+    return await call.parts.runs.probe(plan)
