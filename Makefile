@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 schemas: .venv/installed
-	$(BIN)/python -m ledgerd.schemas contracts/schemas
+	$(BIN)/python -m ledgerd.schemas contracts
 
 example: .venv/installed .cache/model-server/installed
 	$(BIN)/python examples/capitals/run.py .cache/model-server/bin/transformers

@@ -7,7 +7,10 @@ _SIGN = "trialctl submit {plan} --max-usd N"
 _RESUME = "trialctl submit {plan}"
 
 _ADVICE = {
-    Reason.NOT_AUTHORIZED: ("Nobody has authorized this plan.", f"Sign and run it with: {_SIGN}"),
+    Reason.NOT_AUTHORIZED: (
+        "Nobody has authorized this plan.",
+        f"Sign and run it with: {_SIGN} (or an approver signs with: trialctl authorize {{plan}} --max-usd N)",
+    ),
     Reason.AUTHORIZATION_NOT_YET_VALID: (
         "The authorization starts later than the daemon's clock says it is now.",
         f"Check the clock, then sign again with: {_SIGN}",
@@ -59,6 +62,8 @@ _ADVICE = {
     Reason.CANCELLED: ("The run was cancelled.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_STOPPED: ("The daemon was asked to stop.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_DIED: ("The daemon died during the run.", f"Resume with: {_RESUME}"),
+    Reason.DAEMON_RESTARTED: ("The daemon is restarting, and then goes on by itself.", f"If not: {_RESUME}"),
+    Reason.CLUSTER_UNAVAILABLE: ("The cluster cannot take attempts.", f"Correct that, then: {_RESUME} --cluster"),
     Reason.DRIFT: (
         "Refused as drift: what would run now is not what was frozen.",
         "Restore what changed, or raise `round` in study.toml to freeze the study afresh.",
@@ -133,6 +138,15 @@ _ADVICE = {
     Reason.REVIEW_FINAL: ("The review is final, and takes no more labels.", ""),
     Reason.WRONG_LEDGER: ("The command was signed for another ledger.", "Sign it again for this one."),
 }
+_ABOUT_LABELS = (
+    Reason.RATER_REPEATED,
+    Reason.LABELS_COMPLETE,
+    Reason.LABELS_AWAITED,
+    Reason.ADJUDICATOR_RATED,
+    Reason.ALREADY_ADJUDICATED,
+    Reason.ADJUDICATION_AWAITED,
+    Reason.REVIEW_FINAL,
+)
 
 
 def explain(reason: Reason, plan: str, detail: str = "", money: str = "") -> str:
@@ -141,4 +155,6 @@ def explain(reason: Reason, plan: str, detail: str = "", money: str = "") -> str
 
 
 def refusal(reason: Reason, plan: str, detail: str = "") -> Refusal:
-    return Refusal(explain(reason, plan, detail, "This command spent nothing."), code=reason)
+    return Refusal(
+        explain(reason, plan, detail, "" if reason in _ABOUT_LABELS else "This command spent nothing."), code=reason
+    )

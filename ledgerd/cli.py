@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from ledgerd import operator_commands as operator
-from ledgerd.errors import BadInput, Problem
+from ledgerd.errors import BadInput, NoDaemon, Problem
 from ledgerd.home import Home
 from ledgerd.lock import hold_lock, lock_holder
 from ledgerd.terminal import tell
@@ -29,13 +29,15 @@ app = typer.Typer(
 def serve(
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Also serve a team, over TLS.")] = None,
     on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
+    lock: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run in the foreground, on the socket in LEDGERD_HOME."""
     home = Home.from_environment()
-    hold_lock(home)
+    lock = hold_lock(home) if lock is None else lock
+    os.set_inheritable(lock, False)
     from ledgerd.server import daemon
 
-    daemon.serve(home, on_demand, listen)
+    daemon.serve(home, on_demand, listen, lock)
 
 
 @app.command()
@@ -52,6 +54,30 @@ def stop() -> None:
     tell("Stopping once the attempts in flight have finished.")
     while lock_holder(home) == pid:
         time.sleep(0.02)
+
+
+@app.command()
+def restart() -> None:
+    """Let the attempts in flight finish, start again with the present code and ledgerd.toml, and resume the runs."""
+    from ledgerd.config import load_config
+
+    home = Home.from_environment()
+    load_config(home)  # A slip in it must not take the daemon down.
+    if not (pid := lock_holder(home)) or not home.socket.exists():
+        raise NoDaemon("No daemon is serving. Start one with: ledgerd serve")
+    before = _socket_version(home)
+    os.kill(pid, signal.SIGHUP)
+    tell("Restarting once the attempts in flight have finished.")
+    while _socket_version(home) in (before, None):
+        if lock_holder(home) != pid:
+            raise NoDaemon("The daemon stopped, and did not start again. Its log says why.")
+        time.sleep(0.02)
+
+
+def _socket_version(home: Home) -> int | None:
+    with suppress(FileNotFoundError):
+        return home.socket.stat().st_ctime_ns
+    return None
 
 
 @app.command()

@@ -11,7 +11,7 @@ from ledgerd.home import Home, private_folder
 PATIENCE_S = 0.3
 
 
-def hold_lock(home: Home) -> None:
+def hold_lock(home: Home) -> int:
     """Held until the process ends."""
     private_folder(home.path)
     descriptor = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
@@ -22,6 +22,7 @@ def hold_lock(home: Home) -> None:
         time.sleep(0.02)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, b"%d\n" % os.getpid())
+    return descriptor
 
 
 def lock_holder(home: Home) -> int | None:

@@ -1,4 +1,4 @@
-"""Generates the JSON Schemas in contracts/schemas. `make schemas` writes them."""
+"""Generates the JSON Schemas and the OpenAPI file in contracts. `make schemas` writes them."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from ledgerd.log.chain import ENTRY_VERSION, Frame
+from ledgerd.server import openapi
 from ledgerd.study import settings
 from ledgerd_contracts.commands import Authorization
 from ledgerd_contracts.entries import EVENT_TYPES
@@ -30,11 +31,10 @@ def generated() -> dict[str, str]:
         "labels": LabelsFile,
     }
     schemas = {name: msgspec.json.schema(kind) for name, kind in plain.items()} | {"entry": _entry(), "study": _study()}
+    files = {f"schemas/{name}.schema.json": {"$schema": DIALECT, **schema} for name, schema in schemas.items()}
+    files["openapi.json"] = openapi.document()
     # Python's \Z is every other language's $.
-    return {
-        f"{name}.schema.json": json.dumps({"$schema": DIALECT, **schema}, indent=1).replace("\\\\Z", "$") + "\n"
-        for name, schema in schemas.items()
-    }
+    return {name: json.dumps(each, indent=1).replace("\\\\Z", "$") + "\n" for name, each in files.items()}
 
 
 def _entry() -> Schema:

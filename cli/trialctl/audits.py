@@ -13,10 +13,10 @@ from ledgerd.lock import lock_holder
 from ledgerd.log.chain import Damage
 from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
 from ledgerd.remote import Remote
+from ledgerd.reporting.phrases import short
 from ledgerd.toml import decode_text
 from trialctl import pins
 from trialctl.launch import connect
-from trialctl.output import short
 from trialctl.traces import read_file
 
 _CHECKS = {

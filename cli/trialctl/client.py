@@ -146,11 +146,9 @@ class Client:
         return self._call("POST", "/labels", views.LabelsReceipt, labels)
 
     def _slimmed(self, submission: "Submission") -> "Submission":
-        """Without what a shared daemon has already."""
+        """Without what the daemon has already."""
         from ledgerd.study.draft import frozen_bytes
 
-        if isinstance(self.place, Home):
-            return submission
         draft, cases = submission.draft, sha256(frozen_bytes(submission.draft.cases)).hexdigest()
         missing = set(self._call("POST", "/missing", list[str], views.Wanted([cases, *draft.contents])))
         draft = replace(draft, contents={digest: data for digest, data in draft.contents.items() if digest in missing})

@@ -4,6 +4,8 @@ import typer
 
 from ledgerd.analysis.caveats import void_promises
 from ledgerd.errors import Refusal
+from ledgerd.reporting.phrases import short
+from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import ReviewStage
 from ledgerd_contracts.views import Status
@@ -11,7 +13,7 @@ from trialctl import output
 from trialctl.client import Client
 from trialctl.progress import follow
 from trialctl.reports import summarize_report
-from trialctl.summaries import describe_status, describe_void, next_steps
+from trialctl.summaries import describe_status, describe_void
 
 FAILURES_SHOWN = 3
 
@@ -21,7 +23,7 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
         tell(describe_void(void_promises(True, status.design.unmetered)))
     if detach and status.running:
         output.result(json, status, describe_status)
-        tell(f"Follow it with: trialctl watch {output.short(status.plan)}")
+        tell(f"Follow it with: trialctl watch {short(status.plan)}")
         return
     status = follow(client, status)
     if json or not status.attempts:
@@ -31,11 +33,11 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
     if status.units_needing_a_person:
         _tell_failures(client, status.plan)
     if status.grade_errors:
-        plan = output.short(status.plan)
+        plan = short(status.plan)
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
         tell(f"  trialctl regrade {plan}")
     if status.finished and status.review is ReviewStage.NOT_BEGUN:
-        tell(f"Begin its blinded review with: trialctl review packet {output.short(status.plan)} -o packet.html")
+        tell(f"Begin its blinded review with: trialctl review packet {short(status.plan)} -o packet.html")
     if steps := next_steps(status):
         tell("\n".join(steps))
         raise typer.Exit(Refusal.exit_code)

@@ -13,6 +13,7 @@ from ledgerd.core.envelope import key_id, sign_command, to_base64
 from ledgerd.core.people import same_name
 from ledgerd.errors import BadInput, CheckFailed, NoDaemon, Refusal
 from ledgerd.remote import InvitationCode, Remote
+from ledgerd.reporting.phrases import moment, short
 from ledgerd.user_key import signed, user_key
 from ledgerd_contracts.codes import Role
 from ledgerd_contracts.commands import Invitation, Joining, KeyRevocation
@@ -88,12 +89,11 @@ def revoke(client: Client, wanted: str) -> list[KeyView]:
 
 
 def describe_key(view: KeyView) -> str:
-    return f"{view.name} ({', '.join(view.roles)}), with key {output.short(view.key)}"
+    return f"{view.name} ({', '.join(view.roles)}), with key {short(view.key)}"
 
 
 def describe_keys(views: list[KeyView]) -> str:
     rows = [
-        (output.short(each.key), each.name or "-", ", ".join(each.roles), each.state, output.moment(each.at_ms))
-        for each in views
+        (short(each.key), each.name or "-", ", ".join(each.roles), each.state, moment(each.at_ms)) for each in views
     ]
     return output.table(("key", "name", "roles", "state", "since, or until"), rows) if rows else "No keys yet."

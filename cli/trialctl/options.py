@@ -48,6 +48,8 @@ Rehearse = Annotated[
     bool, typer.Option("--rehearse", help="Use the rehearsal: a free plan against the scripted provider.")
 ]
 Browser = Annotated[bool, typer.Option("--browser/--no-browser", help="Open the link, in a terminal.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Sign for another's plan without being asked.")]
+OnCluster = Annotated[bool, typer.Option("--cluster", help="Run the attempts on the daemon's Dask cluster.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Attempts in flight at once.")]
 NewPlan = Annotated[

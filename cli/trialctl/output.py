@@ -3,7 +3,6 @@
 import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +12,6 @@ from ledgerd.errors import BadInput
 from ledgerd.home import require_replaceable
 from ledgerd.terminal import inert, inert_json
 
-SHORT_DIGEST = 12
 ResultT = TypeVar("ResultT")
 
 
@@ -71,15 +69,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def quoted(text: str) -> str:
     """Set off from our own lines, so that a model's words cannot pass for them."""
     return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))
-
-
-def short(digest: str) -> str:
-    return digest[:SHORT_DIGEST]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def moment(at_ms: int) -> str:
-    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"

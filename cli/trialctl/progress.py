@@ -7,16 +7,20 @@ from contextlib import contextmanager
 
 import typer
 
+from ledgerd.errors import NoDaemon
+from ledgerd.home import Home
+from ledgerd.lock import lock_holder
+from ledgerd.reporting.phrases import short
+from ledgerd.reporting.statuses import spending_of, units_done
 from ledgerd.terminal import inert, tell
-from ledgerd_contracts.codes import State
+from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.views import Status
 from trialctl.client import Client
-from trialctl.output import short
-from trialctl.summaries import spending_of
 
 REFRESH_S = 0.2
 PLAIN_LINE_EVERY_S = 10
 INTERRUPTED = 130
+PATIENCE_S = 300
 
 Show = Callable[[Status], None]
 
@@ -27,8 +31,8 @@ def follow(client: Client, status: Status) -> Status:
         return status
     try:
         with _bar(status) if sys.stderr.isatty() else _lines() as show:
-            while status.running:
-                status = client.status(status.plan, wait_s=REFRESH_S)
+            while status.running or _will_resume(status):
+                status = _next_status(client, status)
                 show(status)
     except KeyboardInterrupt:
         plan = short(status.plan)
@@ -37,14 +41,34 @@ def follow(client: Client, status: Status) -> Status:
     return status
 
 
-def _done(status: Status) -> int:
-    ended = sum(status.units.get(state, 0) for state in (State.SUCCEEDED, State.FAILED_KNOWN, State.RESULT_UNKNOWN))
-    return min(ended, status.design.units - status.units_waiting)
+def _will_resume(status: Status) -> bool:
+    return status.stop_reason is Reason.DAEMON_RESTARTED and status.units_waiting > 0
+
+
+def _next_status(client: Client, status: Status) -> Status:
+    """Outlasts a restart, or a network that is gone for a while."""
+    owner = lock_holder(client.place) if isinstance(client.place, Home) else None
+    for waited_s in range(PATIENCE_S):
+        try:
+            time.sleep(0 if status.running else REFRESH_S)
+            return client.status(status.plan, wait_s=REFRESH_S)
+        except NoDaemon:
+            if isinstance(client.place, Home) and not _still_has_lock(client.place, owner):
+                raise
+            if not waited_s:
+                tell("The daemon does not answer. Waiting for it.")
+            time.sleep(1)
+    return client.status(status.plan)
+
+
+def _still_has_lock(home: Home, pid: int | None) -> bool:
+    time.sleep(REFRESH_S)  # One that was killed has let go of its lock by then.
+    return pid is not None and lock_holder(home) == pid
 
 
 def _figures(status: Status) -> str:
     trouble = f", {status.units_needing_a_person} missing" if status.units_needing_a_person else ""
-    return f"{_done(status)}/{status.design.units} units{trouble}, {spending_of(status)}"
+    return f"{units_done(status)}/{status.design.units} units{trouble}, {spending_of(status)}"
 
 
 @contextmanager
@@ -60,9 +84,9 @@ def _bar(first: Status) -> Iterator[Show]:
     )
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
         task = progress.add_task(
-            inert(first.name), total=first.design.units, completed=_done(first), figures=_figures(first)
+            inert(first.name), total=first.design.units, completed=units_done(first), figures=_figures(first)
         )
-        yield lambda status: progress.update(task, completed=_done(status), figures=_figures(status))
+        yield lambda status: progress.update(task, completed=units_done(status), figures=_figures(status))
 
 
 @contextmanager

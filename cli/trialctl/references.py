@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.reporting.phrases import short
 from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
 from ledgerd.terminal import tell
+from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.views import Preference, Preview, Status
 from trialctl.client import Client
 from trialctl.launch import Need, connect
-from trialctl.output import short
 
 
 def read_study(reference: str) -> Study:
@@ -68,7 +69,13 @@ def frozen(
             from trialctl.players import played
 
             submission = played(submission)
-        preview = client.freeze(submission, expect, new_plan)
+        try:
+            preview = client.freeze(submission, expect, new_plan)
+        except Refusal as refusal:
+            # An approver may name a plan by their own copy of its folder.
+            if refusal.code != Reason.ROLE_MISSING or not (preview := client.preview(submission)).frozen:
+                raise
+            _require_as_asked(client.status(preview.plan), rehearse, expect)
     tell_about(preview)
     return client, client.status(preview.plan), preview
 

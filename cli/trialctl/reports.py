@@ -1,9 +1,10 @@
 """A report, as text for a terminal."""
 
+from ledgerd.reporting.phrases import short
 from ledgerd.reporting.section import Section
 from ledgerd.reporting.sections import sections_of
 from ledgerd_contracts.reports import Report
-from trialctl.output import short, table
+from trialctl.output import table
 
 
 def describe_report(report: Report) -> str:

@@ -11,6 +11,7 @@ import msgspec
 
 from ledgerd.core.people import same_name
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.reporting.phrases import count, short
 from ledgerd.reporting.reviews import raters_section
 from ledgerd.review.label_files import as_sheet, read_labels
 from ledgerd.review.labels import checked_answers
@@ -54,7 +55,7 @@ def find_packet(reference: str, rehearse: bool, adjudication: bool = False) -> t
 def _packet_of_study(reference: str, rehearse: bool, adjudication: bool) -> tuple[Client, Packet]:
     client, status = references.find(reference, rehearse, prefer="begun")
     if (code := client.review(status.plan).packet) is None:
-        message = f"There is no packet yet. Make it with: trialctl review packet {output.short(status.plan)} -o FILE"
+        message = f"There is no packet yet. Make it with: trialctl review packet {short(status.plan)} -o FILE"
         raise Refusal(message, code=Reason.UNKNOWN_PACKET)
     return client, client.packet(code, adjudication)
 
@@ -134,22 +135,22 @@ def _labels_text(client: Client, packet: Packet, file: Path | None, rater: str |
 
 
 def describe_review(view: views.ReviewView) -> str:
-    packet = f"Packet {output.short(view.packet)}: {output.count(view.review.outputs, 'output')}" if view.packet else ""
+    packet = f"Packet {short(view.packet)}: {count(view.review.outputs, 'output')}" if view.packet else ""
     return "\n".join(filter(None, [describe_section(raters_section(view.review)), packet]))
 
 
 def next_step(view: views.ReviewView) -> str:
-    plan, stage = output.short(view.plan), view.review.stage
+    plan, stage = short(view.plan), view.review.stage
     if stage is ReviewStage.NOT_BEGUN:
         return f"Begin with: trialctl review packet {plan} -o packet.html"
     if stage is ReviewStage.LABELLING:
-        code = output.short(view.packet or "")
+        code = short(view.packet or "")
         return (
             f"A rater labels with: trialctl review open {code} --rater NAME (or in the .html or .csv file)\n"
             f"and hands in with:   trialctl review submit {code} --rater NAME [FILE]"
         )
     if view.disagreements:
-        return f"The raters disagree on {output.count(view.disagreements, 'label')}: trialctl review adjudicate {plan}"
+        return f"The raters disagree on {count(view.disagreements, 'label')}: trialctl review adjudicate {plan}"
     return (
         f"Read it with: trialctl report {plan}"
         if stage is ReviewStage.FINAL

@@ -10,6 +10,7 @@ from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, Re
 from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import LARGEST_INTEGER
 from ledgerd_contracts.views import Status
+from trialctl.approval import before_signing
 from trialctl.client import Client
 
 USUAL_VALIDITY_MS = 24 * 3_600_000
@@ -25,7 +26,8 @@ class Caps:
     requests_per_attempt: int | None = None
 
 
-def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation) -> Status:
+def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, yes: bool = False) -> Status:
+    before_signing(client, status, caps.microusd, isolation, yes)
     user_key()  # Typing a passphrase must not use up the validity period.
     design, now_ms = status.design, time.time_ns() // 1_000_000
     attempts = caps.attempts or 2 * design.units

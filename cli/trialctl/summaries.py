@@ -1,34 +1,14 @@
 """Plans and their progress, in words."""
 
-from ledgerd.advice import explain
 from ledgerd.analysis.wording import points
-from ledgerd.money import dollars, spending
-from ledgerd_contracts.codes import Reason, ReviewStage, State
+from ledgerd.money import dollars
+from ledgerd.reporting.phrases import count, moment, short
+from ledgerd.reporting.statuses import spending_of, stage_of
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
-from trialctl.output import count, moment, short, table
+from trialctl.output import table
 
 REHEARSAL = "REHEARSAL, no real model"
-
-
-def spending_of(status: Status) -> str:
-    if status.design.free:
-        return "free rehearsal"
-    if status.design.unmetered:
-        return "unmetered"
-    cap = status.authorization.max_microusd if status.authorization else None
-    text = spending(status.charged_microusd, status.held_microusd, cap)
-    return f"{text} (rehearsal)" if status.rehearsal else text
-
-
-def stage_of(status: Status) -> str:
-    if status.running:
-        return "stopping" if status.stop_reason else "running"
-    if status.finished:
-        return "finished" if status.review in (None, ReviewStage.FINAL) else "awaits review"
-    if status.units_needing_a_person:
-        return "needs a person"
-    return "stopped" if status.attempts else "not started"
 
 
 def _title(name: str, plan: str, rehearsal: bool) -> str:
@@ -47,6 +27,8 @@ def describe_status(status: Status) -> str:
         rows.append(("authorized", "revoked, or void" if status.revoked else terms))
     elif status.design.needs_authorization:
         rows.append(("authorized", "no"))
+    if {status.submitter, status.approver} - {"owner", None}:
+        rows.append(("people", f"submitted by {status.submitter}" + f", approved by {status.approver}" * bool(signed)))
     return f"{_title(status.name, status.plan, status.rehearsal)}: {stage_of(status)}\n{table(('', ''), rows)}"
 
 
@@ -57,38 +39,6 @@ def describe_plans(plans: list[Status]) -> str:
     ]
     header = ("plan", "study", "frozen", "units", "stage", "spent")
     return table(header, rows) if rows else "No plans yet. Start a study with: trialctl init DIR"
-
-
-def next_steps(status: Status) -> list[str]:
-    """What a person must do for the plan to finish."""
-    if status.running:
-        return []
-    plan, steps = short(status.plan), []
-    waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
-    if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
-        steps.append(
-            explain(
-                status.stop_reason,
-                status.plan,
-                f"{status.stop_detail} {waiting}".strip(),
-                f"Spent: {spending_of(status)}.",
-            )
-        )
-    elif status.grades_awaited and status.finished:
-        cause = f" ({status.stop_reason})" if status.stop_reason else ""
-        steps.append(
-            f"Grades not given yet{cause}: {status.grades_awaited}. Go on with: trialctl regrade {plan} [--max-usd N]"
-        )
-    elif waiting or not (status.finished or status.units_needing_a_person):
-        unsigned = status.design.needs_authorization and (status.revoked or not status.authorization)
-        steps.append(f"{waiting} Go on with: trialctl submit {plan}{' --max-usd N' if unsigned else ''}".strip())
-    if status.units_needing_a_person:
-        billed = " Those that are RESULT_UNKNOWN may have been billed." * (State.RESULT_UNKNOWN in status.units)
-        steps.append(
-            f"No outcome for {count(status.units_needing_a_person, 'unit')}.{billed} "
-            f"None will run again by itself. Review them with: trialctl recover {plan}"
-        )
-    return steps
 
 
 def describe_findings(findings: list[Finding]) -> str:

@@ -136,6 +136,7 @@ class Cause(StrEnum):
 
     ANSWER_LOST = "answer_lost"
     DAEMON_DIED = "daemon_died"
+    WORKER_LOST = "worker_lost"
     RESTORED = "restored"
 
     @property
@@ -149,7 +150,7 @@ class Cause(StrEnum):
         return Blame.AGENT if self in _AGENT_CAUSES else Blame.INFRASTRUCTURE
 
 
-_UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.RESTORED})
+_UNKNOWN_CAUSES = frozenset({Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.WORKER_LOST, Cause.RESTORED})
 _AGENT_CAUSES = frozenset(
     {
         Cause.TIMEOUT,
@@ -232,6 +233,8 @@ class Reason(StrEnum):
     DAEMON_STOPPED = "daemon_stopped"
     DAEMON_DIED = "daemon_died"
 
+    DAEMON_RESTARTED = "daemon_restarted"
+    CLUSTER_UNAVAILABLE = "cluster_unavailable"
     STOPPED_EARLY = "stopped_early"
     DRIFT = "drift"
     PROVIDER_UNAVAILABLE = "provider_unavailable"

@@ -136,6 +136,7 @@ class RunStarted(PlanEvent):
     concurrency: Positive
     isolation: Isolation
     prices: tuple[Price, ...]
+    cluster: bool = False
 
 
 class Looked(PlanEvent):
@@ -184,6 +185,9 @@ class Reserved(AttemptEvent):
 class Prepared(AttemptEvent):
     entry_type = "PREPARED"
 
+    worker: KeyId | None = None
+    claim: Digest | None = None  # SHA-256 of the nonce with which that worker claimed it.
+
 
 class Requested(AttemptEvent):
     entry_type = "REQUEST"
@@ -221,6 +225,12 @@ class Resulted(AttemptEvent):
     workspace_blob: Digest | None = None  # A tar of all that the agent created or changed.
     delivery: Delivery | None = None
     truncated: bool = False
+
+
+class Adopted(Resulted):
+    """A worker's result that came after its attempt was recorded as unknown."""
+
+    entry_type = "ADOPTION"
 
 
 class Graded(AttemptEvent):
@@ -301,6 +311,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Requested,
         Settled,
         Resulted,
+        Adopted,
         Graded,
         Regraded,
         Reopened,

@@ -1,6 +1,6 @@
 """What the daemon's API takes and gives. `trialctl --json` prints the same records."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -147,6 +147,7 @@ class RunOrder(Struct, frozen=True):
     isolation: Isolation = Isolation.SANDBOX
     only_units: list[int] | None = None
     regrade: bool = False  # Starts no attempt.
+    cluster: bool = False
 
 
 class UnitView(Struct, frozen=True):
@@ -195,7 +196,7 @@ class UnitDetail(Struct, frozen=True):
     rehearsal: bool
     instructions: str
     prompt: str
-    expected: object
+    expected: Any
     attempts: list[AttemptView]
 
 

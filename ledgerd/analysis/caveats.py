@@ -51,9 +51,7 @@ def not_established(plan: PlanState, comparisons: list[Comparison]) -> list[str]
         ),
         "That the arms' text arrived, or which model answered: a login passes the gateway by.": design.unmetered,
         "That people would agree with the grades: some are model-labelled.": any(each.judge for each in design.graders),
-        "That the raters were blind. That rests on their own word, and an output's style can give its arm away.": bool(
-            raters
-        ),
+        "That the raters were blind. Nothing checks what they state, and style can give an arm away.": bool(raters),
         "That people would give the review's labels: some are model-labelled.": any(
             each.order.kind is RaterKind.MODEL for each in raters
         ),

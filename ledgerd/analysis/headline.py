@@ -30,6 +30,8 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
     raters = plan.review.handed_in if question and plan.review and plan.review.is_final else []
     if models := sum(each.order.kind is RaterKind.MODEL for each in raters):
         sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
+    if sighted := sum(not each.order.blind for each in raters):
+        sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
 
 
@@ -62,7 +64,7 @@ def _finding(plan: PlanState, comparison: Comparison) -> str:
     unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
     unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
     if question := plan.design.primary_question:
-        unit = f"points of {'the scale of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
+        unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
         unit += ", where lower is better" * question.lower_is_better
     estimate = (
         f"{points(low)} {unit}"

@@ -8,7 +8,7 @@ from ledgerd.core.months import month_of
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Cause, Mode, Reason, State
+from ledgerd_contracts.codes import Cause, Mode, Reason, Role, State
 from ledgerd_contracts.plans import GraderDesign
 
 
@@ -77,15 +77,24 @@ def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microu
     return None
 
 
-def prepare(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState) -> Decision:
+def prepare(
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    attempt: AttemptState,
+    worker: str | None = None,
+    claim: str | None = None,
+) -> Decision:
     """The only way into PREPARED, and nothing leads back to RESERVED: this is "at most once"."""
-    if attempt.state is not State.RESERVED:
+    if attempt.state is not State.RESERVED or (worker is None) != (claim is None):
         return Reason.INVALID_TRANSITION
+    if worker and not state.has_role(worker, Role.WORKER):
+        return Reason.ROLE_MISSING
     # A lower cap or ceiling may have replaced the one under which it was reserved.
     refusal = cannot_start_attempts(plan, at_ms) or over_money_caps(state, plan, attempt.month, 0)
     if not refusal and plan.authorization and attempt.number >= plan.authorization.max_attempts:
         refusal = Reason.ATTEMPT_CAP
-    return refusal or [entries.Prepared(plan.digest, attempt.number)]
+    return refusal or [entries.Prepared(plan.digest, attempt.number, worker, claim)]
 
 
 def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Resulted) -> Decision:
@@ -96,6 +105,19 @@ def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptStat
         return Reason.INVALID_TRANSITION
     implied = result_of(plan, attempt, facts.cause)
     return [facts] if (facts.state, facts.blame) == (implied.state, implied.blame) else Reason.INVALID_TRANSITION
+
+
+def is_adoptable(plan: PlanState, attempt: AttemptState) -> bool:
+    """Until a retry is reserved, and whatever anyone has ordered: nobody may choose between two results."""
+    was_lost = attempt.claim is not None and attempt.cause in (Cause.WORKER_LOST, Cause.DAEMON_DIED)
+    return was_lost and not attempt.answer_lost and plan.latest.get(attempt.unit) is attempt
+
+
+def adopt(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Adopted) -> Decision:
+    implied = result_of(plan, attempt, facts.cause)
+    is_known = facts.evidence_blob is not None and implied.state is not State.RESULT_UNKNOWN
+    fits = is_known and (facts.state, facts.blame) == (implied.state, implied.blame)
+    return [facts] if fits and is_adoptable(plan, attempt) else Reason.INVALID_TRANSITION
 
 
 def result_of(

@@ -35,3 +35,10 @@ def cannot_start_attempts(plan: PlanState, at_ms: int) -> Reason | None:
         return refusal
     needs_probe = plan.design.mode is Mode.AGENT and plan.run.isolation is Isolation.SANDBOX
     return Reason.PROBE_FAILED if needs_probe and (plan.probe is None or plan.probe.failed_checks) else None
+
+
+def withdrawn(plan: PlanState, at_ms: int) -> Reason | None:
+    """Why what is in flight may send nothing more."""
+    if plan.run is None:
+        return Reason.NO_RUN
+    return plan.run.requests_blocked or lacks_authority(plan, at_ms, plan.run.isolation)

@@ -99,7 +99,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             plan.probe = event
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
-            plan.runs += 1
+            plan.runs, plan.last_run = plan.runs + 1, event
             plan.unsandboxed |= plan.runs_study_code and event.isolation is Isolation.NONE
         case entries.RunHalted() if plan.run:
             breakers.halt(plan.run, event.reason)
@@ -179,6 +179,7 @@ def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.Attem
     match event:
         case entries.Prepared():
             attempt.state = State.PREPARED
+            attempt.claim = (event.worker, event.claim) if event.worker and event.claim else None
         case entries.Requested():
             plan.requests += 1
             plan.open_requests[event.request] = event
@@ -196,6 +197,9 @@ def _evolve_attempt(plan: PlanState, attempt: AttemptState, event: entries.Attem
             attempt.duration_ms = event.duration_ms
             if event.cause:
                 attempt.judgements = {}
+            if isinstance(event, entries.Adopted):
+                attempt.adopted, attempt.recovery = True, None
+                return
             del plan.open_attempts[attempt.number]
             if plan.run:
                 breakers.after_result(plan.run, plan.design, event.cause)

@@ -54,10 +54,8 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     has_outcome = design.primary_question or any(each.required for each in design.graders)
     if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not reviews.is_well_formed(design):
         return Reason.INVALID_TRANSITION
-    if frozen.submitter:
-        holder = state.holders.get(frozen.submitter)
-        if holder is None or holder.revoked or Role.SUBMITTER not in holder.roles:
-            return Reason.ROLE_MISSING
+    if frozen.submitter and not state.has_role(frozen.submitter, Role.SUBMITTER):
+        return Reason.ROLE_MISSING
     return [] if frozen.plan in state.plans else [frozen]
 
 

@@ -122,7 +122,7 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
         case entries.Probed():
             return runs.record_probe(state, at_ms, plan, event.sandbox, event.failed_checks, event.report_blob)
         case entries.RunStarted():
-            return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices)
+            return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices, event.cluster)
         case entries.RunHalted():
             return runs.halt(state, at_ms, plan, event.reason)
         case entries.RunEnded():
@@ -135,12 +135,14 @@ def _decide_for_attempt(
 ) -> Decision:
     match event:
         case entries.Prepared():
-            return attempts.prepare(state, at_ms, plan, attempt)
+            return attempts.prepare(state, at_ms, plan, attempt, event.worker, event.claim)
         case entries.Requested():
             return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader)
         case entries.Settled():
             facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
             return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
+        case entries.Adopted():
+            return attempts.adopt(state, at_ms, plan, attempt, event)
         case entries.Resulted():
             return attempts.finish(state, at_ms, plan, attempt, event)
         case entries.Graded():

@@ -14,7 +14,13 @@ from ledgerd_contracts.prices import Price
 
 
 def start(
-    state: LedgerState, at_ms: int, plan: PlanState, concurrency: int, isolation: Isolation, prices: Sequence[Price]
+    state: LedgerState,
+    at_ms: int,
+    plan: PlanState,
+    concurrency: int,
+    isolation: Isolation,
+    prices: Sequence[Price],
+    cluster: bool = False,
 ) -> Decision:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
@@ -28,7 +34,7 @@ def start(
         return Reason.INVALID_TRANSITION
     if plan.design.free and any(price.tiers != FREE_TIERS for price in prices):
         return Reason.NOT_AUTHORIZED
-    return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices))]
+    return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices), cluster)]
 
 
 def record_probe(

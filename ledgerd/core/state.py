@@ -8,9 +8,21 @@ from typing import NamedTuple
 from ledgerd.core.order import Block, frozen_order
 from ledgerd.core.people import Holder, same_name
 from ledgerd.core.review_state import ReviewState
-from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Isolation, Mode, Outcome, Reason, Recovery, State
+from ledgerd_contracts.codes import (
+    Blame,
+    Call,
+    Cause,
+    Delivery,
+    Isolation,
+    Mode,
+    Outcome,
+    Reason,
+    Recovery,
+    Role,
+    State,
+)
 from ledgerd_contracts.commands import Authorization, Command, Invitation
-from ledgerd_contracts.entries import ApproverCap, Frozen, Looked, PolicySet, Probed, Requested
+from ledgerd_contracts.entries import ApproverCap, Frozen, Looked, PolicySet, Probed, Requested, RunStarted
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
@@ -64,6 +76,8 @@ class AttemptState:
     judges_charged_microusd: int = 0
     recovery: Recovery | None = None
     approver: str | None = None  # In whose month it counts.
+    claim: tuple[str, str] | None = None  # A worker's key, and its nonce's digest.
+    adopted: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -114,6 +128,7 @@ class PlanState:
     voided: bool = False  # By a restore.
     run: RunState | None = None
     runs: int = 0
+    last_run: RunStarted | None = None
     last_stop: Reason | None = None
     unsandboxed: bool = False
     probe: Probed | None = None  # The latest.
@@ -216,7 +231,14 @@ class PlanState:
 
     def ungraded(self) -> list[AttemptState]:
         frozen = {each.name for each in self.design.graders}
-        return [each for each in self.attempts if not frozen.isdisjoint(self.awaited_grades(each))]
+        return [
+            each for each in self.attempts if not frozen.isdisjoint(self.awaited_grades(each)) or self.to_open(each)
+        ]
+
+    def to_open(self, attempt: AttemptState) -> list[str]:
+        """An adopted attempt's frozen graders, whose money was freed when it seemed lost."""
+        names = [each.name for each in self.applying(self.design.graders, attempt.unit)] if attempt.adopted else []
+        return [name for name in names if name not in attempt.grades and name not in attempt.judgements]
 
     def needing_a_person(self) -> list[AttemptState]:
         undecided = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
@@ -249,6 +271,10 @@ class LedgerState:
     @property
     def origin(self) -> str:
         return self.verifier_key.partition("+")[0]
+
+    def has_role(self, key: str, role: Role) -> bool:
+        holder = self.holders.get(key)
+        return holder is not None and not holder.revoked and role in holder.roles
 
     def cap_of(self, approver: Holder) -> ApproverCap:
         caps = self.policy.approver_caps

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ledgerd.config import Config
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.fairness import FairQueue
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.gateway.session import Session
 from ledgerd.gateway.terms import Terms
@@ -31,6 +32,9 @@ class Gateway:
         self._config = config
         self._keys = {name: provider.read_key() for name, provider in config.providers.items()}
         self.scrubber = Scrubber([*self._keys.values(), *_login_secrets(config)])
+        self.queues = {
+            name: FairQueue(each.concurrency, each.requests_per_minute) for name, each in config.providers.items()
+        }
         self._upstream = Upstream(self.scrubber)
 
     def unusable_key(self, provider_name: str) -> str | None:
@@ -45,8 +49,9 @@ class Gateway:
 
     def open(self, plan: PlanState, attempt: AttemptState, terms: Terms, grader: str | None = None) -> Session:
         provider_name = plan.provider_of(attempt, grader)
-        key = self._keys[provider_name] if provider_name and not plan.design.free else None
-        return Session(self._ledger, self._upstream, plan, attempt, terms, key, grader)
+        paid = provider_name if not plan.design.free else None
+        key, queue = (self._keys[paid], self.queues[paid]) if paid else (None, FairQueue(None))
+        return Session(self._ledger, self._upstream, plan, attempt, terms, key, grader, queue)
 
     async def close(self) -> None:
         await self._upstream.close()

@@ -3,8 +3,14 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from ledgerd.config import Provider
+from ledgerd_contracts import Answer, Cause, Failure
+
 _SNAPSHOT = r"-(?:\d{4}-\d{2}-\d{2}|\d{8}|(?:0[1-9]|1[0-2])[0-3]\d)"
 _PARTS = re.compile(rf"(?P<name>.+?)(?:[-:]latest|(?P<snapshot>{_SNAPSHOT}))?(?:@(?P<revision>[^@]+))?", re.S)
+
 MODEL_NAME = re.compile(r"[\w.:/@+=~ -]{1,200}", re.ASCII)
 
 
@@ -23,3 +29,11 @@ def _agree(asked: str, served: str) -> bool:
 def publishable(served: str | None) -> str | None:
     """The log holds ids, not whatever text a provider puts in this field."""
     return served if served is None or MODEL_NAME.fullmatch(served) else "(not a model name)"
+
+
+def checked_for_model(answer: Answer, asked: str, provider: Provider) -> Answer:
+    if answer.failure or not answer.model or is_same_model(asked, answer.model, provider.served_as.get(asked, ())):
+        return answer
+    return replace(
+        answer, failure=Failure(Cause.WRONG_MODEL, f"asked for {asked}, and {publishable(answer.model)} answered")
+    )

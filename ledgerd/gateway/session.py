@@ -1,19 +1,22 @@
 """One attempt's access to the gateway. It ends with the attempt."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-import msgspec
+from aiohttp import web
 
 from ledgerd.core import requests
+from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.dialect import BoundedRequest, Dialect, Json, Unbounded
 from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.failures import may_pass
-from ledgerd.gateway.served import is_same_model, publishable
+from ledgerd.gateway.fairness import FairQueue
+from ledgerd.gateway.line import Line
+from ledgerd.gateway.relaying import relay
+from ledgerd.gateway.served import checked_for_model, publishable
 from ledgerd.gateway.terms import Terms
 from ledgerd.gateway.upstream import Listener, Reply, Upstream
 from ledgerd.log.ledger import Ledger, now_ms
@@ -49,7 +52,7 @@ class Exchange(NamedTuple):
     ended_ms: int
 
 
-class Session:
+class Session(Line):
     def __init__(
         self,
         ledger: Ledger,
@@ -59,54 +62,37 @@ class Session:
         terms: Terms,
         key: str | None,
         grader: str | None,
+        queue: FairQueue,
     ) -> None:
+        super().__init__()
         self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
         self._terms, self._key, self._grader = terms, key, grader
-        self.failure: Failure | None = None
-        self.closed = asyncio.Event()
+        self._queue = queue
         self._last_setback: Failure | None = None
         self._refused = 0
-        self._exchanges: set[asyncio.Task[Reply]] = set()
         self._settlement = asyncio.Event()
-        self._waited_s = self._waiting_since = 0.0
         self.observers: list[Callable[[Exchange], None]] = []
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._exchanges)
-
-    @property
-    def waited_s(self) -> float:
-        """For how long at least one request has been with the gateway."""
-        return self._waited_s + (time.monotonic() - self._waiting_since if self._exchanges else 0)
-
-    def fail(self, failure: Failure) -> None:
-        """End the attempt. The first cause wins."""
-        self.failure = self.failure or failure
-        self.closed.set()
+    def withdrawal(self) -> Failure | None:
+        reason = withdrawn(self._plan, now_ms())
+        return failure_of(reason) if reason else None
 
     async def close(self, hosts_failure: Failure | None) -> None:
-        """Admit nothing more, and wait for the requests in flight: they are being paid for."""
         if hosts_failure:
             # The gateway knows better than the host why the last request went wrong.
             self.fail(self._last_setback or hosts_failure)
-        self.closed.set()
-        if self._exchanges:
-            await asyncio.gather(*self._exchanges)
+        await super().close(hosts_failure)
 
     async def ask(self, request: ModelRequest) -> Answer:
         return (await asyncio.shield(self.forward(request, {}, None))).answer
 
+    async def relay(self, request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
+        return await relay(self, request, path, body)
+
     def forward(
         self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None
     ) -> asyncio.Task[Reply]:
-        """Runs as a task of its own, so that the answer is read to the end even if the asker goes away."""
-        if not self._exchanges:
-            self._waiting_since = time.monotonic()
-        task = asyncio.create_task(self._exchange(request, headers, listener))
-        self._exchanges.add(task)
-        task.add_done_callback(self._forget)
-        return task
+        return self._begin(self._exchange(request, headers, listener))
 
     def refuse(self, reason: Reason, detail: str = "") -> Reply:
         failure = failure_of(reason, detail)
@@ -121,10 +107,6 @@ class Session:
                 self.fail(failure)
         return Reply(Ending.FREE, Answer(failure=failure))
 
-    def _forget(self, task: asyncio.Task[Reply]) -> None:
-        self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
-        self._exchanges.discard(task)
-
     async def _exchange(self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None) -> Reply:
         dialect = DIALECTS[request.api]
         if dialect.provider_api != self._terms.provider.api:
@@ -133,23 +115,35 @@ class Session:
             bounded = dialect.bound(request.body, self._terms)
         except Unbounded as error:
             return self.refuse(Reason.UNBOUNDED_REQUEST, str(error))
-        number = await self._admit(bounded)
-        if isinstance(number, Reason):
-            return self.refuse(number, f"a request to {publishable(bounded.model)}")
         started_ms = now_ms()
-        reply = await self._send(number, dialect, bounded, headers, listener)
+        reply = await self._in_turn(dialect, bounded, headers, listener)
+        if isinstance(reply, Reason):
+            return self.refuse(reply, f"a request to {publishable(bounded.model)}")
         for resend in range(self._terms.resends):
             if not await self._wait_to_resend(reply, resend):
                 break
-            if isinstance(number := await self._admit(bounded), Reason):
+            if isinstance(again := await self._in_turn(dialect, bounded, headers, listener), Reason):
                 break
-            reply = await self._send(number, dialect, bounded, headers, listener)
+            reply = again
         self._last_setback = failure = reply.answer.failure
         if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
             self.fail(failure)
         for observer in self.observers:
             observer(Exchange(request.body, reply.answer, started_ms, now_ms()))
         return reply
+
+    async def _in_turn(
+        self, dialect: Dialect, bounded: BoundedRequest, headers: Mapping[str, str], listener: Listener | None
+    ) -> Reply | Reason:
+        """Admitted only after the wait, so that a revocation meanwhile still stops it."""
+        await self._queue.acquire(self._plan.digest)
+        try:
+            if isinstance(number := await self._admit(bounded), Reason):
+                self._queue.forgo_pause()
+                return number
+            return await self._send(number, dialect, bounded, headers, listener)
+        finally:
+            self._queue.release(self._plan.digest)
 
     async def _admit(self, bounded: BoundedRequest) -> int | Reason:
         """Reserve the request and give its number, once the attempt's other requests leave room for it."""
@@ -188,10 +182,7 @@ class Session:
         facts = (reply.status, answer.usage, publishable(answer.model), body_blob, reply.scripted)
         self._ledger.record(requests.settle, self._plan, number, reply.ending, *facts)
         self._settlement.set()
-        aliases = self._terms.provider.served_as.get(bounded.model, ())
-        if answer.model and not answer.failure and not is_same_model(bounded.model, answer.model, aliases):
-            detail = f"asked for {bounded.model}, and {publishable(answer.model)} answered"
-            reply.answer = msgspec.structs.replace(answer, failure=Failure(Cause.WRONG_MODEL, detail))
+        reply.answer = checked_for_model(answer, bounded.model, self._terms.provider)
         return reply
 
     async def _wait_to_resend(self, reply: Reply, resend: int) -> bool:

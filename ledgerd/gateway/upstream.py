@@ -184,6 +184,14 @@ class _Body:
                 self._malformed = self._malformed or Failure(Cause.MALFORMED_OUTPUT, str(error))
 
 
+def stored_answer(dialect: Dialect, data: bytes) -> Answer:
+    """Of a successful response that was kept as evidence."""
+    body = _Body(dialect, Scrubber([]), None)
+    body.begin(streamed=not data.lstrip().startswith(b"{"))
+    body.feed(data)
+    return body.finish(None).answer
+
+
 def _retry_after_s(header: str) -> float | None:
     with suppress(ValueError):
         return max(0.0, float(header))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ledgerd.analysis.wording import level, points
 from ledgerd.reporting.section import Section
-from ledgerd_contracts.codes import QuestionType, ReviewStage
+from ledgerd_contracts.codes import QuestionType, RaterKind, ReviewStage
 from ledgerd_contracts.reports import Agreement, Comparison, QuestionArm, QuestionReport, RaterReport, ReviewReport
 from ledgerd_contracts.reviews import UNRESOLVED
 
@@ -32,7 +32,7 @@ def review_sections(review: ReviewReport) -> Iterator[Section]:
     yield Section(
         "Agreement, with raters compared before adjudication",
         ("question", "between", "items", "raw", "kappa", "alpha"),
-        [(name, *row) for name, each in review.questions.items() for row in _agreements(each)],
+        [(name, *row) for name, each in review.questions.items() for row in _agreements(review, each)],
     )
     yield raters_section(review)
 
@@ -81,13 +81,22 @@ def _figure(value: float | None, form: str) -> str:
 
 def _notes(question: QuestionReport) -> Iterator[str]:
     for measure, comparisons in question.comparisons.items():
-        what = f"of the scale, with {measure} as better" if question.type is QuestionType.SCALE else f"of `{measure}`"
+        what = (
+            f"of the scale's range of 100, with {measure} as better"
+            if question.type is QuestionType.SCALE
+            else f"of `{measure}`"
+        )
         for each in comparisons:
             sides = (question.arms[name] for name in (each.arm, each.control))
             is_empty = any(
                 sum(side.counts.values()) == side.counts[UNRESOLVED] and side.missing_causes for side in sides
             )
-            yield f"{each.arm} against {each.control}, in points {what}: {UNDEFINED if is_empty else _difference(each)}."
+            difference = UNDEFINED if is_empty else _difference(each)
+            yield f"{each.arm} against {each.control}, in points {what}: {difference}."
+    if question.per_item:
+        yield "The table counts items. A difference gives each output the same weight."
+    if question.adjudicated:
+        yield f"Labels settled by adjudication: {question.adjudicated}."
     for name, arm in question.arms.items():
         if arm.missing_causes:
             yield f"{name}, missing: {', '.join(f'{count} {cause}' for cause, count in arm.missing_causes.items())}"
@@ -98,9 +107,10 @@ def _difference(comparison: Comparison) -> str:
     return f"{estimate} ({level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)})"
 
 
-def _agreements(question: QuestionReport) -> Iterator[tuple[object, ...]]:
-    sides: dict[str, Agreement | None] = {f"raters ({question.adjudicated} adjudicated)": question.agreement}
-    sides |= {f"people and {name}": each for name, each in question.people_and_models.items()}
+def _agreements(review: ReviewReport, question: QuestionReport) -> Iterator[tuple[object, ...]]:
+    sides: dict[str, Agreement | None] = {"raters": question.agreement} if len(review.raters) > 1 else {}
+    if any(each.kind is RaterKind.PERSON for each in review.raters):
+        sides |= {f"people and {name}": each for name, each in question.people_and_models.items()}
     sides |= {f"labels and {name}'s prediction": each.prediction for name, each in question.arms.items()}
     for name, each in sides.items():
         if each:

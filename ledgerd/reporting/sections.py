@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from ledgerd.analysis import wording
 from ledgerd.analysis.wording import points
 from ledgerd.money import dollars
+from ledgerd.reporting.phrases import SHORT_DIGEST
 from ledgerd.reporting.reviews import review_sections
 from ledgerd.reporting.section import Section
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
-
-SHORT_DIGEST = 12
 
 
 def sections_of(report: Report) -> list[Section]:

@@ -70,14 +70,16 @@ def _from_table(text: str, file: str, packet: Packet) -> HandedFile:
         return spellings.get(_column(written), _column(written))
 
     found = HandedFile()
-    for line, cells in tables.read_rows(text, file, tables.find_header(text, file, ["id", *names], (), column), column):
+    for line, cells, number in tables.read_rows(
+        text, file, tables.find_header(text, file, ["id", *names], (), column), column
+    ):
         if rater := cells.get("rater", "").strip():
             found.rater = found.rater or rater
             if not same_name(rater, found.rater):
                 message = f"this row is by `{rater}`, and earlier ones by `{found.rater}`. Give each rater a file."
                 raise BadInput(message, code="bad_labels", file=file, line=line)
         answers = {each.name: cells.get(each.name) for each in packet.questions}
-        found.rows.append(Row(f"line {line}", cells["id"], answers))
+        found.rows.append(Row(f"row {number}", cells["id"], answers))
     return found
 
 

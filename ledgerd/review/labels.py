@@ -18,11 +18,12 @@ from ledgerd_contracts.codes import QuestionType
 from ledgerd_contracts.reviews import Answers, Labels, Packet, Question
 
 NOT_ASKED = "n/a"
+PROBLEMS_SHOWN = 10
 _YES_OR_NO = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
 
 
 class Row(NamedTuple):
-    place: str  # Such as "line 7".
+    place: str  # Such as "row 7".
     id: str
     cells: Mapping[str, object]  # By question.
 
@@ -64,16 +65,25 @@ def checked_answers(packet: Packet, rows: Sequence[Row]) -> Answers:
             f"{rows[0].place}: `{rows[0].id[:40]}` is not in the packet, nor is any other id. "
             "These labels are for another packet."
         )
+    problems = []
     for row in rows:
         subject = _subject(row)
-        if subject not in asked:
-            cause = "is not in dispute, and a unanimous label stands" if packet.disputes else "is not in the packet"
-            raise _refused(f"{row.place}: the id `{row.id[:40]}` {cause}. Remove the row.")
-        if places.setdefault(subject, row.place) != row.place:
-            raise _refused(f"{row.place}: the id `{subject}` is also on {places[subject]}. Keep one.")
-        answers[subject] = _checked_row(packet, asked[subject], row)
-    if missing := [subject for subject in asked if subject not in answers]:
-        raise _refused(f"{len(missing)} of {len(asked)} ids have no row: {', '.join(missing[:5])}. Label them too.")
+        try:
+            if subject not in asked:
+                cause = "is not in dispute, and a unanimous label stands" if packet.disputes else "is not in the packet"
+                raise ValueError(f"this id {cause}. Remove the row.")
+            if places.setdefault(subject, row.place) != row.place:
+                raise ValueError(f"this id is also in {places[subject]}. Keep one.")
+            answers[subject] = _checked_row(packet, asked[subject], row)
+        except ValueError as error:
+            problems.append(f"{row.place} (id {row.id[:40]}): {error}")
+    if missing := [subject for subject in asked if subject not in places]:
+        problems.append(
+            f"{len(missing)} of {len(asked)} ids are not labelled: {', '.join(missing[:5])}. Label them too."
+        )
+    if problems:
+        more = [f"And {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
+        raise _refused("\n  ".join(problems[:PROBLEMS_SHOWN] + more))
     return answers
 
 
@@ -86,16 +96,16 @@ def _checked_row(packet: Packet, questions: list[Question], row: Row) -> dict[st
     known = [each.name for each in packet.questions]
     for name in sorted(given.keys() - {each.name for each in questions}):
         if name not in known:
-            raise _refused(f"{row.place}: there is no question `{name[:40]}`. {nearest(name, known)}")
+            raise ValueError(f"there is no question `{name[:40]}`. {nearest(name, known)}")
         if as_text(given[name]).strip().lower() != NOT_ASKED:
             cause = "is not in dispute there, and a unanimous label stands" if packet.disputes else "is not asked there"
-            raise _refused(f"{row.place}: `{name}` {cause}. Leave it empty.")
+            raise ValueError(f"`{name}` {cause}. Leave it empty.")
     answers = {}
     for question in questions:
         value = value_of(question, given.get(question.name, ""))
         if value is None:
             written = f"is `{as_text(given[question.name])[:40]}`" if question.name in given else "has no answer"
-            raise _refused(f"{row.place}: `{question.name}` {written}. Give one of: {', '.join(question.allowed)}.")
+            raise ValueError(f"`{question.name}` {written}. Give one of: {', '.join(question.allowed)}.")
         answers[question.name] = value
     return answers
 
@@ -105,7 +115,7 @@ def _refused(message: str) -> BadInput:
 
 
 def require_exact(packet: Packet, answers: Answers) -> None:
-    rows = [Row(f"id {subject[:40]}", subject, cells) for subject, cells in answers.items()]
+    rows = [Row(f"row {number}", *each) for number, each in enumerate(answers.items(), 1)]
     if checked_answers(packet, rows) != answers:
         raise _refused("Signed labels must spell each id and answer as the packet does.")
 

@@ -15,6 +15,7 @@ from ledgerd.review.tells import Tells
 from ledgerd.study.draft import digest_of
 from ledgerd_contracts.reviews import ArmMap, BlindOutput, Packet
 
+# Auditors make a packet again, so showing or flagging outputs otherwise needs a new format beside this one.
 PACKET_FORMAT = 1
 ID_LETTERS = "bcdfghjkmnpqrstvwxz"  # No spreadsheet takes these for a number or a date.
 ID_LENGTH = 8

@@ -50,6 +50,7 @@ class Tells:
         named = [
             {_words(name): f"names its file {name}" for name in _file_names(treatment)}
             | {_words(model): f"names its model {model}" for model in arm.models}
+            | {_words(each): "names its arm" for each in (f"{arm.name} arm", f"arm {arm.name}")}
             for treatment, arm in zip(draft.treatments, outputs.plan.design.arms, strict=True)
         ]
         # What every arm has tells nothing.

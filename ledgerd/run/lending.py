@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ledgerd.gateway.session import Session
+from ledgerd.gateway.line import Line
 from ledgerd.run.agents.workplace import Equipment, Workplace
 from ledgerd.study.arms import Arm
 from ledgerd_contracts import Answer, ModelRequest, Output, Place, Program
@@ -21,26 +21,26 @@ def login_files(arm: Arm) -> dict[str, bytes]:
 class Lent:
     def __init__(
         self,
-        session: Session | None,
+        line: Line | None,
         workplace: Workplace | None,
         home_files: dict[str, bytes] | None = None,
         private: dict[str, object] | None = None,
     ) -> None:
-        self._session, self._workplace, self._home_files = session, workplace, home_files or {}
+        self._line, self._workplace, self._home_files = line, workplace, home_files or {}
         self.private = private or {}
         self.outputs: list[Output] = []
 
     async def ask(self, request: ModelRequest) -> Answer:
-        if self._session is None:
+        if self._line is None:
             raise RuntimeError("this is no paid attempt, so only its programs can make requests")
-        return await self._session.ask(request)
+        return await self._line.ask(request)
 
     @property
     def place(self) -> Place:
         return self._own_workplace().place
 
     async def execute(self, program: Program) -> Output:
-        if self._session and self._session.closed.is_set():
+        if self._line and self._line.closed.is_set():
             return Output([], "", None)
         home_files, self._home_files = {**self._home_files, **program.home_files}, {}
         self.outputs.append(await self._own_workplace().execute(replace(program, home_files=home_files)))

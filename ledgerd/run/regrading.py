@@ -3,10 +3,11 @@
 import asyncio
 
 from ledgerd.core import grades, runs
+from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState
+from ledgerd.log.ledger import now_ms
 from ledgerd.run.grades.grading import Grading
 from ledgerd.run.stopping import Looker
-from ledgerd.run.supervision import withdrawn
 from ledgerd_contracts.codes import Reason
 
 
@@ -32,7 +33,7 @@ class Regrading:
                 await self._finish_one()
         while self._tasks:
             await self._finish_one()
-        if refusal := refusal or withdrawn(self._plan):
+        if refusal := refusal or withdrawn(self._plan, now_ms()):
             self._ledger.record(runs.halt, self._plan, refusal)
         Looker(self._ledger, self._plan).take_due_looks()
         self._ledger.record(runs.end, self._plan)

@@ -1,6 +1,7 @@
 """Starts, stops and keeps track of the daemon's runs."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
@@ -8,9 +9,10 @@ from typing import NoReturn
 from ledgerd.advice import refusal
 from ledgerd.core import runs
 from ledgerd.core.state import PlanState
-from ledgerd.errors import BadInput
+from ledgerd.errors import BadInput, Problem
 from ledgerd.run.agents.premises import premises_of
 from ledgerd.run.agents.probe import probe
+from ledgerd.run.executors import Executor
 from ledgerd.run.grades.grading import Grading
 from ledgerd.run.grades.workers import Workers
 from ledgerd.run.preparation import NotReady, Ready, prepare_run, require_sandbox, thawed
@@ -23,10 +25,12 @@ from ledgerd_contracts.views import ProbeView, RunOrder
 
 
 class Runs:
-    def __init__(self, services: Services, crash: Callable[[Exception], NoReturn]) -> None:
+    def __init__(self, services: Services, crash: Callable[[Exception], NoReturn], cluster: Executor) -> None:
+        self._cluster = cluster
         self._services, self._ledger, self._crash = services, services.ledger, crash
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._paid: set[Scheduler | Regrading] = set()
+        self._adopted_in_mid_run: set[str] = set()
         self._change = asyncio.Event()
         self.stopping = False
         self.stop_details: dict[str, str] = {}  # By plan. They may hold paths, so they stay out of the log.
@@ -43,10 +47,15 @@ class Runs:
             return
         if any(not 0 <= unit < plan.design.units for unit in order.only_units or ()):
             raise BadInput("The plan has no such unit.")
+        if order.cluster and (self._services.config.cluster is None or plan.design.unmetered):
+            cause = (
+                "a subscription login stays on the daemon" if plan.design.unmetered else "ledgerd.toml has no [cluster]"
+            )
+            raise BadInput(f"This cannot run on a cluster: {cause}.")
         try:
             ready = prepare_run(self._services, plan, order)
             prices = [*ready.prices.values()]
-            decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, prices)
+            decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, prices, order.cluster)
             if isinstance(decision, Reason):
                 raise NotReady(decision)
         except NotReady as refused:
@@ -68,11 +77,27 @@ class Runs:
         if task := self._tasks.get(plan.digest):
             await asyncio.wait([task], timeout=timeout_s)
 
-    async def drain(self) -> None:
+    def grade_adopted(self, plan: PlanState) -> None:
+        """Now, or when the run that may have passed it by has ended."""
+        if plan.run:
+            self._adopted_in_mid_run.add(plan.digest)
+        elif any(map(plan.to_open, plan.attempts)):
+            self.resume(plan, regrade=True)
+
+    def resume(self, plan: PlanState, regrade: bool = False) -> None:
+        """As it last ran. Whatever stands in the way shows in its status."""
+        if last := plan.last_run:
+            with suppress(Problem):
+                self.start(
+                    plan,
+                    RunOrder(last.concurrency, last.isolation, regrade=regrade, cluster=last.cluster and not regrade),
+                )
+
+    async def drain(self, reason: Reason) -> None:
         """Start nothing more, and wait for the attempts in flight."""
         self.stopping = True
         for digest in self._tasks:
-            self._ledger.decide(runs.halt, self._ledger.state.plans[digest], Reason.DAEMON_STOPPED)
+            self._ledger.decide(runs.halt, self._ledger.state.plans[digest], reason)
         self.announce_change()
         await asyncio.gather(*self._tasks.values())
 
@@ -106,7 +131,14 @@ class Runs:
                 grading = Grading(self._services, ready.premises, plan, ready.draft, stage.panel(ready.panel), workers)
                 work: Scheduler | Regrading
                 if ready.trial:
-                    work = Scheduler(grading, self, stage.trial(ready.trial), ready.prices, order)
+                    work = Scheduler(
+                        grading,
+                        self,
+                        stage.trial(ready.trial),
+                        ready.prices,
+                        order,
+                        self._cluster if order.cluster else None,
+                    )
                 else:
                     work = Regrading(grading, order.concurrency)
                 if not plan.design.free:
@@ -115,5 +147,9 @@ class Runs:
                 self.stop_details[plan.digest] = work.stop_detail
                 self._paid.discard(work)
                 del self._tasks[plan.digest]
+                logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
+                if plan.digest in self._adopted_in_mid_run:
+                    self._adopted_in_mid_run.remove(plan.digest)
+                    self.grade_adopted(plan)
         except Exception as error:
             self._crash(error)

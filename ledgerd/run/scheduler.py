@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
-from ledgerd.core import attempts, runs
+from ledgerd.core import attempts, grades, runs
+from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState
+from ledgerd.log.ledger import now_ms
 from ledgerd.run.attempt import AttemptRun
+from ledgerd.run.executors import Executor
 from ledgerd.run.grades.grading import Grading
 from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
 from ledgerd.run.stopping import Looker
-from ledgerd.run.supervision import withdrawn
 from ledgerd.study.pricing import Prices
 from ledgerd.study.trial import Trial
 from ledgerd_contracts.codes import Reason, State
 from ledgerd_contracts.views import RunOrder
+
+_SHARED_CEILINGS = (Reason.MONTHLY_CEILING, Reason.APPROVER_CEILING)
 
 
 class Neighbours(Protocol):
@@ -28,12 +32,22 @@ class Neighbours(Protocol):
 
 
 class Scheduler:
-    def __init__(self, grading: Grading, neighbours: Neighbours, trial: Trial, prices: Prices, order: RunOrder) -> None:
+    def __init__(
+        self,
+        grading: Grading,
+        neighbours: Neighbours,
+        trial: Trial,
+        prices: Prices,
+        order: RunOrder,
+        executor: Executor | None,
+    ) -> None:
         self._grading, self._services, self._ledger = grading, grading.services, grading.services.ledger
         self._plan, self._trial, self._prices, self._order = grading.plan, trial, prices, order
-        self._neighbours, self._blocks = neighbours, grading.plan.order
+        self._neighbours, self._blocks, self._executor = neighbours, grading.plan.order, executor
         self._slots = asyncio.Semaphore(order.concurrency)
         self._tasks = asyncio.TaskGroup()
+        self._unplaced: set[asyncio.Event] = set()
+        self._unplaceable: Reason | None = None
         self._looker = Looker(self._ledger, self._plan)
         self.in_flight = 0
         self.stop_detail = ""
@@ -41,18 +55,29 @@ class Scheduler:
     async def run(self) -> None:
         async with self._tasks:
             for attempt in self._plan.ungraded():
-                await self._slots.acquire()
-                self._start(self._grading.grade(attempt))
-            obstacle = await obstacle_to_run(self._services, self._grading.premises, self._plan, self._trial)
+                await self._take_slot()
+                self._start(self._grade_left_over(attempt))
+            obstacle = await self._executor.obstacle() if self._executor else None
+            obstacle = obstacle or await obstacle_to_run(
+                self._services, self._grading.premises, self._plan, self._trial
+            )
             refusal = self._reason_of(obstacle) or await self._dispatch_all()
-            if refusal and self._plan.run and not self._plan.run.stop:
-                self._ledger.record(runs.halt, self._plan, refusal)
+            # Halting before workers have claimed what is reserved would split its blocks.
+            while self._unplaced:
+                await self._unplaced.pop().wait()
+            self._halt(refusal := self._unplaceable or refusal)
+        for attempt in filter(self._plan.to_open, self._plan.attempts):
+            await self._grade_left_over(attempt)
         if refusal:
             self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
-        elif self._plan.ungraded() and (reason := withdrawn(self._plan)):
+        elif self._plan.ungraded() and (reason := withdrawn(self._plan, now_ms())):
             self._ledger.record(runs.halt, self._plan, reason)
         self._looker.take_due_looks()
         self._ledger.record(runs.end, self._plan)
+
+    def _halt(self, reason: Reason | None) -> None:
+        if reason and self._plan.run and not self._plan.run.stop:
+            self._ledger.record(runs.halt, self._plan, reason)
 
     async def _dispatch_all(self) -> Reason | None:
         arms, only = len(self._trial.arms), self._order.only_units
@@ -74,33 +99,53 @@ class Scheduler:
         short = [unit for unit in sorted(holds) if self._is_reserved_below(unit, holds[unit])]
         self._ledger.record(runs.refuse_units, plan, Reason.DRIFT, short)
         for unit in holds:
-            await self._slots.acquire()
+            await self._take_slot()
             refusal = self._reason_of(changed_program(self._trial))
             if not refusal and plan.is_waiting(unit):
                 refusal = await self._reserve(holds)
-            if not plan.is_unstarted(unit):  # A look has concluded the trial meanwhile.
-                self._slots.release()
-                continue
-            decision = refusal or self._ledger.decide(attempts.prepare, plan, plan.latest[unit])
-            if isinstance(decision, Reason):
-                return decision
-            self._start(self._attempt(plan.latest[unit]))
+            if not plan.is_unstarted(unit):  # A look has concluded the trial, or a late result has come.
+                self._give_slot_back()
+            elif refusal := refusal or self._dispatch(plan.latest[unit]):
+                self._give_slot_back()
+                return refusal
+        return None
+
+    def _dispatch(self, attempt: AttemptState) -> Reason | None:
+        if self._executor:
+            self._unplaced.add(placed := asyncio.Event())
+            self._start(self._attempt_elsewhere(self._executor, attempt, placed))
+        elif isinstance(decision := self._ledger.decide(attempts.prepare, self._plan, attempt), Reason):
+            return decision
+        else:
+            self._start(self._attempt_here(attempt))
         return None
 
     def _reason_of(self, obstacle: Obstacle | None) -> Reason | None:
-        reason, self.stop_detail = obstacle or (None, "")
-        return reason
+        if obstacle is None:
+            return None
+        self.stop_detail = self.stop_detail or obstacle[1]
+        return obstacle[0]
+
+    async def _take_slot(self) -> None:
+        await self._slots.acquire()
+        await self._services.slots.acquire(self._plan.digest)
+
+    def _give_slot_back(self) -> None:
+        self._services.slots.release(self._plan.digest)
+        self._slots.release()
 
     def _is_reserved_below(self, unit: int, hold_microusd: int) -> bool:
         attempt = self._plan.latest.get(unit)
         return attempt is not None and attempt.state is State.RESERVED and attempt.hold_microusd < hold_microusd
 
     async def _reserve(self, holds: dict[int, int]) -> Reason | None:
-        waiting = {unit: hold for unit, hold in holds.items() if self._plan.is_waiting(unit)}
-        while isinstance(decision := self._ledger.decide(attempts.reserve, self._plan, waiting), Reason):
+        plan = self._plan
+        while waiting := {unit: hold for unit, hold in holds.items() if plan.is_waiting(unit)}:
+            if not isinstance(decision := self._ledger.decide(attempts.reserve, plan, waiting), Reason):
+                break
             # Holds are worst cases. Attempts in flight will give most of theirs back.
             own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
-            any_may_free = decision is Reason.MONTHLY_CEILING and self._neighbours.paid_work_in_flight()
+            any_may_free = decision in _SHARED_CEILINGS and self._neighbours.paid_work_in_flight()
             if not (own_may_free or any_may_free):
                 return decision
             await self._neighbours.next_change()
@@ -111,13 +156,26 @@ class Scheduler:
             await work
             self._looker.take_due_looks()
             self.in_flight -= 1
-            self._slots.release()
+            self._give_slot_back()
             self._neighbours.announce_change()
 
         self.in_flight += 1
         self._tasks.create_task(in_a_slot())
 
-    async def _attempt(self, attempt: AttemptState) -> None:
-        case = self._trial.draft.cases[self._plan.case_of(attempt.unit)]
-        await AttemptRun(self._services, self._grading.premises, self._trial, self._plan, attempt, case).run()
+    async def _attempt_here(self, attempt: AttemptState) -> None:
+        await AttemptRun(self._services, self._trial, self._plan, attempt).run_here(self._grading.premises)
+        await self._grading.grade(attempt)
+
+    async def _attempt_elsewhere(self, executor: Executor, attempt: AttemptState, placed: asyncio.Event) -> None:
+        if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, placed)):
+            self._unplaceable = self._unplaceable or refusal
+            self._halt(refusal)
+        placed.set()
+        self._unplaced.discard(placed)
+        if not attempt.adopted:
+            await self._grading.grade(attempt)
+
+    async def _grade_left_over(self, attempt: AttemptState) -> None:
+        for name in self._plan.to_open(attempt):
+            self._ledger.decide(grades.reopen, self._plan, attempt, name)
         await self._grading.grade(attempt)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ledgerd.config import Config
+from ledgerd.gateway.fairness import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
 from ledgerd.log.ledger import Ledger
@@ -16,3 +17,4 @@ class Services:
     registry: Registry
     ledger: Ledger
     gateway: Gateway
+    slots: FairQueue  # For the attempts of all runs.

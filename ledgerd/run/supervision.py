@@ -3,45 +3,35 @@
 import asyncio
 import time
 
-from ledgerd.core.authority import lacks_authority
-from ledgerd.core.state import PlanState
-from ledgerd.gateway.session import Session, failure_of
-from ledgerd.log.ledger import now_ms
+from ledgerd.gateway.line import Line
 from ledgerd.run.agents.workplace import Workplace
 from ledgerd.study.arms import Arm
 from ledgerd_contracts import Cause, Evidence, Failure
-from ledgerd_contracts.codes import Reason
 
 WATCH_INTERVAL_S = 0.25
 GRACE_S = 30  # For a host to hand in what it has, once its attempt has been ended.
 
 
-def withdrawn(plan: PlanState) -> Reason | None:
-    if plan.run is None:
-        return Reason.NO_RUN
-    return plan.run.requests_blocked or lacks_authority(plan, now_ms(), plan.run.isolation)
-
-
 class Supervisor:
-    def __init__(self, session: Session, plan: PlanState, arm: Arm, workplace: Workplace | None) -> None:
-        self._session, self._plan, self._arm, self._workplace = session, plan, arm, workplace
+    def __init__(self, line: Line, arm: Arm, workplace: Workplace | None) -> None:
+        self._line, self._arm, self._workplace = line, arm, workplace
         self._started = time.monotonic()
         self._last_sign_s = 0.0
-        session.observers.append(lambda _: self._note_sign_of_life())
+        line.on_answer = self._note_sign_of_life
         if workplace:
             workplace.on_output = self._note_sign_of_life
 
     async def supervise(self, host: asyncio.Task[Evidence]) -> Evidence:
-        session, workplace = self._session, self._workplace
-        closed = asyncio.create_task(session.closed.wait())
+        line, workplace = self._line, self._workplace
+        closed = asyncio.create_task(line.closed.wait())
         while not host.done() and not closed.done():
             await asyncio.wait([host, closed], timeout=WATCH_INTERVAL_S, return_when=asyncio.FIRST_COMPLETED)
             if not host.done() and (failure := self._transgression()):
-                session.fail(failure)
+                line.fail(failure)
         closed.cancel()
         if workplace and workplace.process:
             if workplace.process.is_flooded:
-                session.fail(Failure(Cause.OUTPUT_LIMIT, "it printed more than can be kept"))
+                line.fail(Failure(Cause.OUTPUT_LIMIT, "it printed more than can be kept"))
             workplace.process.end()
         await asyncio.wait([host], timeout=GRACE_S)
         if host.done() and not host.cancelled():
@@ -52,7 +42,7 @@ class Supervisor:
 
     def _own_time_s(self) -> float:
         # The monotonic clock stands still while the machine sleeps.
-        return time.monotonic() - self._started - self._session.waited_s
+        return time.monotonic() - self._started - self._line.waited_s
 
     def _note_sign_of_life(self) -> None:
         self._last_sign_s = self._own_time_s()
@@ -60,11 +50,10 @@ class Supervisor:
     def _transgression(self) -> Failure | None:
         settings, process = self._arm.settings, self._workplace and self._workplace.process
         # A one-request host's answer is being paid for either way, so it is left to arrive and count.
-        if (self._arm.makes_one_request and self._session.is_waiting) or (process and process.said_its_last):
+        if (self._arm.makes_one_request and self._line.is_waiting) or (process and process.said_its_last):
             return None
         if self._own_time_s() > settings.timeout_s:
             return Failure(Cause.TIMEOUT, f"it ran for more than {settings.timeout_s:g} s")
         if process and self._own_time_s() - self._last_sign_s > settings.idle_timeout_s:
             return Failure(Cause.TIMEOUT, f"it printed and asked nothing for {settings.idle_timeout_s:g} s")
-        reason = withdrawn(self._plan)
-        return failure_of(reason) if reason else None
+        return self._line.withdrawal()

@@ -15,7 +15,7 @@ from ledgerd.log.blobs import DamagedBlob
 from ledgerd.request_signatures import content_digest
 from ledgerd.server.parts import Parts
 from ledgerd.server.routes import ROUTES
-from ledgerd.server.routing import Call, Route
+from ledgerd.server.routing import UPLOAD, Call, Route
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.views import ErrorView
 
@@ -83,7 +83,7 @@ class Api:
         limit = route.max_bytes or parts.services.config.server.upload_mb * 2**20
         async with AsyncExitStack() as stack:
             size = request.content_length if request.content_length is not None else limit * request.body_exists
-            if LARGE_BYTES < size <= limit:
+            if LARGE_BYTES < size <= limit and route.max_bytes == UPLOAD:
                 await stack.enter_async_context(self._large)
             body = await read_body(request, limit)
             if holder and request.headers.get("Content-Digest") != content_digest(body):

@@ -17,12 +17,14 @@ class Lifetime:
         self._home, self._runs, self.on_demand = home, runs, on_demand
         self.surroundings = surroundings(config)
         self._stop = asyncio.Event()
+        self.restarting = False
         self._last_activity = time.monotonic()
 
     def note_activity(self) -> None:
         self._last_activity = time.monotonic()
 
-    def ask_to_stop(self) -> None:
+    def ask_to_stop(self, restart: bool = False) -> None:
+        self.restarting = restart and (self.restarting or not self._stop.is_set())
         self._runs.stopping = True
         self._stop.set()
 

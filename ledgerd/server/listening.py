@@ -8,6 +8,7 @@ from aiohttp import web
 
 from ledgerd.addresses import host_and_port
 from ledgerd.errors import BadInput
+from ledgerd.server import metrics
 from ledgerd.server.api import Api
 from ledgerd.server.pages.site import Site
 from ledgerd.server.parts import Parts
@@ -18,7 +19,8 @@ BACKLOG = 1024
 KEEPALIVE_S = 75
 
 
-async def listen(stack: AsyncExitStack, parts: Parts, address: str | None) -> None:
+async def listen(stack: AsyncExitStack, parts: Parts, address: str | None) -> str | None:
+    """Gives the address with the port that it got."""
     home, settings = parts.services.home, parts.services.config.server
     parts.visits.loopback = await _runner(stack, Site(parts).add_to(web.Application()))
     if address:
@@ -27,10 +29,26 @@ async def listen(stack: AsyncExitStack, parts: Parts, address: str | None) -> No
         host = await _bind(runner, address, context)
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = settings.public_url or f"https://{name}:{runner.addresses[0][1]}"
+        address = f"{address.rpartition(':')[0]}:{runner.addresses[0][1]}"
+        parts.cluster.is_reachable_by_workers = True
         parts.address = Address(url.rstrip("/"), fingerprint, generated=not settings.certificate_file)
+    if settings.metrics_listen:
+        await _bind(await _runner(stack, _metrics_only(parts)), settings.metrics_listen, None)
     home.socket.unlink(missing_ok=True)
     runner = await _runner(stack, Api(parts, at_socket=True).add_to(web.Application()))
     await web.UnixSite(runner, home.socket_address, backlog=BACKLOG).start()
+    return address
+
+
+def _metrics_only(parts: Parts) -> web.Application:
+    """Prometheus cannot sign its requests."""
+
+    async def scrape(request: web.Request) -> web.Response:
+        return web.Response(body=metrics.exposition(parts), content_type=metrics.MEDIA_TYPE)
+
+    application = web.Application()
+    application.router.add_get("/metrics", scrape)
+    return application
 
 
 async def _runner(stack: AsyncExitStack, application: web.Application) -> web.AppRunner:

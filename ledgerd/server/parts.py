@@ -7,14 +7,17 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ledgerd.cluster.placement import Cluster
+from ledgerd.core.state import PlanState
 from ledgerd.log.store import Reader
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.server.cosigning import Cosigning
 from ledgerd.server.gate import Gate
 from ledgerd.server.lifetime import Lifetime
+from ledgerd.server.statuses import status_of
 from ledgerd.server.visits import Visits
-from ledgerd_contracts.views import Address
+from ledgerd_contracts.views import Address, Status
 
 ResultT = TypeVar("ResultT")
 
@@ -26,10 +29,20 @@ class Parts:
     lifetime: Lifetime
     cosigning: Cosigning
     gate: Gate
+    cluster: Cluster
     visits: Visits = field(default_factory=Visits)
     address: Address | None = None  # If it is shared.
     responses: Counter[int] = field(default_factory=Counter)  # By HTTP status.
     _heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    _statuses: dict[str, tuple[object, Status]] = field(default_factory=dict)
+
+    def status(self, plan: PlanState) -> Status:
+        """Kept until the plan changes, since working out a finished one goes through all its units."""
+        detail = self.runs.stop_details.get(plan.digest, "")
+        version, kept = (plan.last_seq, plan.revoked, detail), self._statuses.get(plan.digest)
+        if kept is None or kept[0] != version:
+            kept = self._statuses[plan.digest] = version, status_of(self.services.ledger.state, plan, detail)
+        return kept[1]
 
     async def reading(self, work: Callable[[Reader], ResultT]) -> ResultT:
         """Does long work on stored data in a thread, so that runs go on meanwhile."""

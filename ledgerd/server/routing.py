@@ -14,9 +14,8 @@ from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.ledger import Ledger
 from ledgerd.server.parts import Parts
-from ledgerd.server.statuses import find_plan, status_of
+from ledgerd.server.statuses import find_plan
 from ledgerd_contracts.codes import Role
-from ledgerd_contracts.views import Status
 
 USUAL_BODY_BYTES = 2**20
 UPLOAD = 0  # In place of a size: the operator's `upload_mb`.
@@ -46,9 +45,6 @@ class Call:
     @property
     def key(self) -> str | None:
         return self.holder.key if self.holder else None
-
-    def status(self, plan: PlanState) -> Status:
-        return status_of(self.state, plan, self.parts.runs.stop_details.get(plan.digest, ""))
 
 
 @dataclass(frozen=True)

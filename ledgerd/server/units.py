@@ -1,5 +1,7 @@
 """A plan's units, by the names that people know them by."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from ledgerd.core.outcomes import has_passed
@@ -19,11 +21,15 @@ WITHHELD = "[withheld by a redaction]"
 
 
 def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
+    return named_units(reader, plan, range(plan.design.units))
+
+
+def named_units(reader: Reader, plan: PlanState, units: Iterable[int]) -> list[UnitView]:
     ids, design = stored_ids(reader, plan.frozen), plan.design
     return [
         _unit_view(plan, unit, f"{ids[block.case]}/{design.arm_of(unit).name}/{block.repetition + 1}")
-        for position, block in enumerate(plan.order)
-        for unit in design.units_of(position)
+        for unit in units
+        if (block := plan.order[unit // len(design.arms)])
     ]
 
 
@@ -72,7 +78,7 @@ def attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> Atte
     """Read from the disk alone, which may be a commit behind the state in memory."""
     events = [decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number)]
     settlements = {each.request: each for each in events if isinstance(each, entries.Settled)}
-    evidence_blob = next((each.evidence_blob for each in events if isinstance(each, entries.Resulted)), None)
+    evidence_blob = next((each.evidence_blob for each in events[::-1] if isinstance(each, entries.Resulted)), None)
     return AttemptView(
         attempt=attempt.number,
         state=attempt.state,

@@ -35,7 +35,7 @@ def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
     match PurePath(file).suffix.lower():
         case ".csv" | ".tsv":
             header = tables.find_header(text, file, shown, _USUAL_COLUMNS, column_name)
-            rows = tables.read_rows(text, file, header, column_name)
+            rows = (row[:2] for row in tables.read_rows(text, file, header, column_name))
             if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
                 found.notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")
         case ".jsonl" | ".ndjson":
@@ -98,7 +98,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> Columns:
     columns: Columns = {}
     for name, value in pairs:
         if name in columns:
-            raise ValueError(f"two keys are both read as `{name}`")
+            raise ValueError(f"it has a duplicate key: two are both read as `{name}`")
         columns[name] = value
     return columns
 

@@ -26,6 +26,7 @@ class Header(NamedTuple):
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
+    number: int  # As a spreadsheet counts, where a cell may hold many lines.
 
 
 def find_header(
@@ -40,7 +41,7 @@ def find_header(
             if any(names := [normalize(cell) for cell in cells]):
                 candidates.append(Header(number, separator, names))
     if not candidates:
-        raise BadInput("this file has no header and no rows.", file=file, line=1)
+        raise BadInput("this file is empty: it has no header and no rows.", file=file, line=1)
 
     def fit(header: Header) -> tuple[int, int, int]:
         names = set(header.names) - {""}
@@ -66,7 +67,7 @@ def find_header(
 def read_rows(text: str, file: str, header: Header, normalize: Callable[[str], str]) -> Iterator[Row]:
     width = max(index for index, name in enumerate(header.names) if name) + 1
     first = next(index for index, name in enumerate(header.names) if name)
-    for line, cells in _records(text, file, header):
+    for number, (line, cells) in enumerate(_records(text, file, header), header.line + 1):
         if not any(cell.strip() for cell in cells):
             continue
         # Unnamed columns on the left hold row numbers. Elsewhere a value without a name is a shifted cell.
@@ -83,7 +84,7 @@ def read_rows(text: str, file: str, header: Header, normalize: Callable[[str], s
             raise BadInput(f"this row is ragged: it has {found}. {advice}", file=file, line=line)
         if width > 1 and [normalize(cell[:200]) for cell in cells[:width]] == header.names[:width]:
             raise BadInput("this row repeats the header. Remove it.", file=file, line=line)
-        yield Row(line, {name: cell for name, cell in zip(header.names, cells, strict=False) if name})
+        yield Row(line, {name: cell for name, cell in zip(header.names, cells, strict=False) if name}, number)
 
 
 def _records(text: str, file: str, header: Header) -> Iterator[tuple[int, list[str]]]:

@@ -23,7 +23,8 @@ def test_a_kept_ledger_opens_verifies_and_goes_on(site, folder):
     key = site.run("checkpoint", "--key").stdout.strip()
     assert "grades" in site.json("verify", folder / "study.zip", "--key", key, "--regrade")["passed"]
     assert "BETTER" in site.json("verify", folder / "early.zip", "--key", key)["headline"]
-    for name in ("study", "early"):
+    assert "review" in site.json("verify", folder / "reviewed.zip", "--key", key)["passed"]
+    for name in ("study", "reviewed", "early"):
         kept = members_of(folder / f"{name}.zip")
         assert site.json("report", name)["headline"] == json.loads(kept["report.json"])["headline"]
     assert site.json("show", "study", "c0/candidate/1")["attempts"][-1]["evidence"]["final_text"] == "yes"

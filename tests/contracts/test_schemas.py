@@ -2,6 +2,7 @@ import json
 import tomllib
 from pathlib import Path
 
+import openapi_spec_validator
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
@@ -20,7 +21,14 @@ def validator(name):
 
 
 def test_the_schemas_are_current():
-    assert {each.name: each.read_text() for each in SCHEMAS.iterdir()} == generated(), "run: make schemas"
+    kept = [ROOT / "contracts/openapi.json", *SCHEMAS.iterdir()]
+    assert {str(each.relative_to(SCHEMAS.parent)): each.read_text() for each in kept} == generated(), (
+        "run: make schemas"
+    )
+
+
+def test_the_api_description_is_valid_openapi():
+    openapi_spec_validator.validate(json.loads((ROOT / "contracts/openapi.json").read_text()))
 
 
 def test_a_real_export_fits_them():

@@ -61,14 +61,15 @@ def test_the_sheet_holds_no_formula_and_reads_back_once_it_is_filled_in():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace(",3,", ",4,"), "line 2: `score` is `4`. Give one of: 1, 2, 3, unresolved"),
-        (CLEAN.replace(",3,", ",2.5,"), "line 2: `score` is `2.5`"),
-        (CLEAN.replace("no,", "unresolved,"), "line 4: `is-right` is `unresolved`"),
-        (CLEAN.replace("Bug", ""), "line 3: `kind` has no answer"),
-        (CLEAN.replace("bb.1,,", "bb.1,yes,"), "line 3: `is-right` is not asked there"),
-        (CLEAN + "dd,no,1,\n", "line 5: the id `dd` is not in the packet"),
-        (CLEAN + "CC,no,1,\n", "line 5: the id `cc` is also on line 4"),
-        (CLEAN.replace("bb.1,,,Bug\n", ""), "1 of 3 ids have no row: bb.1"),
+        (CLEAN.replace(",3,", ",4,"), "row 2 (id bb): `score` is `4`. Give one of: 1, 2, 3, unresolved"),
+        (CLEAN.replace(",3,", ",2.5,"), "row 2 (id bb): `score` is `2.5`"),
+        (CLEAN.replace("no,", "unresolved,"), "row 4 (id cc): `is-right` is `unresolved`"),
+        ('id,note,is-right,score,kind\nbb,"a\nb",yes,3,\ncc,,maybe,1,\n', "row 3 (id cc): `is-right` is `maybe`"),
+        (CLEAN.replace("Bug", ""), "row 3 (id bb.1): `kind` has no answer"),
+        (CLEAN.replace("bb.1,,", "bb.1,yes,"), "row 3 (id bb.1): `is-right` is not asked there"),
+        (CLEAN + "dd,no,1,\n", "row 5 (id dd): this id is not in the packet"),
+        (CLEAN + "CC,no,1,\n", "row 5 (id CC): this id is also in row 4"),
+        (CLEAN.replace("bb.1,,,Bug\n", ""), "1 of 3 ids are not labelled: bb.1"),
         (CLEAN.replace("bb", "xx").replace("cc", "zz"), "for another packet"),
         (CLEAN.replace("score", "scroe"), "no `score` column"),
         ("rater,id,is-right,score,kind\nR1,bb,yes,3,\nR2,cc,no,1,\n", "line 3: this row is by `R2`"),
@@ -95,7 +96,7 @@ def test_the_steps_come_in_order_and_none_is_taken_twice(site, provider):
     rows = scripted_rows(packet)
     other = [rows[0] | {"clarity": "1"}, *rows[1:]]
     assert packet_of(site) == packet
-    assert "row 1: `clarity` is `9`" in hand_in(site, "A One", [rows[0] | {"clarity": 9}, *rows[1:]], code=2).stderr
+    assert "): `clarity` is `9`" in hand_in(site, "A One", [rows[0] | {"clarity": 9}, *rows[1:]], code=2).stderr
     assert site.bodies("LABELS") == []
     hand_in(site, "A One", rows)
     assert "another spelling" in hand_in(site, "one, a.", other, code=3).stderr

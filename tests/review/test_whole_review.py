@@ -31,6 +31,7 @@ def test_two_raters_an_adjudicator_and_an_auditor(site, provider, browse):
     served = browse(site.run("review", "open", "study", "--rater", "Rater One").stdout.strip())
     label_by_keyboard(served, 10, lambda: 5)
     expect(served.locator("#saved")).to_have_text("Saved")
+    assert served.evaluate("document.documentElement.scrollWidth") == served.viewport_size["width"]
     served.reload()
     expect(served.locator("#count")).to_have_text("10 of 24 done")
     site.kill_daemon()  # Another browser, after a restart, has only what the daemon kept.

@@ -51,7 +51,7 @@ def test_a_huge_cell_loads_whole():
         ("c.csv", "promt,expected\nq,a\n", 1, "Did you mean `promt`"),
         ("c.csv", "prompt,input\nq,a\n", 1, "both read as `prompt`"),
         ("c.csv", "prompt,expected\n", 1, "no cases"),
-        ("c.csv", "", 1, "no cases"),
+        ("c.csv", "", 1, "is empty"),
         ("c.csv", "prompt,expected\n,a\n", 2, "empty"),
         ("c.csv", b"prompt\nq\ncaf\xe9\n", 3, "not UTF-8"),
         ("c.jsonl", '{"prompt":"q"}\n{"prompt":\n', 2, "not valid"),

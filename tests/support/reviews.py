@@ -57,7 +57,7 @@ SHARP = {
     "summary": "The loop reads past the end.",
     "findings": [
         {"text": "Off by one in the loop", "severity": "major"},
-        {"text": "Unused import", "severity": "major"},
+        {"text": f"Unused import {'x' * 300}", "severity": "major"},
     ],
 }
 VAGUE = {"summary": f"Looks fine. {MARKUP}", "findings": []}

@@ -138,7 +138,7 @@ class Site:
 
     def share(self):
         """Starts its daemon for a team, on loopback."""
-        with self.home.log.open("a") as log:
+        with self.home.log.open("w") as log:
             self.daemon = self.start("ledgerd", "serve", "--listen", self.listen, stdout=log, stderr=log)
         wait_until(lambda: self.daemon.poll() is not None or any(each.get("url") for each in self.logged("serving")))
         assert self.daemon.poll() is None, self.home.log.read_text()

@@ -1,5 +1,7 @@
 """Requests to a shared daemon, signed with a laptop's key, without the client's own checks."""
 
+import time
+
 import httpx2
 import msgspec
 
@@ -14,7 +16,7 @@ class Caller:
         remote = msgspec.json.decode((home / "remote.json").read_bytes(), type=Remote)
         self.key, self.context = load_key(home / "id_ed25519"), remote.tls_context()
         self.http = httpx2.Client(base_url=remote.url, verify=self.context, trust_env=False, timeout=60)
-        self.health = self.http.get("/v1/health").json()
+        self.health, self.seen_at = self.http.get("/v1/health").json(), time.monotonic()
 
     def headers(self, method, target, body=b"", age_s=0):
         now_s = self.http.get("/v1/health").json()["signing_time_s"]

@@ -16,7 +16,8 @@ def log(
     """Print the log. It holds no prompts or answers."""
     import msgspec
 
-    from trialctl import entries, launch, output
+    from ledgerd.reporting.entries import entry_row
+    from trialctl import launch, output
 
     all_entries = launch.connect().log_entries()
     if json:
@@ -26,7 +27,7 @@ def log(
         sys.stdout.buffer.flush()
     else:
         for entry in all_entries:
-            output.say(entries.describe_entry(entry))
+            output.say("{:>6}  {}  {:<14}  {:<12}  {}".format(*entry_row(entry)).rstrip())
 
 
 def checkpoint(

@@ -1,5 +1,6 @@
 """`authorize` and `revoke`."""
 
+from ledgerd.reporting.phrases import short
 from ledgerd_contracts.codes import Isolation
 from trialctl import options
 from trialctl.options import Json, StudyArgument
@@ -16,6 +17,7 @@ def authorize(
     expect_plan: options.ExpectPlan = None,
     new_plan: options.NewPlan = False,
     rehearse: options.Rehearse = False,
+    yes: options.Yes = False,
     json: Json = False,
 ) -> None:
     """Sign a permission to run a plan, with its caps.
@@ -28,7 +30,7 @@ def authorize(
         study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
     )
     caps = signing.Caps(max_microusd, validity_ms, max_attempts, max_requests, max_requests_per_attempt)
-    output.result(json, signing.authorize(client, status, caps, isolation), summaries.describe_status)
+    output.result(json, signing.authorize(client, status, caps, isolation, yes), summaries.describe_status)
 
 
 def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json: Json = False) -> None:
@@ -38,5 +40,5 @@ def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json:
 
     client, status = references.find(study, rehearse, prefer="running")
     if status.authorization is None:
-        raise Refusal(f"Plan {output.short(status.plan)} has no authorization to revoke.", code="not_authorized")
+        raise Refusal(f"Plan {short(status.plan)} has no authorization to revoke.", code="not_authorized")
     output.result(json, status if status.revoked else signing.revoke(client, status), summaries.describe_status)

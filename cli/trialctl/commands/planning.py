@@ -1,5 +1,6 @@
 """`plan` and `freeze`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,10 +18,15 @@ def plan(
 ) -> None:
     """Check a study's folder, and show its units, cost and what it can detect.
 
-    Makes no call and records nothing.
+    Makes no call and records nothing. Given a frozen plan's name or digest, it shows what that will run.
     """
-    from trialctl import launch, output, references, summaries
+    from ledgerd.study.reading import study_folder
+    from trialctl import approval, launch, output, references, summaries
 
+    if study_folder(study) is None and not Path(study).exists():
+        client, status = references.find(study, rehearse)
+        output.result(json, client.briefing(status.plan), approval.describe_briefing)
+        return
     read = references.read_study(study)
     submission = read.submission(rehearse)
     client = launch.connect(launch.Need.PLAN)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
 from trialctl.options import Json, Rehearse, StudyArgument
 
@@ -23,7 +24,7 @@ def status(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
 
     _, found = references.find(study, rehearse)
     output.result(json, found, summaries.describe_status)
-    for step in summaries.next_steps(found):
+    for step in next_steps(found):
         tell(step)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.reporting.phrases import short
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, UnitView
@@ -19,6 +20,7 @@ def recover(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is signed and kept.")] = "",
     concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
     isolation: options.IsolationOption = Isolation.SANDBOX,
+    cluster: options.OnCluster = False,
     detach: options.Detach = False,
     rehearse: options.Rehearse = False,
     json: options.Json = False,
@@ -36,7 +38,7 @@ def recover(
         raise BadInput('Say why, for the record: --reason "the laptop lost power"')
     client, status = references.find(study, rehearse, launch.Need.RUN if retry else launch.Need.READ)
     chosen = _choose(client.units(status.plan), unit)
-    plan = output.short(status.plan)
+    plan = short(status.plan)
     if not abandon and (final := sum(each.number < status.units_looked_at for each in chosen)):
         tell(f"Note: a look has counted {final} of these as missing, for good. A retry gives only an amendment.")
         tell("For a verdict that counts them, raise `round` in study.toml.")
@@ -54,7 +56,7 @@ def recover(
         output.result(json, status, summaries.describe_status)
         return
     if chosen or status.attempts:
-        order = RunOrder(concurrency, isolation, [each.number for each in chosen] if unit else None)
+        order = RunOrder(concurrency, isolation, [each.number for each in chosen] if unit else None, cluster=cluster)
         status = client.start_run(status.plan, order)
     conclusion.conclude(client, status, json=json, detach=detach)
 

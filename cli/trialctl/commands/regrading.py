@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ledgerd.errors import Refusal
+from ledgerd.reporting.phrases import short
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder
@@ -25,11 +26,11 @@ def regrade(
     No agent runs. An amendment is reported beside the frozen analysis, never instead of it.
     """
     from ledgerd.study.reading import study_folder
-    from trialctl import conclusion, launch, output, references, signing
+    from trialctl import conclusion, launch, references, signing
 
     client, status = references.find(study, rehearse, launch.Need.RUN, prefer="begun")
     if not status.attempts:
-        raise Refusal(f"Plan {output.short(status.plan)} has not run, so it has no evidence.", code="no_evidence")
+        raise Refusal(f"Plan {short(status.plan)} has not run, so it has no evidence.", code="no_evidence")
     amendment = None
     if study_folder(study):
         read = references.read_study(study)

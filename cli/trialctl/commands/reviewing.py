@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.reporting.phrases import count, short
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Method, RaterKind
 from ledgerd_contracts.views import LabellingOrder, PacketOrder
@@ -51,7 +52,7 @@ def packet(
     if made.packet is None:
         rows = [(each.unit, each.why) for each in made.flags[:FLAGS_SHOWN]]
         output.result(json, made, lambda _: output.table(("unit", "why it may give its arm away"), rows))
-        tell(f"Flagged: {output.count(len(made.flags), 'output')}. No packet was made, and you must not rate these.")
+        tell(f"Flagged: {count(len(made.flags), 'output')}. No packet was made, and you must not rate these.")
         tell("Run this again with --flagged keep to show them to raters, or --flagged omit to count them as missing.")
         raise typer.Exit(Refusal.exit_code)
     reviews.write_packet(client.packet(made.packet), files or [])
@@ -97,7 +98,7 @@ def submit(
         *reviews.find_packet(study, rehearse), file, reviews.Statement(rater, kind, blind, relayed)
     )
     output.result(json, receipt, lambda _: f"Recorded the labels of {receipt.rater} in entry {receipt.entry}.")
-    awaited = f"Still awaited: {output.count(receipt.raters_awaited, 'rater')}."
+    awaited = f"Still awaited: {count(receipt.raters_awaited, 'rater')}."
     tell(awaited if receipt.raters_awaited else "All are in. The organizer goes on with: trialctl review status")
 
 
@@ -119,7 +120,7 @@ def adjudicate(
     study, file = _shifted(study, file)
     reviews.require_writable(files or [])
     client, found = reviews.find_packet(study, rehearse, adjudication=True)
-    code = output.short(found.digest)
+    code = short(found.digest)
     if file or (rater and not files):
         stated = reviews.Statement(rater, kind, blind, relayed, method or Method.THIRD_PARTY)
         receipt = reviews.hand_in(client, found, file, stated)

@@ -6,6 +6,8 @@ import typer
 
 from ledgerd.errors import BadInput
 from ledgerd.money import dollars
+from ledgerd.reporting.phrases import short
+from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder
@@ -26,13 +28,15 @@ def submit(
     expect_plan: options.ExpectPlan = None,
     validity_ms: options.Expires = None,
     isolation: options.IsolationOption = Isolation.SANDBOX,
+    cluster: options.OnCluster = False,
+    yes: options.Yes = False,
     json: Json = False,
 ) -> None:
     """Freeze a study and run it, or resume it.
 
     With --max-usd this also signs the authorization. The run goes on if you close the terminal.
     """
-    from trialctl import conclusion, launch, output, references, signing
+    from trialctl import conclusion, launch, references, signing
 
     if validity_ms is not None and max_microusd is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
@@ -40,13 +44,13 @@ def submit(
         study, launch.Need.RUN, rehearse=rehearse or players, expect=expect_plan, new_plan=new_plan, players=players
     )
     if status.finished:
-        tell(f"Plan {output.short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
+        tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
     elif max_microusd is not None and status.design.needs_authorization:
-        status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation)
+        status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation, yes)
     if preview and max_microusd is not None and max_microusd < preview.forecast.least_cap_microusd:
         least = dollars(preview.forecast.least_cap_microusd)
         tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
-    status = client.start_run(status.plan, RunOrder(concurrency, isolation))
+    status = client.start_run(status.plan, RunOrder(concurrency, isolation, cluster=cluster))
     conclusion.conclude(client, status, json=json, detach=detach)
 
 
@@ -66,8 +70,8 @@ def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
 
     client, status = references.find(study, rehearse, prefer="running")
     if not status.running:
-        tell(f"Plan {output.short(status.plan)} is not running.")
+        tell(f"Plan {short(status.plan)} is not running.")
     status = progress.follow(client, client.cancel(status.plan))
     output.result(json, status, summaries.describe_status)
-    for step in summaries.next_steps(status):
+    for step in next_steps(status):
         tell(step)

@@ -81,6 +81,24 @@ function save() {
 
 // Drawing
 
+function jsonElement(value) {
+  if (value === null || typeof value !== "object" || !Object.keys(value).length) {
+    return element("div", "text", typeof value === "string" ? value : JSON.stringify(value));
+  }
+  if (Array.isArray(value)) return element("ol", "json", ...value.map((each) => element("li", "", jsonElement(each))));
+  return element("dl", "", ...Object.entries(value).flatMap(([key, each]) => [element("dt", "", key), element("dd", "", jsonElement(each))]));
+}
+
+// JSON is laid out and fenced code set apart. Other Markdown stays as it was written, to be judged as such.
+function textElements(text) {
+  const parts = text.split(/^```[\w+-]*[ \t]*$/m);
+  return (parts.length % 2 ? parts : [text]).flatMap((part, index) => {
+    const keepingNumbers = (_, value, context) => (typeof value === "number" ? (context?.source ?? value) : value);
+    const laidOut = /^\s*[[{]/.test(part) && attempt(() => jsonElement(JSON.parse(part, keepingNumbers)));
+    return part.trim() ? [laidOut || element("div", index % 2 ? "code block" : "text", part.replace(/^\n+|\n+$/g, ""))] : [];
+  });
+}
+
 function diffOf([path, diff]) {
   const lines = diff.split("\n").map((line) => element("div", { "+": "added", "-": "removed" }[line[0]] ?? "", line || " "));
   return Object.assign(element("details", "diff", element("summary", "", path), ...lines), { open: true });
@@ -104,13 +122,12 @@ function slotElement(own, index) {
 function show(number) {
   work.screen = Math.max(0, Math.min(screens.length - 1, number));
   const { output, slots } = screens[work.screen];
-  const isCode = /^\s*[[{]|```/.test(output.text);
   const changes = Object.entries(output.changes ?? {});
   $("subject").replaceChildren(
     element("h2", "", "Task"),
-    element("div", "text task", output.task),
+    element("div", "task", ...textElements(output.task)),
     element("h2", "", "Output ", element("code", "", output.id)),
-    output.text.trim() ? element("div", isCode ? "code" : "text", output.text) : element("p", "hint", "It gave no text."),
+    ...(output.text.trim() ? textElements(output.text) : [element("p", "hint", "It gave no text.")]),
     ...(changes.length ? [element("h2", "", "Changed files"), ...changes.map(diffOf)] : []),
   );
   const about = (id) => slots.flatMap((each, index) => (each.id === id ? [slotElement(each, index)] : []));
@@ -130,7 +147,7 @@ function refresh() {
   const screen = screens[work.screen];
   $("questions").querySelectorAll(".slot").forEach((drawn, index) => {
     drawn.classList.toggle("current", index === slot);
-    if (index === slot && innerWidth > 900) drawn.scrollIntoView({ block: "nearest" });
+    if (index === slot) drawn.scrollIntoView({ block: "nearest" });
     for (const button of drawn.querySelectorAll("button")) button.ariaChecked = button.value === answerOf(screen.slots[index]);
   });
   screens.forEach((each, index) => {

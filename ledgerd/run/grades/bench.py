@@ -5,18 +5,20 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
-
+from ledgerd.config import Provider
 from ledgerd.core import runs
+from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.dialects import DIALECTS
-from ledgerd.gateway.served import is_same_model
+from ledgerd.gateway.served import checked_for_model
 from ledgerd.gateway.terms import Terms
+from ledgerd.gateway.upstream import stored_answer
+from ledgerd.log.ledger import now_ms
 from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
 from ledgerd.run.grades import messages
 from ledgerd.run.grades.final_workspace import FinalWorkspace
 from ledgerd.run.services import Services
-from ledgerd.run.supervision import WATCH_INTERVAL_S, withdrawn
+from ledgerd.run.supervision import WATCH_INTERVAL_S
 from ledgerd.study.panel import Member
 from ledgerd_contracts import Answer, Case, Cause, Failure, ModelRequest, Output, Program
 from ledgerd_contracts.codes import Reason
@@ -51,7 +53,7 @@ class DaemonBench:
         raise OSError("the grader ran a program without declaring `runs_study_code`")
 
     def _require_authority(self) -> None:
-        if withdrawn(self.plan):
+        if withdrawn(self.plan, now_ms()):
             raise Postponed
 
     async def _run(self, program: Program) -> Output:
@@ -63,7 +65,7 @@ class DaemonBench:
             running = asyncio.create_task(workplace.execute(program))
             deadline, interrupted = time.monotonic() + self.member.timeout_s, False
             while not (await asyncio.wait([running], timeout=WATCH_INTERVAL_S))[0]:
-                interrupted |= bool(withdrawn(self.plan))
+                interrupted |= bool(withdrawn(self.plan, now_ms()))
                 if workplace.process and (interrupted or time.monotonic() > deadline):
                     workplace.process.end()
         if interrupted:
@@ -75,7 +77,7 @@ class DaemonBench:
         if judge is None or provider is None:
             raise OSError("the grader asked a model without declaring `uses_model`")
         if self.attempt.judgements[name].is_paid:
-            return self._paid_answer(request, self.attempt.judgements[name].answer_blob, judge.model)
+            return self._paid_answer(request, self.attempt.judgements[name].answer_blob, judge.model, provider)
         self._require_authority()
         terms = Terms(provider, judge.bound.output_tokens, None, None, judge.max_requests - 1, provider.timeout_s)
         session = self.services.gateway.open(self.plan, self.attempt, terms, name)
@@ -86,14 +88,9 @@ class DaemonBench:
             self.services.ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)
         return answer
 
-    def _paid_answer(self, request: ModelRequest, blob: str | None, model: str) -> Answer:
+    def _paid_answer(self, request: ModelRequest, blob: str | None, model: str, provider: Provider) -> Answer:
         """The daemon died between the judge's request and its grade. It is never sent again by itself."""
         if blob is None:
             return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
-        reader = DIALECTS[request.api].reader()
-        reader.read_whole(self.services.ledger.reader.blob(blob))
-        answer = reader.answer()
-        aliases = self.member.provider.served_as.get(model, ()) if self.member.provider else ()
-        if answer.model and not is_same_model(model, answer.model, aliases):
-            return msgspec.structs.replace(answer, failure=Failure(Cause.WRONG_MODEL, "another model answered"))
-        return answer
+        answer = stored_answer(DIALECTS[request.api], self.services.ledger.reader.blob(blob))
+        return checked_for_model(answer, model, provider)

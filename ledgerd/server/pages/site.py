@@ -9,12 +9,14 @@ from ledgerd.errors import Refusal, Unauthenticated
 from ledgerd.review.page import labelling_page
 from ledgerd.server.api import as_problem, read_body
 from ledgerd.server.labelling import Draft, packet_for, review_with
+from ledgerd.server.pages.dashboard import dashboard_page
 from ledgerd.server.parts import Parts
 from ledgerd.server.routes.reviews import MAX_LABELS_BYTES
 from ledgerd.server.visits import Visit
 from ledgerd_contracts.views import LabellingOrder
 
 COOKIE = "ledgerd"
+COOKIE_S = 7 * 86_400  # So that it outlasts a restart of the browser. An idle visit ends sooner.
 HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -52,7 +54,15 @@ class Site:
             raise Unauthenticated(f"This link has been used or has expired. {ASK_AGAIN}")
         path = f"/pages/{redeemed[0]}/"
         response = web.Response(status=303, headers={"Location": path})
-        response.set_cookie(COOKIE, redeemed[1].cookie, path=path, httponly=True, samesite="Lax", secure=request.secure)
+        response.set_cookie(
+            COOKIE,
+            redeemed[1].cookie,
+            path=path,
+            max_age=COOKIE_S,
+            httponly=True,
+            samesite="Lax",
+            secure=request.secure,
+        )
         return response
 
     async def _page(self, request: web.Request) -> web.Response:
@@ -62,7 +72,11 @@ class Site:
         self._parts.lifetime.note_activity()
         if visit.labelling:
             return await self._labelling(request, visit, visit.labelling)
-        return web.Response(status=404, text="There is no such page.")
+        root, name = f"/pages/{request.match_info['session']}/", request.match_info["page"]
+        page = await dashboard_page(self._parts, root, name, request.query) if request.method != "PUT" else None
+        if page is None:
+            return web.Response(status=404, text="There is no such page.")
+        return web.Response(text=page, content_type="text/html")
 
     async def _labelling(self, request: web.Request, visit: Visit, order: LabellingOrder) -> web.Response:
         services, page = self._parts.services, request.match_info["page"]

@@ -1,5 +1,5 @@
 """The API, a module for each subject."""
 
-from ledgerd.server.routes import commands, log, operation, plans, results, reviews
+from ledgerd.server.routes import attempts, commands, log, operation, plans, results, reviews
 
-ROUTES = [route for each in (operation, log, commands, plans, results, reviews) for route in each.route]
+ROUTES = [route for each in (operation, log, commands, plans, results, reviews, attempts) for route in each.route]

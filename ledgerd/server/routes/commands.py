@@ -57,7 +57,7 @@ async def accept_command(call: Call, body: views.SignedCommand) -> views.Status:
     """An authorization, revocation, recovery or regrade. Sending one twice is harmless."""
     plan = command_of(body.envelope, PlanCommand).plan
     obey(call, body, plan)
-    return call.status(call.state.plans[plan])
+    return call.parts.status(call.state.plans[plan])
 
 
 @route("GET", "/address", [Role.ADMIN])

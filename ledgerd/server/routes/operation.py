@@ -5,7 +5,7 @@ import os
 
 from ledgerd import __version__
 from ledgerd.errors import Refusal
-from ledgerd.server import doctor
+from ledgerd.server import doctor, metrics
 from ledgerd.server.routing import ANYONE, READERS, Call, Routes
 from ledgerd.server.visits import Visit
 from ledgerd_contracts import views
@@ -44,6 +44,12 @@ async def stop(call: Call, if_idle: bool = False) -> views.Health:
 async def examine(call: Call) -> list[views.Finding]:
     """What is installed and configured."""
     return await asyncio.to_thread(doctor.examine, call.parts.services)
+
+
+@route("GET", "/metrics", READERS, media_type=metrics.MEDIA_TYPE)
+async def read_metrics(call: Call) -> bytes:
+    """In Prometheus's text format."""
+    return metrics.exposition(call.parts)
 
 
 @route("POST", "/links", READERS)

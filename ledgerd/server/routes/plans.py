@@ -62,13 +62,13 @@ async def look_up(
     call: Call, study: str = "", content: str | None = None, rehearsal: bool = False, prefer: views.Preference = ""
 ) -> views.Status:
     """A plan, by its study's name or the start of its digest."""
-    return call.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
+    return call.parts.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
 
 
 @route("GET", "/plans", READERS)
 async def list_plans(call: Call) -> list[views.Status]:
     """Oldest first."""
-    return [call.status(plan) for plan in call.state.plans.values()]
+    return [call.parts.status(plan) for plan in call.state.plans.values()]
 
 
 @route("GET", "/plans/{plan}", READERS)
@@ -76,7 +76,7 @@ async def status(call: Call, plan: PlanState, wait_s: Wait = 0) -> views.Status:
     """With `wait_s`, answers when the run ends or that time is up."""
     if wait_s:
         await call.parts.runs.wait_for_end(plan, wait_s)
-    return call.status(plan)
+    return call.parts.status(plan)
 
 
 @route("GET", "/plans/{plan}/briefing", READERS)
@@ -89,14 +89,14 @@ async def briefing(call: Call, plan: PlanState) -> views.Briefing:
 async def start_run(call: Call, plan: PlanState, body: views.RunOrder) -> views.Status:
     """Starts or resumes it, within its authorization."""
     call.parts.runs.start(plan, body)
-    return call.status(plan)
+    return call.parts.status(plan)
 
 
 @route("POST", "/plans/{plan}/cancel", [*WORKING, Role.ADMIN])
 async def cancel(call: Call, plan: PlanState) -> views.Status:
     """Answers that are already being paid for are awaited and kept."""
     call.parts.runs.cancel(plan)
-    return call.status(plan)
+    return call.parts.status(plan)
 
 
 @route("POST", "/plans/{plan}/proposals", [Role.APPROVER], UPLOAD)

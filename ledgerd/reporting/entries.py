@@ -1,13 +1,14 @@
-"""Log entries, a line each."""
+"""Log entries, a row each."""
 
 from datetime import UTC, datetime
 
 import msgspec
 
-from trialctl.output import short
+from ledgerd.reporting.phrases import short
 
 
-def describe_entry(data: bytes) -> str:
+def entry_row(data: bytes) -> tuple[int, str, str, str, str]:
+    """Its number, time, type, plan and plain facts."""
     entry = msgspec.json.decode(data)
     body = entry["body"]
     plan = short(body.pop("plan", ""))
@@ -17,4 +18,4 @@ def describe_entry(data: bytes) -> str:
         if not isinstance(value, dict | list) and not name.endswith("_blob")
     ]
     at = datetime.fromtimestamp(entry["at_ms"] / 1000, UTC)
-    return f"{entry['seq']:>6}  {at:%Y-%m-%dT%H:%M:%SZ}  {entry['type']:<13}  {plan:<12}  {' '.join(facts)}".rstrip()
+    return entry["seq"], f"{at:%Y-%m-%dT%H:%M:%SZ}", entry["type"], plan, " ".join(facts)

@@ -1,0 +1,35 @@
+"""What the daemon and a worker tell each other."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ledgerd.study.draft import Draft
+from ledgerd_contracts import Failure
+from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.hosts import ProviderApi
+from ledgerd_contracts.plans import ArmDesign
+
+Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+
+
+class Claim(Struct, frozen=True):
+    ticket: Secret
+
+
+class Assignment(Struct, frozen=True):
+    """One arm and one case, with nothing that is only for judges, and no provider's address or key."""
+
+    draft: Draft
+    arm: ArmDesign
+    provider_api: ProviderApi
+    isolation: Isolation
+    lease_s: float
+
+
+class Pulse(Struct, frozen=True):
+    """The answer to a heartbeat."""
+
+    failure: Failure | None = None  # The attempt has ended.
+    withdrawal: Failure | None = None  # It is cancelled, or its authorization is gone.
+    expired: bool = False  # Its token is dead, though a result will still be taken.

@@ -1,0 +1,78 @@
+"""A task's body: claim the attempt, run it, and post its result to the daemon."""
+
+import asyncio
+import secrets
+from functools import cache
+
+import aiohttp
+from msgspec.structs import replace
+
+from ledgerd.cluster.leases import TAKEN
+from ledgerd.cluster.link import Link
+from ledgerd.cluster.messages import Assignment, Claim
+from ledgerd.cluster.worker_line import WorkerLine
+from ledgerd.config import Config, Provider, load_config
+from ledgerd.errors import BadInput, Problem, Refusal
+from ledgerd.home import Home
+from ledgerd.registry import Registry
+from ledgerd.remote import Remote
+from ledgerd.run.agents.premises import premises_at, sandbox_named
+from ledgerd.run.errand import Errand, Haul
+from ledgerd.study.arms import resolve_arm
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts import Cause, Evidence, Failure, Mode, Unavailable
+from ledgerd_contracts.codes import Isolation
+
+CLAIM_PATIENCE_S = 10
+RESULT_PATIENCE_S = 3600
+CONNECT_TIMEOUT_S = 10
+SILENCE_S = 7200  # Longer than the gateway waits for any provider.
+
+_registry = cache(Registry)
+
+
+async def work(attempt_id: str, ticket: str) -> None:
+    remote, home = Remote.joined(), Home.from_environment()
+    if remote is None:
+        raise BadInput("This worker has joined no daemon. Run `trialctl join CODE` with its TRIALCTL_HOME.")
+    config, registry = load_config(home), _registry()
+    nonce = secrets.token_hex(16)  # Made here, so that a task that Dask runs again has another.
+    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=SILENCE_S)
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=remote.tls_context()), timeout=timeout) as http:
+        link = Link(http, remote, attempt_id, nonce)
+        try:
+            assignment = await link.insist("claim", Claim(ticket), Assignment, CLAIM_PATIENCE_S)
+        except Refusal as refusal:
+            if refusal.code == TAKEN:
+                return
+            raise
+        line = WorkerLine(link, assignment.lease_s)
+        beating = asyncio.create_task(line.keep_beating())
+        try:
+            haul = await (await asyncio.to_thread(_errand, line, assignment, home, config, registry)).run()
+        except Problem as problem:
+            haul = Haul(Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")))
+        try:
+            await link.insist("result", haul, bool, RESULT_PATIENCE_S)
+        finally:
+            beating.cancel()
+
+
+def _errand(line: WorkerLine, assignment: Assignment, home: Home, config: Config, registry: Registry) -> Errand:
+    """With this machine's own programs, environments and sandbox."""
+    draft, frozen = assignment.draft, assignment.arm
+    require_placeable(draft.trees(), draft.contents)
+    (name, overrides), (treatment,), (case,) = draft.settings.arms[0], draft.treatments, draft.cases
+    gateway = {frozen.provider: Provider(assignment.provider_api, "")} if frozen.provider else {}
+    config = replace(config, providers=config.providers | gateway)
+    arm = resolve_arm(name, draft.settings, overrides, treatment, True, config, registry)
+    if arm.design != frozen:
+        ours, theirs = (
+            f"{each.host} {each.host_version} {each.program_version or ''}" for each in (arm.design, frozen)
+        )
+        raise Refusal(f"the host is {ours.strip()}, and the plan froze {theirs.strip()}.")
+    is_confined = arm.host.mode is Mode.AGENT and assignment.isolation is Isolation.SANDBOX
+    sandbox = sandbox_named(config, registry) if is_confined else None
+    if isinstance(sandbox, Unavailable):
+        raise Refusal(f"there is no sandbox. {sandbox.fix}.")
+    return Errand(line, premises_at(home, config, sandbox, "worker-"), arm, case, draft.contents, bytes)

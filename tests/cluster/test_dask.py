@@ -1,0 +1,127 @@
+import json
+import signal
+import time
+from collections import Counter
+
+from tests.support.site import JUDGE_ONLY, KEY
+from tests.support.waiting import wait_until
+
+ASK = """curl -s "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" \
+-d '{"model": "my-model", "stream": true, "messages": [{"role": "user", "content": "hello"}]}'"""
+
+
+def sent(provider):
+    return Counter(json.dumps(each.body["messages"]) for each in provider.seen)
+
+
+def hold_with(provider, in_flight):
+    provider.hold_after = len(provider.seen)
+    provider.wait_for(provider.hold_after + in_flight)
+
+
+def test_a_study_survives_a_killed_worker_a_retired_one_and_a_scheduler_restart(site, provider, dask):
+    dask.set_up()
+    scheduler, first, _ = dask.scheduler(), dask.worker("first", 1), dask.worker("second", 1)
+    dask.wait_for_workers(2)
+    provider.replies({"if_instructions": "brief", "text": "yes", "delay_s": 0.5}, {"text": "no", "delay_s": 0.5})
+    provider.hold_after = 2
+    site.run("submit", site.study(cases=30), "--max-usd", 1, "--cluster", "--detach")
+    provider.wait_for(4)
+    first.kill()
+    provider.release()
+    wait_until(lambda: any(each.get("cause") == "worker_lost" for each in site.bodies("RESULT")))
+
+    hold_with(provider, 1)
+    third = dask.worker("third", 1)
+    provider.wait_for(provider.hold_after + 2)
+    assert len(dask.ask("list(client.retire_workers(names=['second'], close_workers=True))")) == 1
+    provider.release()
+    provider.wait_for(len(provider.seen) + 4)
+
+    hold_with(provider, 1)
+    scheduler.kill()
+    scheduler.wait()
+    dask.scheduler(), dask.worker("fourth"), dask.worker("fifth")
+    provider.release()
+    status = site.json("watch", "study", code=3)
+    third.kill()
+    lost = status["units"]["RESULT_UNKNOWN"]
+    assert status["units"] == {"SUCCEEDED": 60 - lost, "RESULT_UNKNOWN": lost}
+    assert 1 <= lost <= 3
+    assert (len(sent(provider)), set(sent(provider).values())) == (60, {1})
+
+    assert site.json("recover", "study", "--retry", "--reason", "lost", "--cluster")["units"] == {"SUCCEEDED": 60}
+    assert len(provider.seen) == len(site.bodies("REQUEST")) == len(site.bodies("PREPARED")) == 60 + lost
+    site.run("export", "study", "-o", "study.zip")
+    assert site.json("verify")["ok"]
+    assert "BETTER" in site.json("verify", "study.zip", "--regrade")["headline"]
+
+
+def test_agents_run_confined_on_workers_and_heartbeats_carry_cancellation(site, provider, dask, sandbox):
+    dask.set_up()
+    dask.scheduler(), dask.worker("only")
+    secret = dask.machine.root / "trialctl/id_ed25519"
+    study = site.agent_study(f"{ASK} > streamed; env; cat {secret}; echo yes")
+    assert site.json("submit", study, "--max-usd", 1, "--cluster")["units"] == {"SUCCEEDED": 2}
+    evidence = site.evidence()
+    assert (
+        [each["path"] for each in evidence["workspace"]["files"]],
+        site.json("report", "study")["arms"]["control"]["passed"],
+    ) == (["streamed"], 1)
+    assert [each for each in (KEY, JUDGE_ONLY, "PRIVATE KEY") if each in json.dumps(evidence)] == []
+    assert [each.headers["Authorization"] for each in provider.seen] == [f"Bearer {KEY}"] * 2
+    assert all(each["worker"] for each in site.bodies("PREPARED"))
+
+    site.run("submit", site.agent_study(f"{ASK}; sleep 1000"), "--max-usd", 1, "--cluster", "--detach")
+    provider.wait_for(4)
+    site.run("cancel", "study")
+    assert set(site.causes().values()) == {"cancelled"}
+
+
+def test_a_late_result_is_adopted_after_a_pause_and_after_the_daemons_death(site, provider, dask, sandbox):
+    dask.set_up(lease_s=4)
+    dask.scheduler()
+    worker = dask.worker("only")
+    for round_number, trouble in enumerate(("pause", "death"), 1):
+        study = site.agent_study(f"{ASK}; sleep 4; echo yes", top=f"round = {round_number}")
+        site.run("submit", study, "--max-usd", 1, "--cluster", "--detach")
+        wait_until(lambda number=round_number: len(site.bodies("SETTLEMENT")) == 2 * number)
+        time.sleep(1)
+        if trouble == "pause":
+            worker.send_signal(signal.SIGSTOP)
+            assert site.json("watch", study, code=3)["units"] == {"RESULT_UNKNOWN": 2}
+            site.run("recover", study, "--abandon", "--reason", "nobody may pick")
+            worker.send_signal(signal.SIGCONT)
+        else:
+            site.kill_daemon()
+            site.share()
+        wait_until(lambda number=round_number: len(site.bodies("ADOPTION")) == 2 * number)
+        wait_until(lambda number=round_number: len(site.bodies("GRADE")) == 2 * number)
+        assert [arm["passed"] for arm in site.json("report", study)["arms"].values()] == [1, 1]
+    site.run("export", "study", "-o", "study.zip")
+    assert (len(provider.seen), site.json("verify", "study.zip", "--regrade")["ok"]) == (4, True)
+
+
+def test_a_late_result_is_not_adopted_once_its_retry_has_started(site, provider, dask):
+    dask.set_up(lease_s=3)
+    dask.scheduler()
+    worker, provider.hold_after = dask.worker("only"), 0
+    site.run("submit", site.study(cases=1), "--max-usd", 1, "--cluster", "--detach")
+    provider.wait_for(2)
+    worker.send_signal(signal.SIGSTOP)
+    provider.release()
+    site.run("watch", "study", code=3)
+    site.run("recover", "study", "--retry", "--unit", "c0/control/1", "--reason", "silent", code=3)
+    worker.send_signal(signal.SIGCONT)
+    wait_until(lambda: dask.ask("list(client.run(lambda dask_worker: len(dask_worker.active_keys)).values())") == [0])
+    units = {each["attempt"]: each["unit"] for each in site.json("show", "study")}
+    assert [units[each["attempt"]] for each in site.bodies("ADOPTION")] == ["c0/candidate/1"]
+    assert (len(provider.seen), site.json("verify")["ok"]) == (3, True)
+
+
+def test_a_cluster_that_cannot_work_says_why_and_spends_nothing(site, provider, dask):
+    dask.set_up()
+    (dask.machine.root / "trialctl/remote.json").unlink()
+    dask.scheduler(), dask.worker("only")
+    assert "has joined no daemon" in site.run("submit", site.study(), "--max-usd", 1, "--cluster", code=3).stderr
+    assert (site.json("status", "study")["held_microusd"], site.bodies("PREPARED"), provider.seen) == (0, [], [])
