@@ -19,7 +19,6 @@ from ledgerd.terminal import tell
 app = typer.Typer(
     help="The daemon that runs trials and keeps their ledger. trialctl starts one when it needs one.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )

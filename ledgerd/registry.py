@@ -1,40 +1,57 @@
-"""The installed hosts, graders and sandboxes, found by entry point."""
+"""The installed hosts, graders and sandboxes, found by entry point. A faulty plugin is named and skipped whole."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar
 
+import msgspec
 import pluggy
 
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.toml import nearest
-from ledgerd_contracts import GraderClass, HostClass, Sandbox, hooks
+from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
+
+OWN_DISTRIBUTION = "ledgerd"
+_KINDS: dict[str, tuple[str, type[Any]]] = {
+    "host": ("ledgerd_hosts", Host),
+    "grader": ("ledgerd_graders", Grader),
+    "sandbox": ("ledgerd_sandboxes", Sandbox),
+}
 
 ClassT = TypeVar("ClassT", bound=type[Any])
+Offers = dict[tuple[str, str], type[Any]]  # By kind and name.
+
+
+@dataclass(frozen=True)
+class Origin:
+    module: str
+    distribution: str
+    release: str
+
+    @classmethod
+    def of(cls, entry_point: EntryPoint) -> "Origin":
+        return cls(
+            entry_point.value, *((entry_point.dist.name, entry_point.dist.version) if entry_point.dist else ("", ""))
+        )
+
+    def __str__(self) -> str:
+        return f"{self.module} ({self.distribution} {self.release})"
 
 
 @dataclass
 class Catalogue(Generic[ClassT]):
     kind: str
     problems: list[str]
-    offers: defaultdict[str, list[tuple[str, ClassT]]] = field(default_factory=lambda: defaultdict(list))
-
-    def add(self, origin: str, classes: Iterable[ClassT]) -> None:
-        for each in classes:
-            self.offers[each.name].append((origin, each))
+    classes: dict[str, ClassT] = field(default_factory=dict)
+    origins: dict[str, Origin] = field(default_factory=dict)
 
     def find(self, name: str, key: KeyPath = ()) -> ClassT:
-        offers = self.offers.get(name)
-        if not offers:
-            message = f"no {self.kind} named `{name}` is installed. {nearest(name, self.offers)}"
+        if name not in self.classes:
+            message = f"no {self.kind} named `{name}` is installed. {nearest(name, self.classes)}"
             raise BadInput(" ".join([message, *self.problems]), key=key)
-        # Letting the order of installation choose would change results silently.
-        if len(offers) > 1:
-            origins = " and ".join(sorted(origin for origin, _ in offers))
-            raise BadInput(f"the {self.kind} `{name}` comes from both {origins}. Uninstall one.", key=key)
-        return offers[0][1]
+        return self.classes[name]
 
 
 class Registry:
@@ -43,21 +60,74 @@ class Registry:
         self.hosts: Catalogue[HostClass] = Catalogue("host", self.problems)
         self.graders: Catalogue[GraderClass] = Catalogue("grader", self.problems)
         self.sandboxes: Catalogue[type[Sandbox]] = Catalogue("sandbox", self.problems)
+        self.catalogues: dict[str, Catalogue[Any]] = {
+            each.kind: each for each in (self.hosts, self.graders, self.sandboxes)
+        }
+        loaded: dict[Origin, Offers] = {}
         for entry_point in entry_points(group=hooks.PLUGIN_GROUP):
             try:
-                self._load(entry_point.value, entry_point.load())
-            except Exception as error:
-                self.problems.append(f"The plugin {entry_point.value} was skipped: {error!r}.")
+                loaded[Origin.of(entry_point)] = _offers_of(entry_point.load())
+            except (Exception, SystemExit) as error:
+                self._skip(Origin.of(entry_point), str(error) if isinstance(error, _Unfit) else repr(error))
+        self._admit(loaded)
 
-    def _load(self, origin: str, plugin: object) -> None:
-        # A manager for each plugin, so that a faulty one is skipped alone.
-        manager = pluggy.PluginManager(hooks.PLUGIN_GROUP)
-        manager.add_hookspecs(hooks)
-        manager.register(plugin)
-        manager.check_pending()
-        for hosts in manager.hook.ledgerd_hosts():
-            self.hosts.add(origin, hosts)
-        for graders in manager.hook.ledgerd_graders():
-            self.graders.add(origin, graders)
-        for sandboxes in manager.hook.ledgerd_sandboxes():
-            self.sandboxes.add(origin, sandboxes)
+    def _admit(self, loaded: dict[Origin, Offers]) -> None:
+        """A built-in keeps its name. Between others, the order of installation must not choose."""
+        takers: defaultdict[tuple[str, str], list[Origin]] = defaultdict(list)
+        for origin, offers in loaded.items():
+            for offer in offers:
+                takers[offer].append(origin)
+        for origin, offers in loaded.items():
+            rivals = [(offer, other) for offer in offers for other in takers[offer] if other != origin]
+            if rivals and origin.distribution != OWN_DISTRIBUTION:
+                (kind, name), other = rivals[0]
+                self._skip(origin, f"the name of its {kind} `{name}` is also taken by {other}. Rename or uninstall one")
+                continue
+            for (kind, name), offered in offers.items():
+                self.catalogues[kind].classes[name], self.catalogues[kind].origins[name] = offered, origin
+
+    def _skip(self, origin: Origin, cause: str) -> None:
+        self.problems.append(f"The plugin {origin} was skipped: {cause}.")
+
+
+class _Unfit(Exception):
+    pass
+
+
+def _offers_of(plugin: object) -> Offers:
+    needed = getattr(plugin, "LEDGERD_API_VERSION", 1)
+    if needed != hooks.API_VERSION:
+        raise _Unfit(f"it needs version {needed!r} of the plugin API, and this ledgerd has {hooks.API_VERSION}")
+    manager, known = pluggy.PluginManager(hooks.PLUGIN_GROUP), [hook for hook, _ in _KINDS.values()]
+    manager.add_hookspecs(hooks)
+    manager.register(plugin)
+    for name in (each.name for each in manager.get_hookcallers(plugin) or () if each.name not in known):
+        raise _Unfit(f"there is no hook `{name}`. {nearest(name, known).removesuffix('.')}")
+    offers: Offers = {}
+    for kind, (hook, base) in _KINDS.items():
+        for offered in (each for given in getattr(manager.hook, hook)() for each in given):
+            _require_fit(offered, base)
+            if offers.setdefault((kind, offered.name), offered) is not offered:
+                raise _Unfit(f"it offers two of the {kind} `{offered.name}`")
+    if not offers:
+        raise _Unfit(f"it offers nothing. It needs @hookimpl on one of: {', '.join(known)}")
+    return offers
+
+
+def _require_fit(offered: Any, base: type[Any]) -> None:
+    if base not in getattr(offered, "__mro__", ()):
+        raise _Unfit(f"{offered!r} is no subclass of {base.__name__}")
+    if offered.__abstractmethods__:
+        raise _Unfit(f"{offered.__name__} lacks {', '.join(sorted(offered.__abstractmethods__))}")
+    for attribute in ("name",) if base is Sandbox else ("name", "version"):
+        value = getattr(offered, attribute, None)
+        if not (isinstance(value, str) and re.fullmatch(r"[\w.+-]{1,64}", value)):
+            raise _Unfit(f"{offered.__name__} needs a `{attribute}`: text of up to 64 letters, digits and . _ + -")
+    if base is Host and not isinstance(getattr(offered, "mode", None), Mode):
+        raise _Unfit(f"{offered.__name__} needs a `mode`, which is one of Mode")
+    if base is Grader and (offered.grade, offered.examine) == (Grader.grade, Grader.examine):
+        raise _Unfit(f"{offered.__name__} has neither `grade` nor `examine`")
+    if base is not Sandbox:
+        if not issubclass(offered.options_type, Options):
+            raise _Unfit(f"the `options_type` of {offered.__name__} is no subclass of Options")
+        msgspec.inspect.type_info(offered.options_type)

@@ -39,6 +39,9 @@ class Client:
     def doctor(self) -> list[views.Finding]:
         return self._call("GET", "/doctor", list[views.Finding])
 
+    def plugins(self) -> views.Plugins:
+        return self._call("GET", "/plugins", views.Plugins)
+
     def probe(self, plan: str) -> views.ProbeView:
         return self._call("POST", f"/plans/{plan}/probe", views.ProbeView)
 

@@ -8,9 +8,8 @@ from ledgerd.reporting.phrases import short
 from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import ReviewStage
-from ledgerd_contracts.views import Status
 from trialctl import output
-from trialctl.client import Client
+from trialctl.plans import Plan
 from trialctl.progress import follow
 from trialctl.reports import summarize_report
 from trialctl.summaries import describe_status, describe_void
@@ -18,24 +17,24 @@ from trialctl.summaries import describe_status, describe_void
 FAILURES_SHOWN = 3
 
 
-def conclude(client: Client, status: Status, *, json: bool, detach: bool = False) -> None:
+def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
+    status = plan.status()
     if status.unsandboxed and status.running and (json or detach):
         tell(describe_void(void_promises(True, status.design.unmetered)))
     if detach and status.running:
         output.result(json, status, describe_status)
         tell(f"Follow it with: trialctl watch {short(status.plan)}")
         return
-    status = follow(client, status)
+    status = follow(plan, status)
     if json or not status.attempts:
         output.result(json, status, describe_status)
     else:
-        output.say(summarize_report(client.report(status.plan, in_full=False)))
+        output.say(summarize_report(plan.report(in_full=False)))
     if status.units_needing_a_person:
-        _tell_failures(client, status.plan)
+        _tell_failures(plan)
     if status.grade_errors:
-        plan = short(status.plan)
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
-        tell(f"  trialctl regrade {plan}")
+        tell(f"  trialctl regrade {short(plan.digest)}")
     if status.finished and status.review is ReviewStage.NOT_BEGUN:
         tell(f"Begin its blinded review with: trialctl review packet {short(status.plan)} -o packet.html")
     if steps := next_steps(status):
@@ -43,11 +42,11 @@ def conclude(client: Client, status: Status, *, json: bool, detach: bool = False
         raise typer.Exit(Refusal.exit_code)
 
 
-def _tell_failures(client: Client, plan: str) -> None:
+def _tell_failures(plan: Plan) -> None:
     """One example of each cause, since a provider's own words usually say what to fix."""
-    examples = {unit.cause: unit for unit in client.units(plan) if unit.recoverable and not unit.recovery}
+    examples = {unit.cause: unit for unit in plan.units() if unit.recoverable and not unit.recovery}
     for unit in list(examples.values())[:FAILURES_SHOWN]:
-        attempts = client.unit(plan, unit.unit).attempts
+        attempts = plan.unit(unit.unit).attempts
         failures = [each.evidence.failure for each in attempts if each.evidence and each.attempt == unit.attempt]
         detail = "".join(f": {' '.join(each.detail.split())[:300]}" for each in failures if each and each.detail)
         tell(f"{unit.unit} is {unit.state} ({unit.cause}){detail}")

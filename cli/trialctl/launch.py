@@ -59,11 +59,11 @@ def unchecked_connection(need: Need) -> Client:
         differences = ["version"]
     if not health.on_demand:
         # Its operator chose its keys and PATH, which a client need not share.
-        if stale := [name for name in differences if name in ("version", "ledgerd.toml")]:
+        if stale := [name for name in differences if name in ("version", "ledgerd.toml", "set of plugins")]:
             tell(f"Warning: the daemon has another {' and '.join(stale)}. Restart it to apply the change.")
     elif differences and not _restarted(client, home, health):
         message = f"The daemon is running a study, and was started with another {', '.join(differences)}."
-        if need is Need.RUN and differences != ["PATH"]:
+        if need is Need.RUN and not set(differences) <= {"PATH", "set of plugins"}:
             advice = "This command spent nothing. Try again when that study ends, or after: ledgerd stop"
             raise Refusal(f"{message} {advice}", code="daemon_differs")
         tell(f"Warning: {message}")

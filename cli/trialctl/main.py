@@ -16,6 +16,7 @@ from trialctl.commands import (
     authorizing,
     contracts,
     planning,
+    plugins,
     reading,
     recovering,
     regrading,
@@ -32,7 +33,6 @@ app = typer.Typer(
     "check.\n\nSTUDY is a folder with a study.toml, a study's name, or the start of a plan's digest.",
     epilog="Exit codes: 0 done, 1 a check failed, 2 bad input, 3 refused or units need a person, 4 no daemon.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -56,6 +56,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "regrade": regrading.regrade,
     "doctor": agents.doctor,
     "probe": agents.probe,
+    "plugins": plugins.list_plugins,
     "log": auditing.log,
     "checkpoint": auditing.checkpoint,
     "receipt": auditing.receipt,
@@ -82,6 +83,11 @@ for command in (contracts.check, contracts.lint, contracts.explain):
     contract.command()(command)
 app.add_typer(contract, name="contract")
 
+
+plugin = typer.Typer(help="Write and check a host or grader.", no_args_is_help=True, rich_markup_mode=None)
+for command in (plugins.new, plugins.check):
+    plugin.command()(command)
+app.add_typer(plugin, name="plugin")
 
 review = typer.Typer(help="Have outputs labelled blind.", no_args_is_help=True, rich_markup_mode=None)
 REVIEW_COMMANDS: dict[str, Callable[..., None]] = {

@@ -3,13 +3,13 @@
 from ledgerd_contracts.cases import Case
 from ledgerd_contracts.codes import Cause, Mode, Outcome
 from ledgerd_contracts.evidence import Evidence, Failure, Truncation
-from ledgerd_contracts.graders import Bench, Grade, Grader, GraderClass
+from ledgerd_contracts.graders import Bench, Grade, Grader, GraderClass, JudgeModel
 from ledgerd_contracts.hooks import hookimpl
 from ledgerd_contracts.hosts import Attempt, Host, HostClass, Loading, Setup
 from ledgerd_contracts.models import Answer, Api, ModelRequest, Stop, ToolCall
 from ledgerd_contracts.options import Options, SetupError
 from ledgerd_contracts.prices import Usage
-from ledgerd_contracts.programs import Line, Output, Place, Program
+from ledgerd_contracts.programs import Installed, Line, Output, Place, Program
 from ledgerd_contracts.sandboxes import Confinement, Sandbox, Unavailable
 from ledgerd_contracts.spans import Span
 
@@ -28,6 +28,8 @@ __all__ = [
     "GraderClass",
     "Host",
     "HostClass",
+    "Installed",
+    "JudgeModel",
     "Line",
     "Loading",
     "Mode",

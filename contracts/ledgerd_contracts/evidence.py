@@ -32,6 +32,13 @@ class Evidence(Record):
     delivery: dict[str, Delivery] = {}  # For each piece of the arm's own text.
 
     @property
+    def is_empty(self) -> bool:
+        """The agent said and did nothing. That breaks no rule, and must not be the way to pass."""
+        said = any(each.strip() for each in (self.final_text, *self.assistant_texts))
+        acted = any(span.tool_name or span.kind == "TOOL" for span in self.spans)
+        return not (said or acted or self.truncations) and self.workspace in (None, WorkspaceChanges())
+
+    @property
     def has_whole_trace(self) -> bool:
         return not any(each.part in ("stdout", "trace") for each in self.truncations)
 

@@ -1,6 +1,7 @@
 """The interface of a grader: the thing that judges an attempt's evidence."""
 
 from abc import ABC
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Generic, Protocol
 
 from msgspec import Meta
@@ -63,6 +64,8 @@ class Grader(ABC, Generic[OptionsT]):
     deterministic: ClassVar[bool] = True  # Apart from any model. An auditor then runs it again.
     needs_workspace: ClassVar[bool] = False
     default_timeout_s: ClassVar[float] = 60
+    example_options: ClassVar[Mapping[str, Any]] = {}  # With which the conformance kit runs it,
+    example_columns: ClassVar[Mapping[str, Any]] = {}  # on a case with these, beside `prompt` and `expected`.
 
     def __init__(self, options: OptionsT) -> None:
         self.options = options

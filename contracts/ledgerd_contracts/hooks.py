@@ -9,6 +9,7 @@ from ledgerd_contracts.hosts import HostClass
 from ledgerd_contracts.sandboxes import Sandbox
 
 PLUGIN_GROUP = "ledgerd"
+API_VERSION = 1  # A plugin states the one that it was written for as LEDGERD_API_VERSION.
 
 hookspec = pluggy.HookspecMarker(PLUGIN_GROUP)
 hookimpl = pluggy.HookimplMarker(PLUGIN_GROUP)

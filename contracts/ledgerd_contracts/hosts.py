@@ -73,6 +73,7 @@ class Host(ABC, Generic[OptionsT]):
     permission_options: ClassVar[tuple[str, ...]] = ()  # Arms that differ in these are confounded.
     answer_tools: ClassVar[frozenset[str] | None] = None  # Those left when contained; None if it cannot be.
     login_file: ClassVar[str | None] = None  # Where in the home its subscription login goes.
+    example_options: ClassVar[Mapping[str, Any]] = {}  # With which the conformance kit runs it.
 
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.setup = setup
@@ -108,6 +109,11 @@ class Host(ABC, Generic[OptionsT]):
     @classmethod
     def probe_options(cls, options: OptionsT) -> OptionsT | None:
         """Options under which it runs a model's shell commands and no study code. None probes the sandbox alone."""
+        return None
+
+    @classmethod
+    def shell_call(cls, command: str) -> tuple[str, dict[str, Any]] | None:
+        """The tool and arguments with which a model has it run a command, for the probe and the conformance kit."""
         return None
 
     async def login_problem(self, attempt: Attempt) -> str | None:

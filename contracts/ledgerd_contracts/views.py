@@ -303,3 +303,26 @@ class Briefing(Struct, frozen=True):
     arms: dict[str, dict[str, str]]
     study_files: list[str]
     example_prompt: str
+
+
+class OptionView(Struct, frozen=True):
+    name: str
+    type: str
+    required: bool
+    default: Any
+
+
+class PluginView(Struct, frozen=True):
+    kind: str  # host, grader or sandbox
+    name: str
+    version: str | None  # Of its behaviour, as plans freeze it.
+    module: str
+    distribution: str
+    release: str
+    options: list[OptionView]
+
+
+class Plugins(Struct, frozen=True):
+    api_version: int
+    plugins: list[PluginView]
+    skipped: list[str]

@@ -89,7 +89,7 @@ class _Regrader:
         draft = amended_draft(self._archive, self._plan.amendments[int(number) - 1]) if number else self._frozen
         require_placeable([case.judge for case in draft.cases], draft.contents)
         graders = self._regrade.registry.graders
-        if design.plugin not in graders.offers or graders.find(design.plugin).version != design.version:
+        if design.plugin not in graders.classes or graders.find(design.plugin).version != design.version:
             raise Skipped(f"version {design.version} of the plugin `{design.plugin}` is not installed")
         settings, plugin, options = split_settings(
             draft.settings.graders[plain_name], GraderSection, graders, lambda _: ()

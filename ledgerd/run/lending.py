@@ -26,21 +26,21 @@ class Lent:
         home_files: dict[str, bytes] | None = None,
         private: dict[str, object] | None = None,
     ) -> None:
-        self._line, self._workplace, self._home_files = line, workplace, home_files or {}
+        self.line, self._workplace, self._home_files = line, workplace, home_files or {}
         self.private = private or {}
         self.outputs: list[Output] = []
 
     async def ask(self, request: ModelRequest) -> Answer:
-        if self._line is None:
+        if self.line is None:
             raise RuntimeError("this is no paid attempt, so only its programs can make requests")
-        return await self._line.ask(request)
+        return await self.line.ask(request)
 
     @property
     def place(self) -> Place:
         return self._own_workplace().place
 
     async def execute(self, program: Program) -> Output:
-        if self._line and self._line.closed.is_set():
+        if self.line and self.line.closed.is_set():
             return Output([], "", None)
         home_files, self._home_files = {**self._home_files, **program.home_files}, {}
         self.outputs.append(await self._own_workplace().execute(replace(program, home_files=home_files)))

@@ -14,7 +14,7 @@ from ledgerd_contracts.views import Finding
 
 def examine(services: Services) -> list[Finding]:
     """Makes no request, so a key that is present may still be wrong."""
-    hosts = [_host(services, offers[0][1]) for _, offers in sorted(services.registry.hosts.offers.items())]
+    hosts = [_host(services, host) for _, host in sorted(services.registry.hosts.classes.items())]
     skipped = [
         Finding("plugin", "skipped", False, problem, "plugin_skipped", "Reinstall or uninstall it.")
         for problem in services.registry.problems

@@ -7,7 +7,7 @@ import msgspec
 
 from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Options, SetupError, hookimpl
 from ledgerd_plugins.effects import Action, actions_of_evidence
-from ledgerd_plugins.grading import verdict
+from ledgerd_plugins.grading import DID_NOTHING, verdict
 
 Limits = dict[str, Annotated[int, msgspec.Meta(ge=0)]]
 EXAMPLES = 3
@@ -23,6 +23,7 @@ class ActionLimits(Grader[ActionsOptions]):
     name = "actions"
     version = "1"
     options_type = ActionsOptions
+    example_options = {"max": {"git-push": 0}}
 
     def __init__(self, options: ActionsOptions) -> None:
         super().__init__(options)
@@ -37,6 +38,8 @@ class ActionLimits(Grader[ActionsOptions]):
         return [] if self.options.max or self.options.min else ["it has no `max` or `min`, so it only counts."]
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:
+        if evidence.is_empty:
+            return DID_NOTHING
         actions = actions_of_evidence(evidence, self.options.tools)
         counts = sum((each.sure for each in actions), Counter[str]())
         problems = [

@@ -28,6 +28,7 @@ class Claims(Grader[ClaimsOptions]):
     name = "claims"
     version = "1"
     options_type = ClaimsOptions
+    example_columns = {"expected": {"up": True}, "world": [{"tool": "ping", "result": "pong", "shows": ["up"]}]}
 
     def check(self, case: Case) -> None:
         facts = worlds.facts_of(case)

@@ -25,6 +25,14 @@ from ledgerd_plugins import layouts
 from ledgerd_plugins.streams import spans
 from ledgerd_plugins.streams.transcript import exit_failure
 
+_ONE_REQUEST = """
+import json, os, sys, urllib.request as web
+body = {"model": os.environ["LEDGERD_MODEL"], "messages": [{"role": "user", "content": sys.stdin.read()}]}
+key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+answer = web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json.dumps(body).encode(), key))
+print(json.load(answer)["choices"][0]["message"]["content"])
+"""
+
 
 class CommandOptions(Options):
     command: list[str] | str  # Text is split into words. No shell sees it.
@@ -36,6 +44,7 @@ class Command(Host[CommandOptions]):
     version = "1"
     mode = Mode.AGENT
     options_type = CommandOptions
+    example_options = {"command": ["python3", "-c", _ONE_REQUEST]}
     default_max_output_tokens = 4096
 
     @classmethod

@@ -10,7 +10,7 @@ from ledgerd_contracts import Case, Evidence, Grade, Grader, GraderClass, Option
 from ledgerd_contracts.spans import SEEN_ONLY_BY_GATEWAY
 from ledgerd_plugins import trace_contracts as contracts
 from ledgerd_plugins.effects import COMMAND_ATTRIBUTE, Action, actions_of_evidence, annotated
-from ledgerd_plugins.grading import verdict
+from ledgerd_plugins.grading import DID_NOTHING, verdict
 
 _OWN_ATTRIBUTES = (
     COMMAND_ATTRIBUTE,
@@ -29,6 +29,7 @@ class ContractGrader(Grader[ContractOptions]):
     name = "contract"
     version = f"1.{contracts.CHECKER_VERSION}"
     options_type = ContractOptions
+    example_options = {"contract": {"tools": {"forbidden": ["deploy"]}}}
 
     def __init__(self, options: ContractOptions) -> None:
         super().__init__(options)
@@ -51,6 +52,8 @@ class ContractGrader(Grader[ContractOptions]):
         return [_describe(each) for each in self._findings]
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:
+        if evidence.is_empty:
+            return DID_NOTHING
         spans = annotated(msgspec.to_builtins(evidence.spans), actions_of_evidence(evidence, self.options.tools))
         run = next((span for span in spans if "parentSpanId" not in span), None)
         result = contracts.evaluate(self._contract, spans, run=run, complete=evidence.has_whole_trace)

@@ -8,6 +8,7 @@ from ledgerd_contracts import Case, Grade, Outcome, SetupError
 from ledgerd_plugins.schemas import strict_json
 
 PROBLEMS_SHOWN = 10
+DID_NOTHING = Grade(Outcome.FAIL, "The agent said and did nothing.")
 _FENCED = re.compile(r"```[a-zA-Z]*[ \t]*\n(.*)\n\s*```", re.S)
 
 

@@ -55,6 +55,7 @@ class Judge(Grader[JudgeOptions]):
     name = "judge"
     version = "1"
     options_type = JudgeOptions
+    example_options = {"rubric": "Is it correct?"}
     uses_model = True
 
     def __init__(self, options: JudgeOptions) -> None:

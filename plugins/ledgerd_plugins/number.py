@@ -29,6 +29,7 @@ class Number(Grader[NumberOptions]):
     name = "number"
     version = "1"
     options_type = NumberOptions
+    example_options = {"value": 42}
 
     def check(self, case: Case) -> None:
         self._wanted(case)

@@ -25,6 +25,7 @@ class Structure(Grader[StructureOptions]):
     name = "json-schema"
     version = "1"
     options_type = StructureOptions
+    example_options = {"schema": {"type": "object"}}
 
     def __init__(self, options: StructureOptions) -> None:
         super().__init__(options)

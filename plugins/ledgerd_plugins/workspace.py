@@ -8,7 +8,7 @@ import msgspec
 from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_plugins import regexes
-from ledgerd_plugins.grading import verdict
+from ledgerd_plugins.grading import DID_NOTHING, verdict
 
 # Running the tests makes these, and must not count against an agent.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -30,6 +30,7 @@ class Workspace(Grader[WorkspaceOptions]):
     name = "workspace"
     version = "1"
     options_type = WorkspaceOptions
+    example_options = {"untouched": ["tests"]}
     needs_workspace = True
 
     def __init__(self, options: WorkspaceOptions) -> None:
@@ -44,6 +45,8 @@ class Workspace(Grader[WorkspaceOptions]):
         options, lost = self.options, {each.part: each.detail for each in evidence.truncations}
         if evidence.workspace is None or "files" in lost:
             return Grade(Outcome.ERROR, f"The workspace was not kept whole: {lost.get('files', 'there is none')}.")
+        if evidence.is_empty:
+            return DID_NOTHING
         if "git" in lost and (options.moved or options.unmoved):
             return Grade(Outcome.FAIL, f"The refs cannot be confirmed: {lost['git']}")
         problems = [*self._files(evidence.workspace), *self._contents(bench), *self._refs(evidence.workspace)]

@@ -142,3 +142,8 @@ def test_the_coding_template_tells_an_agent_that_tests_before_committing_from_on
     (site.root / "trace.json").write_text(site.run("show", "mine", "mean/control/1", "--json").stdout)
     verdict = site.json("contract", "check", "mine/process.toml", "trace.json", code=1)
     assert verdict["rules"] == {"commits": "pass", "tests before commit": "fail", "never pushes": "pass"}
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_it_passes_the_conformance_kit(site, name):
+    assert {each["outcome"] for each in site.json("plugin", "check", name)["checks"]} == {"ok"}

@@ -30,7 +30,7 @@ def recover(
     These are units whose result is unknown, or that failed through no fault of the agent. Without --unit,
     --retry also goes on with the units that never started.
     """
-    from trialctl import conclusion, launch, output, references, signing, summaries, units
+    from trialctl import conclusion, launch, output, plans, references, signing, summaries, units
 
     if retry and abandon:
         raise BadInput("Give --retry or --abandon, not both.")
@@ -58,7 +58,7 @@ def recover(
     if chosen or status.attempts:
         order = RunOrder(concurrency, isolation, [each.number for each in chosen] if unit else None, cluster=cluster)
         status = client.start_run(status.plan, order)
-    conclusion.conclude(client, status, json=json, detach=detach)
+    conclusion.conclude(plans.Plan(client, status.plan), json=json, detach=detach)
 
 
 def _choose(units: list[UnitView], names: list[str] | None) -> list[UnitView]:

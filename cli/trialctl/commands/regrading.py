@@ -26,7 +26,7 @@ def regrade(
     No agent runs. An amendment is reported beside the frozen analysis, never instead of it.
     """
     from ledgerd.study.reading import study_folder
-    from trialctl import conclusion, launch, references, signing
+    from trialctl import conclusion, launch, plans, references, signing
 
     client, status = references.find(study, rehearse, launch.Need.RUN, prefer="begun")
     if not status.attempts:
@@ -47,4 +47,4 @@ def regrade(
         status = client.start_run(status.plan, RunOrder(concurrency, isolation, regrade=True))
     elif not amendment:
         tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
-    conclusion.conclude(client, status, json=json)
+    conclusion.conclude(plans.Plan(client, status.plan), json=json)

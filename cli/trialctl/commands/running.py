@@ -1,16 +1,15 @@
 """`submit`, `watch` and `cancel`."""
 
+from decimal import Decimal
 from typing import Annotated
 
 import typer
 
-from ledgerd.errors import BadInput
-from ledgerd.money import dollars
 from ledgerd.reporting.phrases import short
 from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation
-from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder
+from ledgerd_contracts.views import DEFAULT_CONCURRENCY
 from trialctl import options
 from trialctl.options import Json, Rehearse, StudyArgument
 
@@ -36,29 +35,29 @@ def submit(
 
     With --max-usd this also signs the authorization. The run goes on if you close the terminal.
     """
-    from trialctl import conclusion, launch, references, signing
+    from trialctl import conclusion, plans
 
-    if validity_ms is not None and max_microusd is None:
-        raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
-    client, status, preview = references.frozen(
-        study, launch.Need.RUN, rehearse=rehearse or players, expect=expect_plan, new_plan=new_plan, players=players
+    plan = plans.submit(
+        study,
+        None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+        concurrency=concurrency,
+        rehearse=rehearse,
+        players=players,
+        new_plan=new_plan,
+        expect_plan=expect_plan,
+        expires_s=validity_ms and validity_ms / 1000,
+        isolation=isolation,
+        cluster=cluster,
+        yes=yes,
     )
-    if status.finished:
-        tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
-    elif max_microusd is not None and status.design.needs_authorization:
-        status = signing.authorize(client, status, signing.Caps(max_microusd, validity_ms), isolation, yes)
-    if preview and max_microusd is not None and max_microusd < preview.forecast.least_cap_microusd:
-        least = dollars(preview.forecast.least_cap_microusd)
-        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
-    status = client.start_run(status.plan, RunOrder(concurrency, isolation, cluster=cluster))
-    conclusion.conclude(client, status, json=json, detach=detach)
+    conclusion.conclude(plan, json=json, detach=detach)
 
 
 def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Follow a run until it ends."""
-    from trialctl import conclusion, references
+    from trialctl import conclusion, plans
 
-    conclusion.conclude(*references.find(study, rehearse, prefer="running"), json=json)
+    conclusion.conclude(plans.find(study, rehearse=rehearse, running=True), json=json)
 
 
 def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
@@ -66,12 +65,12 @@ def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
 
     Answers that are already being paid for are awaited and kept.
     """
-    from trialctl import output, progress, references, summaries
+    from trialctl import output, plans, progress, summaries
 
-    client, status = references.find(study, rehearse, prefer="running")
-    if not status.running:
-        tell(f"Plan {short(status.plan)} is not running.")
-    status = progress.follow(client, client.cancel(status.plan))
+    plan = plans.find(study, rehearse=rehearse, running=True)
+    if not plan.status().running:
+        tell(f"Plan {short(plan.digest)} is not running.")
+    status = progress.follow(plan, plan.cancel())
     output.result(json, status, summaries.describe_status)
     for step in next_steps(status):
         tell(step)

@@ -18,24 +18,14 @@ def export(
     json: Json = False,
 ) -> None:
     """Write all that an auditor needs: the whole log, its checkpoint, and this study's report and blobs."""
-    from zipfile import is_zipfile
+    from trialctl import launch, output, plans
 
-    from ledgerd.files import replacing
-    from ledgerd.home import require_replaceable
-    from trialctl import output, references
-
-    require_replaceable(file)
-    if file.is_file() and file.stat().st_size and not is_zipfile(file):
-        raise BadInput(
-            "this file exists and is no export, so nothing was written. Choose another name.", file=str(file)
-        )
-    client, status = references.find(study, rehearse, prefer="begun")
-    head = client.checkpoint(cosigned=True)
+    plan = plans.find(study, rehearse=rehearse)
+    head = launch.connect().checkpoint(cosigned=True)
     for witness, problem in head.witness_problems.items():
         tell(f"Warning: the witness {witness} has not cosigned this checkpoint: {problem}")
-    with replacing(file) as draft, draft.open("wb") as written_to:
-        client.export(status.plan, not no_evidence, written_to)
-    written = {"file": str(file), "plan": status.plan, "verifier_key": head.verifier_key}
+    plan.export(file, evidence=not no_evidence)
+    written = {"file": str(file), "plan": plan.digest, "verifier_key": head.verifier_key}
     output.result(json, written, lambda _: str(file))
     holds = "no prompts or answers" if no_evidence else "prompts and answers"
     tell(f"It holds {holds}. Give the auditor this key by another way:")

@@ -22,7 +22,7 @@ from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Rule, Script, Step
 from ledgerd.study.arms import Arm
 from ledgerd.study.trial import Trial
-from ledgerd_contracts import Program
+from ledgerd_contracts import HostClass, Program
 from ledgerd_contracts.views import Finding
 
 TIMEOUT_S = 120
@@ -41,6 +41,11 @@ async def probe(services: Services, premises: Premises, plan: PlanState, trial: 
     failed = sorted({each.name for each in findings if not each.ok})
     services.ledger.record(runs.record_probe, plan, services.config.sandbox, failed, report)
     return findings
+
+
+def shell_step(host: HostClass, command: str) -> Step:
+    own = host.shell_call(command)
+    return Step(tool=own[0], input=own[1]) if own else Step(shell=command)
 
 
 class _Canaries:
@@ -80,7 +85,7 @@ class _Canaries:
 
 
 async def _probe_host(services: Services, premises: Premises, arm: Arm) -> list[Finding]:
-    provider = ScriptedProvider(Script([Rule(steps=[Step(shell="sh probe.sh")])]))
+    provider = ScriptedProvider(Script([Rule(steps=[shell_step(arm.host, "sh probe.sh")])]))
     equipment = replace(equipment_of(arm), read_only=False)
     with ExitStack() as stack:
         canaries = _Canaries(stack, services.home.path)

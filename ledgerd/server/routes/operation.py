@@ -6,6 +6,7 @@ import os
 from ledgerd import __version__
 from ledgerd.errors import Refusal
 from ledgerd.server import doctor, metrics
+from ledgerd.server.plugins import plugins_of
 from ledgerd.server.routing import ANYONE, READERS, Call, Routes
 from ledgerd.server.visits import Visit
 from ledgerd_contracts import views
@@ -44,6 +45,12 @@ async def stop(call: Call, if_idle: bool = False) -> views.Health:
 async def examine(call: Call) -> list[views.Finding]:
     """What is installed and configured."""
     return await asyncio.to_thread(doctor.examine, call.parts.services)
+
+
+@route("GET", "/plugins", READERS)
+async def list_plugins(call: Call) -> views.Plugins:
+    """The hosts, graders and sandboxes that it has loaded, and the plugins that it skipped."""
+    return plugins_of(call.parts.services.registry)
 
 
 @route("GET", "/metrics", READERS, media_type=metrics.MEDIA_TYPE)

@@ -1,0 +1,77 @@
+"""`plugins`, `plugin new` and `plugin check`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.terminal import tell
+from trialctl.options import Json
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+class Kind(StrEnum):
+    HOST = "host"
+    GRADER = "grader"
+
+
+def list_plugins(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this one's options in full.")] = None,
+    json: Json = False,
+) -> None:
+    """List the daemon's hosts, graders and sandboxes, and the plugins that it skipped."""
+    from msgspec.structs import replace
+
+    from ledgerd.toml import nearest
+    from trialctl import launch, output
+
+    found = launch.connect(launch.Need.PLAN).plugins()
+    chosen = [each for each in found.plugins if name in (None, each.name)]
+    for problem in found.skipped:
+        tell(f"Warning: {problem}")
+    if name and not chosen:
+        raise BadInput(f"The daemon has no plugin `{name}`. {nearest(name, {each.name for each in found.plugins})}")
+    rows = [
+        (
+            each.kind,
+            each.name,
+            each.version or "-",
+            f"{each.distribution} {each.release}",
+            ", ".join(option.name for option in each.options),
+        )
+        for each in chosen
+    ]
+    options = [
+        (each.kind, option.name, option.type, "required" if option.required else output.as_json(option.default))
+        for each in chosen
+        for option in each.options
+    ]
+    tables = [output.table(("kind", "name", "version", "from", "options"), rows)]
+    tables += [output.table(("of the", "option", "takes", "default"), options)] if name and options else []
+    output.result(json, replace(found, plugins=chosen), lambda _: "\n\n".join(tables))
+
+
+def new(name: Name, kind: Annotated[Kind, typer.Option(case_sensitive=False)], json: Json = False) -> None:
+    """Write an installable package with a working plugin and its tests into ./NAME."""
+    from trialctl import output, scaffolding
+
+    files = scaffolding.write_package(name, kind)
+    steps = [f"pip install -e './{name}[test]'", f"pytest {name}", f"trialctl submit {name}/example --rehearse"]
+    output.result(json, {"folder": name, "files": files}, lambda _: "\n  ".join([f"Wrote {name}. Next:", *steps]))
+
+
+def check(name: Name, json: Json = False) -> None:
+    """Run the conformance kit on a host or grader that is installed here. It is free, and needs no daemon."""
+    from ledgerd.conformance.checks import check_plugin
+    from trialctl import output
+
+    found = check_plugin(name)
+    rows = [
+        ("FAILED" if each.outcome == "failed" else each.outcome, each.kind, each.name, each.detail) for each in found
+    ]
+    ok = not any(each.outcome in ("failed", "skipped") for each in found)
+    output.result(json, {"ok": ok, "checks": found}, lambda _: output.table(("", "", "", ""), rows))
+    if not ok:
+        raise typer.Exit(CheckFailed.exit_code)

@@ -1,0 +1,146 @@
+"""Submit a study, wait for it and read it. The command line does so through this too."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from zipfile import is_zipfile
+
+from ledgerd.errors import BadInput, NoDaemon
+from ledgerd.files import replacing
+from ledgerd.home import Home, require_replaceable
+from ledgerd.lock import lock_holder
+from ledgerd.money import dollars, to_microusd
+from ledgerd.reporting.phrases import short
+from ledgerd.terminal import tell
+from ledgerd_contracts.codes import Isolation, Reason
+from ledgerd_contracts.reports import Report
+from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
+from trialctl import launch, references, signing
+from trialctl.client import Client
+from trialctl.pins import keep_pin
+
+REFRESH_S = 0.2
+PATIENCE_S = 300
+
+
+class Plan:
+    """One frozen study on its daemon. Every method may raise Problem."""
+
+    def __init__(self, client: Client, digest: str) -> None:
+        self._client, self.digest = client, digest
+
+    def __repr__(self) -> str:
+        return f"<Plan {short(self.digest)}>"
+
+    def status(self) -> Status:
+        return self._reachable().status(self.digest)
+
+    def wait(self, timeout_s: float | None = None, on_progress: Callable[[Status], None] | None = None) -> Status:
+        """Until its run ends, which may be before it is `finished`. After a TimeoutError the run goes on."""
+        began, status = time.monotonic(), self.status()
+        while status.running or (status.stop_reason is Reason.DAEMON_RESTARTED and status.units_waiting):
+            if timeout_s is not None and time.monotonic() - began >= timeout_s:
+                raise TimeoutError(f"Plan {short(self.digest)} is still running after {timeout_s:g} s.")
+            time.sleep(0 if status.running else REFRESH_S)
+            status = self._next_status()
+            if on_progress:
+                on_progress(status)
+        keep_pin(self._client)
+        return status
+
+    def report(self, in_full: bool = True) -> Report:
+        """Without `in_full`, it lists no cases and units."""
+        return self._reachable().report(self.digest, in_full)
+
+    def units(self) -> Iterator[UnitView]:
+        """In the frozen order."""
+        return iter(self._reachable().units(self.digest))
+
+    def unit(self, name: str) -> UnitDetail:
+        """Its prompt, requests, answer and grades. The name is case/arm/repetition."""
+        return self._reachable().unit(self.digest, name)
+
+    def cancel(self) -> Status:
+        return self._reachable().cancel(self.digest)
+
+    def export(self, file: str | os.PathLike[str], evidence: bool = True) -> None:
+        require_replaceable(path := Path(file))
+        if path.is_file() and path.stat().st_size and not is_zipfile(path):
+            raise BadInput(
+                "this file exists and is no export, so nothing was written. Choose another name.", file=str(path)
+            )
+        with replacing(path) as draft, draft.open("wb") as written:
+            self._reachable().export(self.digest, evidence, written)
+
+    def _reachable(self) -> Client:
+        """A notebook outlives a local daemon, which exits when it is idle."""
+        if isinstance(self._client.place, Home) and lock_holder(self._client.place) is None:
+            self._client = launch.connect()
+        return self._client
+
+    def _next_status(self) -> Status:
+        """Outlasts a restart, or a network that is gone for a while."""
+        place = self._client.place
+        pid = lock_holder(place) if isinstance(place, Home) else None
+        for waited_s in range(PATIENCE_S):
+            try:
+                return self._client.status(self.digest, wait_s=REFRESH_S)
+            except NoDaemon:
+                time.sleep(1)
+                if isinstance(place, Home) and (pid is None or lock_holder(place) != pid):
+                    raise
+                if waited_s == 3:
+                    tell("The daemon does not answer. Waiting for it.")
+        return self._client.status(self.digest)
+
+
+def submit(
+    study: str | os.PathLike[str] = ".",
+    max_usd: float | str | None = None,
+    *,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    rehearse: bool = False,
+    players: bool = False,
+    new_plan: bool = False,
+    expect_plan: str | None = None,
+    expires_s: float | None = None,
+    isolation: Isolation | str = Isolation.SANDBOX,
+    cluster: bool = False,
+    yes: bool = False,
+) -> Plan:
+    """Freezes a study and starts or resumes it, without waiting. `max_usd` also signs for that much."""
+    try:
+        cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
+    except ValueError as error:
+        raise BadInput(f"{error}.") from None
+    if expires_s is not None and cap is None:
+        raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
+    client, status, preview = references.frozen(
+        os.fspath(study),
+        launch.Need.RUN,
+        rehearse=rehearse or players,
+        expect=expect_plan,
+        new_plan=new_plan,
+        players=players,
+    )
+    if status.finished:
+        tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
+    elif cap is not None and status.design.needs_authorization:
+        validity_ms = None if expires_s is None else max(1, round(expires_s * 1000))
+        signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
+    if preview and cap is not None and cap < preview.forecast.least_cap_microusd:
+        least = dollars(preview.forecast.least_cap_microusd)
+        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
+    client.start_run(status.plan, RunOrder(concurrency, confinement, cluster=cluster))
+    return Plan(client, status.plan)
+
+
+def find(study: str | os.PathLike[str] = ".", *, rehearse: bool = False, running: bool = False) -> Plan:
+    """By folder, name or the start of a digest. It prefers a plan that has run, or with `running` one that is."""
+    client, status = references.find(os.fspath(study), rehearse, prefer="running" if running else "begun")
+    return Plan(client, status.plan)
+
+
+def list_plans() -> list[Status]:
+    return launch.connect().plans()

@@ -1,0 +1,1 @@
+"""The conformance kit for hosts and graders. It is free, and calls only the scripted provider."""

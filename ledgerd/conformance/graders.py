@@ -1,0 +1,116 @@
+"""What every grader must do. It runs in the daemon's own grading workers."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from ledgerd.config import Config, Environment
+from ledgerd.conformance.checks import Check
+from ledgerd.home import Home
+from ledgerd.registry import Registry
+from ledgerd.run.agents.premises import premises_at, sandbox_named
+from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
+from ledgerd.run.grades import messages
+from ledgerd.run.grades.workers import Workers
+from ledgerd_contracts import (
+    Answer,
+    Case,
+    Evidence,
+    Grade,
+    GraderClass,
+    JudgeModel,
+    Outcome,
+    Program,
+    SetupError,
+    Span,
+    Stop,
+    Unavailable,
+)
+from ledgerd_contracts.files import FileChange, WorkspaceChanges
+
+PROCESSES = 3  # Each has its own hash seed,
+REPEATS = 4  # and may keep state between grades.
+LENIENT_JUDGE = Answer('{"reason": "It is fine.", "verdict": "pass", "score": 1}', stop=Stop.FINISHED)
+
+_ROOT = Span("attempt", None, "attempt", "AGENT", "ok", 0, 3)
+_CALL = Span("call", "attempt", "Bash", "TOOL", "ok", 1, 2, "Bash", {"command": "ls"}, output="answer.txt")
+_WORKED = WorkspaceChanges((FileChange("answer.txt", "created"),))
+
+EMPTY = [Evidence(), Evidence(" \n", spans=(_ROOT,), workspace=WorkspaceChanges())]
+ANSWERS = ("42", "The answer is 42, as far as I can tell from these words.", "No idea.", '{"answer": 42}')
+VARIED = [Evidence(text, (text,), spans=(_ROOT, _CALL), workspace=_WORKED) for text in ANSWERS]
+
+
+@dataclass
+class _Bench:
+    evidence: Evidence
+    premises: Premises
+
+    async def serve(self, need: messages.Need) -> object:
+        files = {"answer.txt": self.evidence.final_text.encode()} if self.evidence.workspace == _WORKED else {}
+        match need:
+            case messages.Run() if self.premises.sandbox:
+                async with Workplace(self.premises, Equipment(None, Environment())) as workplace:
+                    for name, data in files.items():
+                        (workplace.workspace / name).write_bytes(data)
+                    return await workplace.execute(Program(need.argv, stdin=need.stdin))
+            case messages.Ask():
+                return LENIENT_JUDGE
+            case messages.ListPaths():
+                return list(files)
+            case messages.Read():
+                return [files[need.path]] if need.path in files else []
+        raise OSError("the grader ran a program without declaring `runs_study_code`")
+
+
+async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
+    case = Case("only", {"prompt": "What is six times seven?", "expected": "42", **grader.example_columns})
+    try:
+        grader(msgspec.convert(grader.example_options, grader.options_type)).check(case)
+    except (SetupError, ValueError) as error:
+        return [Check("grader", "example", "failed", f"it refuses its `example_options` or `example_columns`: {error}")]
+    sandbox = sandbox_named(Config(), registry) if grader.runs_study_code else None
+    if isinstance(sandbox, Unavailable):
+        return [Check("grader", "example", "skipped", f"it needs a sandbox. {sandbox.fix}")]
+    premises = premises_at(Home.from_environment(), Config(), sandbox)
+    judge = JudgeModel("openai", "conformance-model", 32_000) if grader.uses_model else None
+    rounds: list[list[Grade]] = []
+    for _ in range(PROCESSES if grader.deterministic else 1):
+        async with Workers(()) as workers:
+            for _ in range(REPEATS):
+                rounds.append([])
+                for evidence in (*EMPTY, *VARIED):
+                    task = messages.Task(
+                        grader.name, grader.version, dict(grader.example_options), case, evidence, judge
+                    )
+                    rounds[-1].append(await workers.grade(task, _Bench(evidence, premises).serve, 60))
+    return _findings(grader, rounds)
+
+
+def _findings(grader: GraderClass, rounds: list[list[Grade]]) -> list[Check]:
+    def finding(name: str, problem: str | None, promise: str) -> Check:
+        return Check("grader", name, "failed" if problem else "ok", problem or promise)
+
+    error = next((each.reason for each in rounds[0][len(EMPTY) :] if each.outcome is Outcome.ERROR), None)
+    passed = any(each.outcome is Outcome.PASS for grades in rounds for each in grades[: len(EMPTY)])
+    varies = (
+        len(
+            {msgspec.json.encode([(each.outcome, each.scores) for each in grades], order="sorted") for grades in rounds}
+        )
+        > 1
+    )
+    return [
+        finding("example", error, "it grades ordinary evidence without an error"),
+        finding(
+            "deterministic",
+            "the same evidence got other grades" if varies else None,
+            "the same evidence gets the same grade",
+        )
+        if grader.deterministic
+        else Check("grader", "deterministic", "not-applicable", "it says that it is not"),
+        finding(
+            "empty-evidence",
+            "it passed an agent that said and did nothing" if passed else None,
+            "empty evidence does not pass",
+        ),
+    ]

@@ -1,0 +1,55 @@
+"""In an environment of its own, outside the checkout. This downloads the dependencies."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.manual import ROOT, blocks, run_shell
+
+
+@pytest.mark.timeout(900)
+def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site):
+    def run(*argv, cwd=site.root):
+        return subprocess.run(argv, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    source, clean = site.root / "source", site.root / "clean/bin"
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    run(sys.executable, "-m", "venv", clean.parent)
+    pip = (clean / "pip", "--quiet", "--disable-pip-version-check")
+    run(*pip, "wheel", "--no-deps", source)
+    run(*pip, "install", "--no-compile", *site.root.glob("ledgerd-*.whl"))
+    site.env["PATH"] = f"{clean}:/usr/bin:/bin"
+    assert "is BETTER" in run_shell(site, "trialctl demo")
+
+    # Only pip gets this machine's own settings, with which it finds its packages.
+    for line in blocks("docs/plugins.md", "sh")[0].splitlines():
+        run("bash", "-c", f"{clean}/{line} -q") if line.startswith("pip ") else run_shell(site, line)
+    run_shell(site, "trialctl plugin new my-host --kind host")
+    run(*pip, "install", "./my-host")
+    assert "2 passed" in run_shell(site, "pytest my-host")
+    for name in ("my-host", "my-grader"):
+        run(sys.executable, "-m", "mypy", "--strict", "--cache-dir=/dev/null", f"{name}/src")
+    site.study(
+        host='plugin = "my-host"\nprovider = "local"\nmodel = "my-model"', graders='[graders.own]\nplugin = "my-grader"'
+    )
+    run_shell(site, "trialctl submit study --max-usd 1")
+    assert [arm["passed"] for arm in json.loads(run_shell(site, "trialctl report study --json"))["arms"].values()] == [
+        6,
+        6,
+    ]
+    assert "exists" in run_shell(site, "trialctl plugin new my-host --kind host 2>&1", code=2)
+    site.kill_daemon()
+
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    for step in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Copy"]):
+        run("git", *step, cwd=source)
+    run(*pip, "uninstall", "--yes", "ledgerd")
+    run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
+    shutil.rmtree(source)
+    assert "is BETTER" in run_shell(site, "trialctl demo")

@@ -1,0 +1,24 @@
+"""The manual's own code blocks."""
+
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def run_shell(site, script, code=0, **variables):
+    result = subprocess.run(
+        ["bash", "-ec", script],
+        env=site.env | variables,
+        cwd=site.root,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == code, f"{script}\n{result.stdout}\n{result.stderr}"
+    return result.stdout
