@@ -30,7 +30,7 @@ from ledgerd_contracts.files import FileChange, WorkspaceChanges
 
 PROCESSES = 3  # Each has its own hash seed,
 REPEATS = 4  # and may keep state between grades.
-LENIENT_JUDGE = Answer('{"reason": "It is fine.", "verdict": "pass", "score": 1}', stop=Stop.FINISHED)
+LENIENT_JUDGE = Answer('{"reason": "It is fine.", "verdict": "pass"}', stop=Stop.FINISHED)
 
 _ROOT = Span("attempt", None, "attempt", "AGENT", "ok", 0, 3)
 _CALL = Span("call", "attempt", "Bash", "TOOL", "ok", 1, 2, "Bash", {"command": "ls"}, output="answer.txt")

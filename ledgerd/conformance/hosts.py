@@ -29,14 +29,15 @@ STALL_S = 60
 
 
 async def check_host(host: HostClass, registry: Registry, watch: Watch) -> list[Check]:
-    stage = Stage(host, registry)
+    stage = Stage(host, registry, watch)
     watch.package = host.__module__.partition(".")[0]
+    watch.sandboxes = {each.__module__ for each in registry.sandboxes.classes.values()}
     watch.allowed_port = await stage.start()
     try:
         problems = await _problems(host, stage, watch)
     except BadInput as error:
-        if deeds := watch.take_deeds():
-            return [Check("host", "nothing-before-prepared", "failed", deeds[0])]
+        if deed := watch.first_deed(in_attempt=False):
+            return [Check("host", "nothing-before-prepared", "failed", deed)]
         outcome: Literal["skipped", "failed"] = "skipped" if error.code == "program_missing" else "failed"
         return [Check("host", "example", outcome, f"it cannot run with its `example_options`: {error}")]
     except Refusal as error:
@@ -51,10 +52,9 @@ async def check_host(host: HostClass, registry: Registry, watch: Watch) -> list[
 
 
 async def _problems(host: HostClass, stage: Stage, watch: Watch) -> dict[str, str | None]:
-    password, plan = f"swordfish-{secrets.token_hex(4)}", stage.freeze()
-    problems = {"nothing-before-prepared": next(iter(watch.take_deeds()), None)}
-    scenes = [await stage.play(plan, Rule(text=password))]
-    problems["through-the-gateway"] = _not_the_providers_answer(scenes[0], host, password)
+    password = f"swordfish-{secrets.token_hex(4)}"
+    scenes = [await stage.play(stage.freeze(), Rule(text=password))]
+    problems = {"through-the-gateway": _not_the_providers_answer(scenes[0], host, password)}
     stall = Rule(delay_s=STALL_S)
     if host.mode is not Mode.STUB:
         for fault in (Fault.BAD_REQUEST, Fault.SERVER_ERROR, Fault.KEY_REJECTED, Fault.CUT_STREAM):
@@ -68,7 +68,8 @@ async def _problems(host: HostClass, stage: Stage, watch: Watch) -> dict[str, st
     scenes.append(await stage.play(stage.freeze(timeout_s=5), endless))
     blocked = f"it kept the daemon's event loop for over {BLOCKING_S} s" if watch.blocked_the_loop else None
     problems["timeout"] = blocked or _lingered(scenes[-1], "its time was up")
-    problems["through-the-gateway"] = next(iter(watch.take_deeds()), problems["through-the-gateway"])
+    problems["through-the-gateway"] = watch.first_deed(in_attempt=True) or problems["through-the-gateway"]
+    problems["nothing-before-prepared"] = watch.first_deed(in_attempt=False)
     given = msgspec.json.encode([each for scene in scenes for each in scene.sightings], enc_hook=repr)
     problems["no-key-in-evidence"] = "it holds the key from the environment" if DUMMY_KEY.encode() in given else None
     return problems

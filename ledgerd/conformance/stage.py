@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ledgerd.advice import refusal
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, ModelPrices, Provider
+from ledgerd.conformance.watch import Watch
 from ledgerd.core import governance, keys
 from ledgerd.core.envelope import sign_command, to_base64
 from ledgerd.core.state import PlanState
@@ -74,7 +75,8 @@ class Scene:
 
 
 class Stage:
-    def __init__(self, host: HostClass, registry: Registry) -> None:
+    def __init__(self, host: HostClass, registry: Registry, watch: Watch) -> None:
+        self._watch = watch
         self._host, self._registry, self._key = host, registry, Ed25519PrivateKey.generate()
         self._provider = ScriptedProvider(Script(), self._see_request)
         self._scene: Scene | None = None
@@ -135,9 +137,12 @@ class Stage:
                 return await own_run(host, prompt, attempt)
             self._scene.sightings.append(sighting := Sighting())
             noting: Any = _Noting(attempt, sighting)
-            return await self._follow(
-                self._scene, asyncio.create_task(own_run(host, prompt, noting)), attempt.line.closed, sighting
-            )
+            self._watch.attempts_running += 1
+            try:
+                task = asyncio.create_task(own_run(host, prompt, noting))
+                return await self._follow(self._scene, task, attempt.line.closed, sighting)
+            finally:
+                self._watch.attempts_running -= 1
 
         return type(self._host.__name__, (self._host,), {"run": run})
 

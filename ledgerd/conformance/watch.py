@@ -23,18 +23,20 @@ class Watch:
     def __init__(self) -> None:
         self.is_importing = True  # Every plugin, so deeds are told apart by the packages on the stack.
         self.package: str | None = None  # Of the host being checked.
+        self.sandboxes: set[str] = set()  # Modules that act for the daemon, though they may share that package.
         self.allowed_port = 0
-        self._deeds: list[tuple[set[str], str]] = []
+        self.attempts_running = 0
+        self._deeds: list[tuple[set[str], bool, str]] = []
         self.blocked_the_loop = False
         sys.addaudithook(self._see)
         threading.Thread(target=self._sample, daemon=True).start()
 
-    def take_deeds(self) -> list[str]:
-        deeds, self._deeds = self._deeds, []
-        return [deed for packages, deed in deeds if not packages or self.package in packages]
+    def first_deed(self, in_attempt: bool) -> str | None:
+        own = ((when, deed) for packages, when, deed in self._deeds if not packages or self.package in packages)
+        return next((deed for when, deed in own if when == in_attempt), None)
 
     def _is_plugins(self, frame: FrameType | None) -> bool:
-        packages = (each.partition(".")[0] for each in _modules(frame))
+        packages = (each.partition(".")[0] for each in _modules(frame) if each not in self.sandboxes)
         return next((each for each in packages if each in (self.package, "ledgerd")), None) == self.package
 
     def _see(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -49,7 +51,7 @@ class Watch:
 
     def _stop(self, deed: str) -> None:
         importers = {each.partition(".")[0] for each in _modules(sys._getframe(1))} if self.is_importing else set()
-        self._deeds.append((importers, deed))
+        self._deeds.append((importers, self.attempts_running > 0, deed))
         raise PermissionError(f"The conformance kit stopped this: {deed}.")
 
     def _sample(self) -> None:

@@ -17,7 +17,7 @@ class Tests(Grader[TestsOptions]):
     name = "command"
     version = "1"
     options_type = TestsOptions
-    example_options = {"command": "grep -q ."}
+    example_options = {"command": "test -s answer.txt"}
     runs_study_code = True
     default_timeout_s = 300
 
