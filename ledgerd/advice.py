@@ -3,13 +3,14 @@
 from ledgerd.errors import Refusal
 from ledgerd_contracts.codes import Reason
 
-_SIGN = "trialctl submit {plan} --max-usd N"
-_RESUME = "trialctl submit {plan}"
+_RESUME = "trialctl submit {plan}{place}"
+_SIGN = f"{_RESUME} --max-usd N"
+_SIGN_IN_A_TEAM = "An approver signs with `trialctl authorize {plan} --max-usd N`. Then: " + _RESUME
 
 _ADVICE = {
     Reason.NOT_AUTHORIZED: (
         "Nobody has authorized this plan.",
-        f"Sign and run it with: {_SIGN} (or an approver signs with: trialctl authorize {{plan}} --max-usd N)",
+        f"Sign and run it with: {_SIGN}",
     ),
     Reason.AUTHORIZATION_NOT_YET_VALID: (
         "The authorization starts later than the daemon's clock says it is now.",
@@ -63,7 +64,7 @@ _ADVICE = {
     Reason.DAEMON_STOPPED: ("The daemon was asked to stop.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_DIED: ("The daemon died during the run.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_RESTARTED: ("The daemon is restarting, and then goes on by itself.", f"If not: {_RESUME}"),
-    Reason.CLUSTER_UNAVAILABLE: ("The cluster cannot take attempts.", f"Correct that, then: {_RESUME} --cluster"),
+    Reason.CLUSTER_UNAVAILABLE: ("The cluster cannot take attempts.", f"Correct that, then: {_RESUME}"),
     Reason.DRIFT: (
         "Refused as drift: what would run now is not what was frozen.",
         "Restore what changed, or raise `round` in study.toml to freeze the study afresh.",
@@ -90,7 +91,10 @@ _ADVICE = {
         "Only units with an unknown result or an infrastructure failure can be recovered.",
         "List them with: trialctl recover {plan}",
     ),
-    Reason.KEY_REVOKED: ("This key was revoked.", "Move it away, and join with a new one on a new invitation."),
+    Reason.KEY_REVOKED: (
+        "This key was revoked.",
+        "Move id_ed25519 out of your TRIALCTL_HOME, and join with a new key on a new invitation.",
+    ),
     Reason.UNKNOWN_KEY: ("The ledger does not know that key.", "List the keys with: trialctl keys"),
     Reason.ROLE_MISSING: (
         "This key lacks the role to sign that.",
@@ -149,12 +153,20 @@ _ABOUT_LABELS = (
 )
 
 
-def explain(reason: Reason, plan: str, detail: str = "", money: str = "") -> str:
-    happened, next_step = _ADVICE.get(reason, (f"Refused: {reason}.", ""))
-    return " ".join(filter(None, [happened, detail, money, next_step.format(plan=plan[:12])]))
+def next_step(reason: Reason, plan: str, cluster: bool = False, team: bool = False) -> str:
+    """In a `team`, whoever submitted the plan may be unable to sign for it."""
+    step = _ADVICE.get(reason, ("", ""))[1]
+    step = _SIGN_IN_A_TEAM if team and step.endswith(_SIGN) else step
+    return step.format(plan=plan[:12], place=" --cluster" * cluster)
 
 
-def refusal(reason: Reason, plan: str, detail: str = "") -> Refusal:
-    return Refusal(
-        explain(reason, plan, detail, "" if reason in _ABOUT_LABELS else "This command spent nothing."), code=reason
-    )
+def explain(
+    reason: Reason, plan: str, detail: str = "", money: str = "", cluster: bool = False, team: bool = False
+) -> str:
+    happened = _ADVICE[reason][0] if reason in _ADVICE else f"Refused: {reason}."
+    return " ".join(filter(None, [happened, detail, money, next_step(reason, plan, cluster, team)]))
+
+
+def refusal(reason: Reason, plan: str, detail: str = "", cluster: bool = False, team: bool = False) -> Refusal:
+    money = "" if reason in _ABOUT_LABELS else "This command spent nothing."
+    return Refusal(explain(reason, plan, detail, money, cluster, team), code=reason)

@@ -58,10 +58,10 @@ def stop() -> None:
 @app.command()
 def restart() -> None:
     """Let the attempts in flight finish, start again with the present code and ledgerd.toml, and resume the runs."""
-    from ledgerd.config import load_config
+    from ledgerd.server.tls import check_settings
 
     home = Home.from_environment()
-    load_config(home)  # A slip in it must not take the daemon down.
+    check_settings(home)
     if not (pid := lock_holder(home)) or not home.socket.exists():
         raise NoDaemon("No daemon is serving. Start one with: ledgerd serve")
     before = _socket_version(home)

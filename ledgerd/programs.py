@@ -67,12 +67,16 @@ def find_program(
 ) -> InstalledProgram:
     """A study can choose only among what the operator has put on a path. Raises ProgramProblem."""
     own_path = [each for each in os.environ.get("PATH", "").split(os.pathsep) if Path(each).is_absolute()]
+    # A version manager's shims (pyenv, asdf, mise) need the user's home, which no attempt has.
+    own_path = [each for each in own_path if Path(each).name != "shims"]
     search_path = tuple(dict.fromkeys([*environment.path, *own_path, *SYSTEM_PATH]))
     allowed = name in config.programs or "/" not in name or str(Path(name).parent) in search_path
     path = allowed and "\0" not in name and shutil.which(config.programs.get(name, name), path=":".join(search_path))
     if not path:
         where = "" if allowed else " in a folder that the operator allows"
-        advice = "Put it on the daemon's PATH, or under [programs] or [environments] in ledgerd.toml."
+        advice = (
+            "Put it, and not a shim of it, on the daemon's PATH, or under [programs] or [environments] in ledgerd.toml."
+        )
         raise ProgramProblem("program_missing", f"the program `{name}` was not found{where}. {advice}")
     return InstalledProgram(path, version_arguments, search_path)
 

@@ -67,7 +67,8 @@ def _trusted(code: InvitationCode) -> Remote:
         url = urlsplit(code.url)
         certificate = ssl.get_server_certificate((url.hostname or "", url.port or 443), timeout=CONNECT_TIMEOUT_S)
     except (OSError, ValueError) as error:
-        raise NoDaemon(f"{code.url} does not answer ({error}). The code is still good.") from None
+        advice = "If that is not the daemon's address, the admin corrects `public_url` and invites you again."
+        raise NoDaemon(f"No TLS server answers at {code.url} ({error}). The code is unused. {advice}") from None
     if hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).digest() != code.certificate_sha256:
         message = f"{code.url} shows another certificate than the invitation names, so nothing was sent to it."
         raise CheckFailed(f"{message} Ask the admin whether it was replaced.", code="certificate")

@@ -6,7 +6,7 @@ from ledgerd.errors import BadInput, Refusal
 from ledgerd.reporting.phrases import short
 from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
 from ledgerd.terminal import tell
-from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.views import Preference, Preview, Status
 from trialctl.client import Client
 from trialctl.launch import Need, connect
@@ -73,8 +73,12 @@ def frozen(
             preview = client.freeze(submission, expect, new_plan)
         except Refusal as refusal:
             # An approver may name a plan by their own copy of its folder.
-            if refusal.code != Reason.ROLE_MISSING or not (preview := client.preview(submission)).frozen:
+            if refusal.code != Reason.ROLE_MISSING or Role.APPROVER not in client.me().roles:
                 raise
+            if not (preview := client.preview(submission)).frozen:
+                advice = "Name the submitted plan instead of your folder: trialctl list shows it."
+                message = f"No plan was submitted with this folder's content. This command spent nothing. {advice}"
+                raise Refusal(message, code=Reason.ROLE_MISSING) from None
             _require_as_asked(client.status(preview.plan), rehearse, expect)
     tell_about(preview)
     return client, client.status(preview.plan), preview

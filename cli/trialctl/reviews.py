@@ -53,7 +53,13 @@ def find_packet(reference: str, rehearse: bool, adjudication: bool = False) -> t
 
 
 def _packet_of_study(reference: str, rehearse: bool, adjudication: bool) -> tuple[Client, Packet]:
-    client, status = references.find(reference, rehearse, prefer="begun")
+    try:
+        client, status = references.find(reference, rehearse, prefer="begun")
+    except Refusal as refusal:
+        if refusal.code != Reason.ROLE_MISSING:
+            raise
+        message = "This key cannot look up studies. Give the packet's code instead, which the organizer has."
+        raise Refusal(message, code=refusal.code) from None
     if (code := client.review(status.plan).packet) is None:
         message = f"There is no packet yet. Make it with: trialctl review packet {short(status.plan)} -o FILE"
         raise Refusal(message, code=Reason.UNKNOWN_PACKET)

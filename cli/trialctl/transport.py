@@ -86,8 +86,8 @@ class Transport:
             message = f"{self._place.url} shows a certificate that is not the one trusted ({error}). Nothing was sent."
             return CheckFailed(f"{message} If it was replaced, ask an admin for a new invitation.", code="certificate")
         return NoDaemon(
-            f"{self._place.url} does not answer ({error or type(error).__name__}). Runs there go on without you. "
-            "Try again, or to use a daemon of your own: trialctl leave"
+            f"{self._place.url} does not answer ({error or type(error).__name__}). "
+            "If only the network is down, runs there go on. Try again, or to use a daemon of your own: trialctl leave"
         )
 
 

@@ -114,6 +114,7 @@ class Status(Struct, frozen=True):
     review: ReviewStage | None = None
     submitter: str | None = None
     approver: str | None = None
+    cluster: bool = False  # Its latest run was on one.
 
 
 class Finding(Struct, frozen=True):

@@ -1,12 +1,29 @@
-"""All that Dask is given: this function, an attempt's id and a ticket. It returns nothing."""
+"""All that Dask is given: these functions, an attempt's id and a ticket. They return nothing."""
+
+import asyncio
+from collections.abc import Coroutine
+from importlib import import_module
+
+
+class UnfitWorker(Exception):
+    """Its arguments are the worker's address and the cause. They are text, which is sure to survive pickling."""
+
+
+def answer_roll_call() -> None:
+    from ledgerd.cluster.worker import reach_daemon
+
+    _run(reach_daemon())
 
 
 def run_attempt(attempt_id: str, ticket: str) -> None:
-    import asyncio
-
     from ledgerd.cluster.worker import work
 
+    _run(work(attempt_id, ticket))
+
+
+def _run(body: Coroutine[None, None, None]) -> None:
     try:
-        asyncio.run(work(attempt_id, ticket))
+        asyncio.run(body)
     except Exception as error:
-        raise RuntimeError(str(error) or repr(error)) from None  # One that is sure to survive pickling.
+        worker = import_module("distributed").get_worker()
+        raise UnfitWorker(worker.address, f"Worker {worker.name} says: {str(error) or repr(error)}") from None

@@ -31,14 +31,27 @@ SILENCE_S = 7200  # Longer than the gateway waits for any provider.
 _registry = cache(Registry)
 
 
-async def work(attempt_id: str, ticket: str) -> None:
-    remote, home = Remote.joined(), Home.from_environment()
-    if remote is None:
+def _joined() -> Remote:
+    if (remote := Remote.joined()) is None:
         raise BadInput("This worker has joined no daemon. Run `trialctl join CODE` with its TRIALCTL_HOME.")
+    return remote
+
+
+def _session(remote: Remote) -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=SILENCE_S)
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=remote.tls_context()), timeout=timeout)
+
+
+async def reach_daemon() -> None:
+    async with _session(remote := _joined()) as http:
+        await http.get(f"{remote.url}/v1/health")
+
+
+async def work(attempt_id: str, ticket: str) -> None:
+    remote, home = _joined(), Home.from_environment()
     config, registry = load_config(home), _registry()
     nonce = secrets.token_hex(16)  # Made here, so that a task that Dask runs again has another.
-    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=SILENCE_S)
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=remote.tls_context()), timeout=timeout) as http:
+    async with _session(remote) as http:
         link = Link(http, remote, attempt_id, nonce)
         try:
             assignment = await link.insist("claim", Claim(ticket), Assignment, CLAIM_PATIENCE_S)

@@ -49,20 +49,28 @@ def accept_labels(state: LedgerState, order: LabelsOrder, envelope: Envelope, si
     return unfit_labels(state, plan.review, order, signer) or [entries.Labelled(plan.digest, envelope, blob)]
 
 
+def has_rated(state: LedgerState, review: ReviewState, rater: str, signer: Holder | None) -> bool:
+    # An organizer may hand in others' labels. Someone who is only a rater speaks for one.
+    if (
+        signer
+        and not signer.roles & READING_ROLES
+        and any(signer.is_same_person(state.holders[each.signer]) for each in review.raters)
+    ):
+        return True
+    return any(same_name(rater, each.order.rater) for each in review.raters)
+
+
 def unfit_labels(state: LedgerState, review: ReviewState, order: LabelsOrder, signer: Holder | None) -> Reason | None:
     if review.ratings:
         return Reason.REVIEW_FINAL
-    has_rated = any(same_name(order.rater, each.order.rater) for each in review.raters)
-    # An organizer may hand in others' labels. Someone who is only a rater speaks for one.
-    if signer and not signer.roles & READING_ROLES:
-        has_rated |= any(signer.is_same_person(state.holders[each.signer]) for each in review.raters)
+    is_rater = has_rated(state, review, order.rater, signer)
     if order.method is None:
-        if has_rated:
+        if is_rater:
             return Reason.RATER_REPEATED
         return None if review.stage is ReviewStage.LABELLING else Reason.LABELS_COMPLETE
     if review.stage is not ReviewStage.LABELLED:
         return Reason.ALREADY_ADJUDICATED if review.adjudication else Reason.LABELS_AWAITED
-    return Reason.ADJUDICATOR_RATED if has_rated and order.method is Method.THIRD_PARTY else None
+    return Reason.ADJUDICATOR_RATED if is_rater and order.method is Method.THIRD_PARTY else None
 
 
 def unblind(state: LedgerState, at_ms: int, plan: PlanState, events: Sequence[entries.Unblinded]) -> Decision:

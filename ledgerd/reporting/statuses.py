@@ -1,6 +1,6 @@
 """Where a plan stands and what it needs, in words for the terminal and the pages."""
 
-from ledgerd.advice import explain
+from ledgerd.advice import explain, next_step
 from ledgerd.money import spending
 from ledgerd.reporting.phrases import count, short
 from ledgerd_contracts.codes import Reason, ReviewStage, State
@@ -22,14 +22,21 @@ def spending_of(status: Status) -> str:
     return f"{text} (rehearsal)" if status.rehearsal else text
 
 
+def _is_unsigned(status: Status) -> bool:
+    return status.design.needs_authorization and (status.revoked or status.authorization is None)
+
+
 def stage_of(status: Status) -> str:
+    if status.stop_reason is Reason.DAEMON_RESTARTED and not status.finished:
+        return "restarting"
     if status.running:
-        return "stopping" if status.stop_reason else "running"
+        is_idle = status.cluster and status.units_waiting and State.PREPARED not in status.units
+        return "stopping" if status.stop_reason else "awaits a worker" if is_idle else "running"
     if status.finished:
         return "finished" if status.review in (None, ReviewStage.FINAL) else "awaits review"
     if status.units_needing_a_person:
         return "needs a person"
-    if status.design.needs_authorization and status.authorization is None:
+    if _is_unsigned(status):
         return "awaits approval"
     return "stopped" if status.attempts else "not started"
 
@@ -39,6 +46,7 @@ def next_steps(status: Status) -> list[str]:
     if status.running:
         return []
     plan, steps = short(status.plan), []
+    setting = status.cluster, status.submitter not in (None, "owner")
     waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
     if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
         steps.append(
@@ -47,6 +55,7 @@ def next_steps(status: Status) -> list[str]:
                 status.plan,
                 f"{status.stop_detail} {waiting}".strip(),
                 f"Spent: {spending_of(status)}.",
+                *setting,
             )
         )
     elif status.grades_awaited and status.finished:
@@ -55,8 +64,8 @@ def next_steps(status: Status) -> list[str]:
             f"Grades not given yet{cause}: {status.grades_awaited}. Go on with: trialctl regrade {plan} [--max-usd N]"
         )
     elif waiting or not (status.finished or status.units_needing_a_person):
-        unsigned = status.design.needs_authorization and (status.revoked or not status.authorization)
-        steps.append(f"{waiting} Go on with: trialctl submit {plan}{' --max-usd N' if unsigned else ''}".strip())
+        need = Reason.NOT_AUTHORIZED if _is_unsigned(status) else Reason.DAEMON_STOPPED
+        steps.append(f"{waiting} {next_step(need, status.plan, *setting)}".strip())
     if status.units_needing_a_person:
         billed = " Those that are RESULT_UNKNOWN may have been billed." * (State.RESULT_UNKNOWN in status.units)
         steps.append(

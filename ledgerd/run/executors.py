@@ -9,7 +9,7 @@ from ledgerd.study.trial import Trial
 
 
 class Executor(Protocol):
-    async def obstacle(self) -> Obstacle | None:
+    async def obstacle(self, plan: PlanState) -> Obstacle | None:
         """Asked before a run reserves anything."""
 
     async def run(self, trial: Trial, plan: PlanState, attempt: AttemptState, placed: asyncio.Event) -> Obstacle | None:

@@ -62,7 +62,9 @@ class Runs:
             if not order.regrade:
                 self._ledger.record(runs.refuse_units, plan, refused.reason, plan.unstarted_units())
                 self.stop_details[plan.digest] = refused.detail
-            raise refusal(refused.reason, plan.digest, refused.detail) from None
+            raise refusal(
+                refused.reason, plan.digest, refused.detail, order.cluster, bool(plan.frozen.submitter)
+            ) from None
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
 
     def cancel(self, plan: PlanState) -> None:

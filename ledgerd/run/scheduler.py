@@ -57,10 +57,9 @@ class Scheduler:
             for attempt in self._plan.ungraded():
                 await self._take_slot()
                 self._start(self._grade_left_over(attempt))
-            obstacle = await self._executor.obstacle() if self._executor else None
-            obstacle = obstacle or await obstacle_to_run(
-                self._services, self._grading.premises, self._plan, self._trial
-            )
+            obstacle = await obstacle_to_run(self._services, self._grading.premises, self._plan, self._trial)
+            if self._executor and not obstacle:
+                obstacle = await self._executor.obstacle(self._plan)
             refusal = self._reason_of(obstacle) or await self._dispatch_all()
             # Halting before workers have claimed what is reserved would split its blocks.
             while self._unplaced:

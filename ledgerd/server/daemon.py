@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, suppress
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
+from ledgerd.errors import Problem
 from ledgerd.gateway.fairness import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
@@ -27,6 +28,7 @@ from ledgerd.server.logs import log_as_json
 from ledgerd.server.opening import crash, open_ledger
 from ledgerd.server.parts import Parts
 from ledgerd.server.policy import policy_of
+from ledgerd.server.tls import check_settings
 from ledgerd_contracts.codes import Reason
 
 OPEN_FILES = 16_384
@@ -50,6 +52,15 @@ def serve(home: Home, on_demand: bool, address: str | None, lock: int) -> None:
         os.execv(sys.executable, [sys.executable, "-P", "-m", "ledgerd", "serve", *options])
 
 
+def _restart_if_able(home: Home, lifetime: Lifetime) -> None:
+    try:
+        check_settings(home)
+    except Problem as problem:
+        logging.error("not restarting", extra={"facts": {"cause": str(problem)}})
+    else:
+        lifetime.ask_to_stop(restart=True)
+
+
 async def _serve(home: Home, config: Config, on_demand: bool, address: str | None) -> tuple[bool, str | None]:
     ledger = open_ledger(home)
     close_interrupted_runs(ledger)
@@ -65,11 +76,13 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     lifetime = Lifetime(home, config, runs, on_demand)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lifetime.ask_to_stop, True)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _restart_if_able, home, lifetime)
     cosigning = Cosigning(home, ledger, config.witnesses)
     witnessing = asyncio.create_task(cosigning.keep_up())
     parts = Parts(services, runs, lifetime, cosigning, Gate(ledger.state, config.server.requests_per_second), cluster)
     async with AsyncExitStack() as doors:
+        for part in (ledger, cluster, services.gateway):
+            doors.push_async_callback(part.close)
         address = await listen(doors, parts, address)
         for plan in ledger.state.plans.values():
             if plan.last_stop is Reason.DAEMON_RESTARTED:
@@ -81,7 +94,4 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
         await runs.drain(Reason.DAEMON_RESTARTED if lifetime.restarting else Reason.DAEMON_STOPPED)
         await ledger.durable()
         witnessing.cancel()
-    await services.gateway.close()
-    await cluster.close()
-    await ledger.close()
     return lifetime.restarting, address

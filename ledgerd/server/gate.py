@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 from aiohttp import web
 
+from ledgerd.advice import explain
 from ledgerd.core.people import Holder
 from ledgerd.core.state import LedgerState
 from ledgerd.errors import TooFast, Unauthenticated
@@ -56,7 +57,7 @@ class Gate:
         if not signature.is_by(self._state.keys[holder.key]):
             raise Unauthenticated("The request's signature is not valid.", code=Reason.BAD_SIGNATURE)
         if holder.revoked:
-            raise Unauthenticated("This key was revoked. Ask an admin for an invitation.", code=Reason.KEY_REVOKED)
+            raise Unauthenticated(explain(Reason.KEY_REVOKED, ""), code=Reason.KEY_REVOKED)
         if signature.tag != self.tag or abs(signature.created_s - self.time_s) > FRESH_S:
             raise Unauthenticated("The signature is stale. Take its tag and time from /v1/health.", code="stale")
         if (holder.key, signature.nonce) in self._nonces:

@@ -45,6 +45,7 @@ def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Sta
         review=plan.review.stage if plan.review else ReviewStage.NOT_BEGUN if plan.design.review else None,
         submitter=submitter_of(state, plan),
         approver=plan.approver.name if plan.approver else None,
+        cluster=bool(plan.last_run and plan.last_run.cluster),
     )
 
 

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ledgerd.config import Server
+from ledgerd.config import Server, load_config
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing
 from ledgerd.home import Home
@@ -29,6 +29,12 @@ def server_context(home: Home, server: Server) -> tuple[ssl.SSLContext, str]:
         message = f"cannot use this certificate ({error}). It and its key must be PEM files, with no passphrase."
         raise BadInput(message, file=str(file)) from None
     return context, certificate.fingerprint(hashes.SHA256()).hex()
+
+
+def check_settings(home: Home) -> None:
+    """Before a restart, since a slip in ledgerd.toml or the certificate must not take the daemon down."""
+    if (server := load_config(home).server).certificate_file:
+        server_context(home, server)
 
 
 def _generate(file: Path) -> None:

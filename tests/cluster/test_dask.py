@@ -123,5 +123,13 @@ def test_a_cluster_that_cannot_work_says_why_and_spends_nothing(site, provider, 
     dask.set_up()
     (dask.machine.root / "trialctl/remote.json").unlink()
     dask.scheduler(), dask.worker("only")
-    assert "has joined no daemon" in site.run("submit", site.study(), "--max-usd", 1, "--cluster", code=3).stderr
-    assert (site.json("status", "study")["held_microusd"], site.bodies("PREPARED"), provider.seen) == (0, [], [])
+    said = site.run("submit", site.study(), "--max-usd", 1, "--cluster", code=3).stderr
+    assert "Worker only says: This worker has joined no daemon" in said
+    assert said.endswith(" --cluster\n")
+    assert (site.json("status", "study")["held_microusd"], site.bodies("RESERVE"), provider.seen) == (0, [], [])
+
+    dask.machine = site.laptop("joined", "worker")
+    dask.worker("fit", 1)
+    dask.wait_for_workers(2)
+    assert site.json("submit", "study", "--cluster")["units"] == {"SUCCEEDED": 12}
+    assert len(site.bodies("RESERVE")) == len(provider.seen) == 12

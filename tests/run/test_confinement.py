@@ -211,3 +211,10 @@ def test_cancel_ends_an_agent_at_once(site):
     wait_until(lambda: len(site.bodies("PREPARED")) == 2)
     site.run("cancel", "study")
     assert set(site.causes().values()) == {"cancelled"}
+
+
+def test_a_version_managers_shim_is_passed_over_for_a_program_that_works_in_the_sandbox(site, sandbox):
+    shim = site.write(site.root, {"shims/sh": '#!/bin/sh\nexec "$HOME/manager" "$@"\n'}) / "shims/sh"
+    shim.chmod(0o755)
+    site.env["PATH"] = f"{shim.parent}:{site.env['PATH']}"
+    assert site.json("submit", site.agent_study("echo yes"), "--max-usd", 1)["units"] == {"SUCCEEDED": 2}

@@ -163,4 +163,17 @@ def test_a_restart_loses_nothing_and_the_run_goes_on(site, provider):
 
     site.configure(top="monthly_usd = true")
     site.run("restart", program="ledgerd", code=2)
+    site.daemon.send_signal(signal.SIGHUP)
+    wait_until(lambda: site.logged("not restarting"))
+    assert "monthly_usd" in site.logged("not restarting")[0]["cause"]
     assert author.json("verify")["ok"]
+
+
+def test_advice_names_commands_that_the_key_may_run(site):
+    site.share()
+    author, approver, rater = (site.laptop(each, each) for each in ("submitter", "approver", "rater"))
+    assert "An approver signs with `trialctl authorize" in author.run("submit", author.study(), code=3).stderr
+    assert "trialctl list" in approver.run("authorize", approver.study(cases=2), "--max-usd", 1, code=3).stderr
+    assert "packet's code" in rater.run("review", "open", "study", "--rater", "rater", code=3).stderr
+    site.run("revoke-key", "rater")
+    assert "id_ed25519" in rater.run("whoami", code=3).stderr

@@ -45,7 +45,8 @@ def recover(
     if not (retry or abandon):
         output.result(json, chosen, lambda _: units.describe_units(chosen) if chosen else "Nothing to recover.")
         if chosen:
-            tell(f"Decide with: trialctl recover {plan} --retry --reason TEXT (or --abandon)")
+            place = " --cluster" * status.cluster
+            tell(f"Decide with: trialctl recover {plan} --retry{place} --reason TEXT (or --abandon)")
         return
     action = Recovery.RETRY if retry else Recovery.ABANDON
     if attempts := [each.attempt for each in chosen if each.attempt is not None and each.recovery is not action]:

@@ -100,6 +100,10 @@ async def read_packet(call: Call, packet: str, adjudication: bool = False) -> Pa
 async def labelling_link(call: Call, packet: str, body: views.LabellingOrder) -> views.Link:
     """A one-time link to a page that shows this packet and nothing else."""
     digest = (await read_packet(call, packet, body.adjudication)).digest
+    if not body.adjudication and reviews.has_rated(
+        call.state, review_with(call.state, packet), body.rater, call.holder
+    ):
+        raise refusal(Reason.RATER_REPEATED, "")
     return await call.parts.visits.link(Visit(call.holder, digest, body), call.parts.address)
 
 
