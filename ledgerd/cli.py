@@ -1,5 +1,6 @@
 """The `ledgerd` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -107,6 +108,7 @@ for command in (operator.backup, operator.restore, operator.rebuild, operator.re
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Imports and long logs make many objects, and hardly any garbage.
     try:
         app()
     except Problem as problem:

@@ -105,7 +105,7 @@ def _reach(client: Client, home: Home) -> Health:
         if (child is None or child.poll() is not None) and lock_holder(home) is None:
             child, log_start = _spawn(home)
         if not said_slow and time.monotonic() - began > SLOW_START_S:
-            tell("Waiting for the daemon, which checks its whole log when it starts.")
+            tell("Waiting for the daemon, which checks its log when it starts.")
             said_slow = True
         time.sleep(POLL_S)
     raise NoDaemon(f"The daemon did not answer within {START_TIMEOUT_S} s. Nothing was spent. See {home.log}")

@@ -1,5 +1,6 @@
 """The `trialctl` command. Commands import what they need when they run, so that `--help` stays quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -119,6 +120,7 @@ def _common(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and long logs make many objects, and hardly any garbage.
     try:
         # Left to itself, typer would answer a wrong argument with text alone.
         try:

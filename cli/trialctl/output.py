@@ -1,8 +1,8 @@
 """Results, on stdout. Nothing printed here is ever read as markup or as a terminal code."""
 
-import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeVar
 
@@ -54,16 +54,14 @@ def say(*lines: str) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """One line a row however wide, so that it can be searched and cut in a pipe."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len  # Its Table takes a millisecond a row.
 
-    grid = Table(*header, box=None, pad_edge=False, show_header=any(header))
-    for row in rows:
-        grid.add_row(*(Text(inert(" ".join(str(cell).split()))) for cell in row))
-    drawn = io.StringIO()
-    Console(file=drawn, width=100_000, color_system=None).print(grid)
-    return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines())
+    cells = [[inert(" ".join(str(cell).split())) for cell in row] for row in (*[header] * any(header), *rows)]
+    widths = [max(map(cell_len, column)) for column in zip_longest(*cells, fillvalue="")]
+    padded = (
+        (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)) for row in cells
+    )
+    return "\n".join("  ".join(row).rstrip() for row in padded)
 
 
 def quoted(text: str) -> str:

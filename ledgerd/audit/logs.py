@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ledgerd.analysis.monitoring import Monitor
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.core.state import LedgerState
 from ledgerd.log.chain import Damage, Entry
+from ledgerd.log.conduct import Conduct
 from ledgerd.log.cosignatures import cosigned_at_s
 from ledgerd.log.history import History
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size
-from ledgerd_contracts.entries import Looked
 
 RULES = ("commands", "authorization", "at-most-once", "order", "costs")
 LAST_YEAR_S = 253_402_300_799
@@ -21,25 +20,31 @@ def check_log(
     entries: Iterable[bytes], note: str | None, trust: Trust, found: Verification, see: Callable[[Entry], None]
 ) -> LedgerState:
     """Raises Damage."""
-    history, sizes = History(), {claimed_size(each) for each in trust.earlier}
-    roots: dict[int, bytes] = {}
-    looks: dict[str, list[int]] = {}
+    history, conduct = history_for(trust), Conduct()
     for entry in history.read(entries):
-        if entry.seq + 1 in sizes:
-            roots[entry.seq + 1] = history.chain.tree.root()
-        if isinstance(entry.event, Looked):
-            looks.setdefault(entry.event.plan, []).append(entry.seq)
+        conduct.see(entry)
         see(entry)
-    key, state = history.verifier_key(), history.state
+    return conclude(history, conduct, note, trust, found)
+
+
+def history_for(trust: Trust) -> History:
+    return History({claimed_size(each) for each in trust.earlier})
+
+
+def conclude(history: History, conduct: Conduct, note: str | None, trust: Trust, found: Verification) -> LedgerState:
+    """Once both have read the whole log. Raises Damage."""
+    conduct.check()
+    key, state = history.verifier_key(), conduct.state
     if trust.key and trust.key != key:
         restored = ": it was restored from that ledger's backup" * (str(trust.key) in state.earlier_keys)
         raise Damage("signature", None, f"the log's key is {key}, which is not the one given{restored}")
     found.entries = history.check_head(note, key).size
+    conduct.check_end(found.entries)
     found.verifier_key, found.key_was_given, found.signers = str(key), trust.key is not None, sorted(state.keys)
     found.passed += ["chain", "tree", "signature", *RULES]
-    _check_looks(state, looks)
+    _check_looks(state)
     for earlier in trust.earlier:
-        _check_extends(earlier, state, roots)
+        _check_extends(earlier, state, history.roots)
     found.passed += ["consistency"] * bool(trust.earlier)
     found.notes += [
         f"It was restored from a backup of {each}, which may have gone on apart." for each in state.earlier_keys
@@ -47,10 +52,11 @@ def check_log(
     return state
 
 
-def _check_looks(state: LedgerState, looks: dict[str, list[int]]) -> None:
-    for digest, places in looks.items():
-        plan = state.plans[digest]
-        for seq, look, calls in zip(places, plan.looks, Monitor.after_looks_of(plan).calls, strict=True):
+def _check_looks(state: LedgerState) -> None:
+    for plan in (each for each in state.plans.values() if each.looks):
+        from ledgerd.analysis.monitoring import Monitor  # Slow to import.
+
+        for seq, look, calls in zip(plan.look_seqs, plan.looks, Monitor.after_looks_of(plan).calls, strict=True):
             if look.calls != calls:
                 raise Damage("verdict", seq, f"breaks the stopping rule, which gives {', '.join(calls)} at that look")
 

@@ -1,29 +1,35 @@
 """Checks a ledger straight from its file, so that it works when the daemon will not start."""
 
+import multiprocessing
 import sqlite3
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 from ledgerd.audit.findings import Trust, Verification
-from ledgerd.audit.logs import check_log, check_witnesses, note_withheld
-from ledgerd.audit.reviews import check_review
+from ledgerd.audit.logs import check_witnesses, conclude, note_withheld
+from ledgerd.audit.storage import Storage, check_storage, check_storage_at
 from ledgerd.log.blobs import DamagedBlob
-from ledgerd.log.chain import Damage, Entry
-from ledgerd.log.references import blobs_of
+from ledgerd.log.chain import Damage
+from ledgerd.log.conduct import Conduct
 from ledgerd.log.store import Reader
+
+LONG_LOG = 20_000  # Entries. From here on a second process saves more than its start costs.
 
 
 def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too: bool = True) -> Verification:
     """`cosigned` is the last checkpoint that witnesses were shown."""
     found = Verification()
     try:
-        with closing(Reader(database)) as reader:
+        with closing(Reader(database)) as reader, ThreadPoolExecutor(1) as beside:
+            misprojected = beside.submit(_first_misprojected, database) if index_too else None
             reader.hold_snapshot()
-            _verify(reader, trust, cosigned, found)
-            if index_too and (seq := reader.first_misprojected()) is not None:
-                raise Damage(
-                    "index", seq, "is indexed wrongly. The log is sound; remake the index with: ledgerd rebuild"
-                )
+            conduct = Conduct()
+            storage = _read(database, reader, conduct, trust)
+            _verify(reader, storage, conduct, trust, cosigned, found)
+            if misprojected and (seq := misprojected.result()) is not None:
+                advice = "The log is sound; remake the index with: ledgerd rebuild"
+                raise Damage("index", seq, f"is indexed wrongly. {advice}")
     except Damage as damage:
         found.fail(damage)
     except sqlite3.DatabaseError as error:
@@ -31,24 +37,34 @@ def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too
     return found
 
 
-def _verify(reader: Reader, trust: Trust, cosigned: str, found: Verification) -> None:
-    unreadable: dict[str, int] = {}
+def _first_misprojected(database: Path) -> int | None:
+    with closing(Reader(database)) as reader:
+        return reader.first_misprojected()
 
-    def see(entry: Entry) -> None:
-        for digest in blobs_of(entry.event):
-            try:
-                reader.blob(digest)
-            except DamagedBlob:
-                unreadable.setdefault(digest, entry.seq)
 
+def _read(database: Path, reader: Reader, conduct: Conduct, trust: Trust) -> Storage:
+    if (last := reader.last_seq()) < LONG_LOG:
+        conduct.read(reader.entries())
+        return check_storage(reader, last, trust)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        storage = pool.submit(check_storage_at, database, last, trust)
+        conduct.read(reader.entries())
+        return storage.result()
+
+
+def _verify(
+    reader: Reader, storage: Storage, conduct: Conduct, trust: Trust, cosigned: str, found: Verification
+) -> None:
     note = reader.checkpoint() or ""
-    state = check_log(reader.entries(), note, trust, found, see)
-    for digest, seq in unreadable.items():
+    state = conclude(storage.history, conduct, note, trust, found)
+    for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")
     found.passed.append("blobs")
-    note_withheld(state, unreadable, found)
+    note_withheld(state, storage.unreadable, found)
     reader.withheld = state.withheld
-    for plan in state.plans.values():
+    for plan in (each for each in state.plans.values() if each.review):
+        from ledgerd.audit.reviews import check_review  # Slow to import.
+
         check_review(reader, plan, True, found)
     check_witnesses(cosigned if cosigned.startswith(note) else note, trust, found)

@@ -8,7 +8,7 @@ from ledgerd.core.months import month_of
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Cause, Mode, Reason, Role, State
+from ledgerd_contracts.codes import Blame, Cause, Reason, Role, State
 from ledgerd_contracts.plans import GraderDesign
 
 
@@ -43,9 +43,10 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
         return Reason.INVALID_TRANSITION
     if block > plan.blocks_begun:
         return Reason.OUT_OF_ORDER
+    # A block is one case, so its units have the same judges.
+    judges = sum(judge_holds(plan.run, plan.applying(design.graders, min(holds))).values()) if plan.run else 0
     for unit, hold in holds.items():
-        allowance = 0 if design.free else design.arm_of(unit).allowance_microusd
-        judges = sum(judge_holds(plan.run, plan.applying(design.graders, unit)).values()) if plan.run else 0
+        allowance = 0 if plan.is_free else design.arm_of(unit).allowance_microusd
         if hold < judges or (allowance is not None and hold != allowance):
             return Reason.INVALID_TRANSITION
     return None
@@ -56,7 +57,9 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
         return None
     if len(plan.attempts) + new_attempts > plan.authorization.max_attempts:
         return Reason.ATTEMPT_CAP
-    if plan.design.mode is Mode.STUB or plan.design.unmetered:
+    if not plan.asks_the_gateway:
+        return None
+    if plan.requests + new_attempts + len(plan.open_attempts) <= plan.authorization.max_requests:
         return None
     # Every attempt needs a request. Counting those to come keeps the cap from splitting a block.
     first_requests = new_attempts + sum(not attempt.requests for attempt in plan.open_attempts.values())
@@ -66,7 +69,7 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
 def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
     if plan.authorization and plan.committed_microusd + more_microusd > plan.authorization.max_microusd:
         return Reason.SPENDING_CAP
-    if plan.design.free:
+    if plan.is_free:
         return None
     ceiling = state.policy.monthly_microusd
     if ceiling is not None and state.committed_by_month[month] + more_microusd > ceiling:
@@ -103,8 +106,11 @@ def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptStat
         return Reason.INVALID_TRANSITION
     if facts.cause is None and (attempt.answer_lost or facts.evidence_blob is None):
         return Reason.INVALID_TRANSITION
-    implied = result_of(plan, attempt, facts.cause)
-    return [facts] if (facts.state, facts.blame) == (implied.state, implied.blame) else Reason.INVALID_TRANSITION
+    return [facts] if (facts.state, facts.blame) == _implied_by(facts.cause) else Reason.INVALID_TRANSITION
+
+
+def _implied_by(cause: Cause | None) -> tuple[State, Blame | None]:
+    return (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
 
 
 def is_adoptable(plan: PlanState, attempt: AttemptState) -> bool:
@@ -114,14 +120,13 @@ def is_adoptable(plan: PlanState, attempt: AttemptState) -> bool:
 
 
 def adopt(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Adopted) -> Decision:
-    implied = result_of(plan, attempt, facts.cause)
-    is_known = facts.evidence_blob is not None and implied.state is not State.RESULT_UNKNOWN
-    fits = is_known and (facts.state, facts.blame) == (implied.state, implied.blame)
+    is_known = facts.evidence_blob is not None and facts.state is not State.RESULT_UNKNOWN
+    fits = is_known and (facts.state, facts.blame) == _implied_by(facts.cause)
     return [facts] if fits and is_adoptable(plan, attempt) else Reason.INVALID_TRANSITION
 
 
 def result_of(
     plan: PlanState, attempt: AttemptState, cause: Cause | None, evidence_blob: str | None = None
 ) -> entries.Resulted:
-    state, blame = (cause.state, cause.blame) if cause else (State.SUCCEEDED, None)
+    state, blame = _implied_by(cause)
     return entries.Resulted(plan.digest, attempt.number, state, cause, blame, evidence_blob)

@@ -12,7 +12,7 @@ def lacks_authority(plan: PlanState, at_ms: int, isolation: Isolation) -> Reason
         return Reason.AUTHORIZATION_VOID if plan.voided else Reason.AUTHORIZATION_REVOKED
     if at_ms < authorization.not_before_ms:
         return Reason.AUTHORIZATION_NOT_YET_VALID
-    if max(at_ms, plan.latest_ms) >= authorization.expires_ms:
+    if at_ms >= authorization.expires_ms or plan.latest_ms >= authorization.expires_ms:
         return Reason.AUTHORIZATION_EXPIRED
     if isolation is Isolation.NONE and authorization.least_isolation is Isolation.SANDBOX:
         return Reason.ISOLATION_TOO_WEAK
@@ -23,7 +23,8 @@ def unfit_for_attempts(plan: PlanState, isolation: Isolation) -> Reason | None:
     """Such a plan can still be regraded."""
     if plan.design.strict and (plan.unit_counts[State.FAILED_KNOWN] or plan.unit_counts[State.RESULT_UNKNOWN]):
         return Reason.STRICT
-    return Reason.LOGIN_NEEDS_NO_ISOLATION if plan.design.unmetered and isolation is not Isolation.NONE else None
+    logs_in = not plan.asks_the_gateway and plan.design.unmetered
+    return Reason.LOGIN_NEEDS_NO_ISOLATION if logs_in and isolation is not Isolation.NONE else None
 
 
 def cannot_start_attempts(plan: PlanState, at_ms: int) -> Reason | None:

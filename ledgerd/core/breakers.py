@@ -18,11 +18,14 @@ def halt(run: RunState, reason: Reason) -> None:
 
 
 def after_result(run: RunState, design: Design, cause: Cause | None) -> None:
-    run.unknown_streak = run.unknown_streak + 1 if cause and cause.state is State.RESULT_UNKNOWN else 0
+    if cause is None:
+        run.unknown_streak = run.capacity_streak = 0
+        return
+    run.unknown_streak = run.unknown_streak + 1 if cause.state is State.RESULT_UNKNOWN else 0
     run.capacity_streak = run.capacity_streak + 1 if cause in _CAPACITY_CAUSES else 0
     if cause is Cause.KEY_REJECTED:
         halt(run, Reason.KEY_REJECTED)
-    elif cause and design.strict:
+    elif design.strict:
         halt(run, Reason.STRICT)
     elif run.unknown_streak >= STREAK:
         halt(run, Reason.UNKNOWN_STREAK)
@@ -32,6 +35,6 @@ def after_result(run: RunState, design: Design, cause: Cause | None) -> None:
 
 def after_settlement(run: RunState, design: Design, request: Requested, settled: Settled) -> None:
     # A rehearsal's prices are zero, so only its tokens can show an overrun.
-    rehearsed = design.free and settled.usage and settled.usage.output > request.bound.output_tokens
+    rehearsed = settled.usage and settled.usage.output > request.bound.output_tokens and design.free
     if settled.charged_microusd > request.reserved_microusd or rehearsed:
         halt(run, Reason.USAGE_OVERRUN)

@@ -10,7 +10,7 @@ from ledgerd_contracts.codes import Reason, State
 
 
 def grade(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, graded: entries.Graded) -> Decision:
-    if attempt.state is not State.SUCCEEDED or graded.grader not in plan.awaited_grades(attempt):
+    if attempt.state is not State.SUCCEEDED or graded.grader not in attempt.judgements:
         return Reason.INVALID_TRANSITION
     return Reason.INVALID_TRANSITION if attempt.requests_in_flight else [graded]
 

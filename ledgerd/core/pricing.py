@@ -1,47 +1,53 @@
 """Exact costs. A rate in USD per million tokens is also a rate in micro-dollars per token."""
 
-import math
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 from ledgerd_contracts.prices import Bound, Price, Rates, Usage
 
 FREE_TIERS = (Rates(input="0", output="0", cache_read="0", cache_write="0", cache_write_1h="0"),)
+SCALE = 10**30  # A rate has at most 30 decimals, so whole numbers keep it exact.
+
+
+class _Tier(NamedTuple):
+    from_input_tokens: int
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
 
 
 def cost_microusd(price: Price, usage: Usage) -> int:
-    rates = _tiers_within(price, usage.input_total)[-1]
-    return _rounded_up(
-        (usage.input_uncached, rates.input),
-        (usage.cache_read, rates.cache_read),
-        (usage.cache_write, rates.cache_write),
-        (usage.cache_write_1h, rates.cache_write_1h),
-        (usage.output, rates.output),
-    )
+    total, cost = usage.input_total, 0
+    for tier in _scaled(price):
+        if tier.from_input_tokens <= total:
+            cost = (
+                usage.input_uncached * tier.input
+                + usage.output * tier.output
+                + usage.cache_read * tier.cache_read
+                + usage.cache_write * tier.cache_write
+                + usage.cache_write_1h * tier.cache_write_1h
+            )
+    return -(-cost // SCALE)
 
 
+@lru_cache(maxsize=4096)
 def worst_case_microusd(price: Price, bound: Bound) -> int:
     """No usage within the bound costs more."""
-    return max(
-        _rounded_up((bound.input_tokens, _dearest_input(rates, bound.long_cache)), (bound.output_tokens, rates.output))
-        for rates in _tiers_within(price, bound.input_tokens)
+    worst = max(
+        bound.input_tokens * max(tier.input, tier.cache_read, tier.cache_write, tier.cache_write_1h * bound.long_cache)
+        + bound.output_tokens * tier.output
+        for tier in _scaled(price)
+        if tier.from_input_tokens <= bound.input_tokens
     )
-
-
-def _tiers_within(price: Price, input_tokens: int) -> list[Rates]:
-    return [rates for rates in price.tiers if rates.from_input_tokens <= input_tokens]
+    return -(-worst // SCALE)
 
 
 @lru_cache(maxsize=1024)
-def _dearest_input(rates: Rates, long_cache: bool) -> str:
-    reachable = [rates.input, rates.cache_read, rates.cache_write]
-    return max([*reachable, rates.cache_write_1h] if long_cache else reachable, key=_exact)
-
-
-def _rounded_up(*tokens_at_rate: tuple[int, str]) -> int:
-    return math.ceil(sum(tokens * _exact(rate) for tokens, rate in tokens_at_rate if tokens))
-
-
-@lru_cache(maxsize=1024)
-def _exact(rate: str) -> Fraction:
-    return Fraction(rate)
+def _scaled(price: Price) -> list[_Tier]:
+    return [
+        _Tier(rates.from_input_tokens, *(int(Fraction(getattr(rates, name)) * SCALE) for name in _Tier._fields[1:]))
+        for rates in price.tiers
+    ]

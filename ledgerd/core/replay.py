@@ -1,5 +1,6 @@
 """Checks a log against the rules by taking each decision again: the writer and the auditor share them."""
 
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -22,12 +23,26 @@ class Replay:
 
     def apply(self, at_ms: int, event: entries.Event) -> None:
         """Raises RuleBroken unless the rules would have written exactly this event."""
+        state = self.state
+        # Nearly every entry takes this way, which is why it is a table.
+        if (decide := _ABOUT_AN_ATTEMPT.get(type(event))) and not self._group:
+            about: Any = event
+            plan = state.plans.get(about.plan)
+            if plan and about.attempt < len(plan.attempts):
+                if (decision := decide(state, at_ms, plan, plan.attempts[about.attempt], about)) != [event]:
+                    raise _broken(event, decision)
+                evolve(state, at_ms, event)
+                return
         if self._group and type(event) is not type(self._group[0]):
             self.finish()
         self._group.append(event)
-        if len(self._group) >= _group_size(self.state, self._group[0]):
+        if len(self._group) >= _group_size(state, self._group[0]):
             group, self._group = self._group, []
-            self._accept(at_ms, group, _decide_group_again(self.state, at_ms, group))
+            decision = _decide_group_again(state, at_ms, group)
+            if isinstance(decision, Reason) or list(decision) != group:
+                raise _broken(group[0], decision)
+            for each in group:
+                evolve(state, at_ms, each)
 
     def finish(self) -> None:
         if self._group and isinstance(self._group[0], entries.Unblinded):
@@ -35,15 +50,11 @@ class Replay:
         if self._group:
             raise RuleBroken("order: a block was reserved only in part")
 
-    def _accept(self, at_ms: int, events: list[entries.Event], decision: Decision) -> None:
-        if isinstance(decision, Reason):
-            raise RuleBroken(f"{_rule_of(events[0], decision)}: this {events[0].entry_type} is refused as {decision}")
-        if list(decision) != events:
-            raise RuleBroken(
-                f"{_rule_of(events[0], None)}: this {events[0].entry_type} is not what the rules give here"
-            )
-        for event in events:
-            evolve(self.state, at_ms, event)
+
+def _broken(event: entries.Event, decision: Decision) -> RuleBroken:
+    if isinstance(decision, Reason):
+        return RuleBroken(f"{_rule_of(event, decision)}: this {event.entry_type} is refused as {decision}")
+    return RuleBroken(f"{_rule_of(event, None)}: this {event.entry_type} is not what the rules give here")
 
 
 def _rule_of(event: entries.Event, reason: Reason | None) -> str:
@@ -104,8 +115,6 @@ def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decis
 
 def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: entries.PlanEvent) -> Decision:
     match event:
-        case entries.AttemptEvent() if event.attempt < len(plan.attempts):
-            return _decide_for_attempt(state, at_ms, plan, plan.attempts[event.attempt], event)
         case entries.Refused(attempt=int(number)) if number < len(plan.attempts):
             return requests.refuse(state, at_ms, plan, plan.attempts[number], event.reason)
         case entries.Refused() if all(end <= plan.design.units for _, end in event.units):
@@ -130,23 +139,35 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
     return Reason.INVALID_TRANSITION
 
 
-def _decide_for_attempt(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.AttemptEvent
+def _prepare(
+    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Prepared
 ) -> Decision:
-    match event:
-        case entries.Prepared():
-            return attempts.prepare(state, at_ms, plan, attempt, event.worker, event.claim)
-        case entries.Requested():
-            return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader)
-        case entries.Settled():
-            facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
-            return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
-        case entries.Adopted():
-            return attempts.adopt(state, at_ms, plan, attempt, event)
-        case entries.Resulted():
-            return attempts.finish(state, at_ms, plan, attempt, event)
-        case entries.Graded():
-            return grades.grade(state, at_ms, plan, attempt, event)
-        case entries.Reopened():
-            return grades.reopen(state, at_ms, plan, attempt, event.grader)
-    return Reason.INVALID_TRANSITION
+    return attempts.prepare(state, at_ms, plan, attempt, event.worker, event.claim)
+
+
+def _admit(
+    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Requested
+) -> Decision:
+    return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader)
+
+
+def _settle(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Settled) -> Decision:
+    facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
+    return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
+
+
+def _reopen(
+    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Reopened
+) -> Decision:
+    return grades.reopen(state, at_ms, plan, attempt, event.grader)
+
+
+_ABOUT_AN_ATTEMPT: dict[type[entries.Event], Callable[[LedgerState, int, PlanState, AttemptState, Any], Decision]] = {
+    entries.Prepared: _prepare,
+    entries.Requested: _admit,
+    entries.Settled: _settle,
+    entries.Resulted: attempts.finish,
+    entries.Adopted: attempts.adopt,
+    entries.Graded: grades.grade,
+    entries.Reopened: _reopen,
+}

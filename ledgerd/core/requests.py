@@ -6,7 +6,7 @@ from ledgerd.core.pricing import cost_microusd, worst_case_microusd
 from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Ending, Reason, State
-from ledgerd_contracts.plans import JudgeDesign
+from ledgerd_contracts.plans import ArmDesign, JudgeDesign
 from ledgerd_contracts.prices import Bound, Usage
 from ledgerd_contracts.records import LARGEST_INTEGER
 
@@ -43,7 +43,7 @@ def admit(
     if grader and judge:
         refusal = _over_judges_share(attempt.judgements[grader], judge, worst_microusd)
     else:
-        refusal = _over_allowance(plan, attempt, worst_microusd)
+        refusal = _over_allowance(plan, arm, attempt, worst_microusd)
     return (
         refusal
         or _over_caps(plan, worst_microusd)
@@ -61,9 +61,9 @@ def _over_judges_share(judgement: Judgement, judge: JudgeDesign, worst_microusd:
     return Reason.ATTEMPT_ALLOWANCE if worst_microusd > judgement.hold_microusd else None
 
 
-def _over_allowance(plan: PlanState, attempt: AttemptState, worst_microusd: int) -> Reason | None:
-    signed_limit = [plan.authorization.max_requests_per_attempt] if plan.authorization else []
-    if attempt.requests >= min([plan.design.arm_of(attempt.unit).max_requests, *signed_limit]):
+def _over_allowance(plan: PlanState, arm: ArmDesign, attempt: AttemptState, worst_microusd: int) -> Reason | None:
+    signed = plan.authorization
+    if attempt.requests >= arm.max_requests or (signed and attempt.requests >= signed.max_requests_per_attempt):
         return Reason.ATTEMPT_REQUEST_CAP
     allowance = attempt.hold_microusd - attempt.judges_hold_microusd
     if attempt.charged_microusd + attempt.kept_microusd + worst_microusd > allowance:

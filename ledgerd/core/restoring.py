@@ -1,5 +1,6 @@
 """A ledger that goes on from a backup, and cannot know what the original did afterwards."""
 
+from ledgerd.core.accounts import book
 from ledgerd.core.decision import Decision
 from ledgerd.core.months import month_of
 from ledgerd.core.state import AttemptState, LedgerState, PlanState
@@ -17,7 +18,7 @@ def restore(state: LedgerState, at_ms: int, verifier_key: str, checkpoint: str) 
     )
 
 
-def forget_the_future(plan: PlanState, at_ms: int) -> None:
+def forget_the_future(state: LedgerState, plan: PlanState, at_ms: int) -> None:
     """Voids the authorization. An unknown attempt now stands for whatever each open unit did since the backup."""
     plan.revoked = plan.voided = plan.authorization is not None
     for unit in plan.unstarted_units():
@@ -30,6 +31,6 @@ def forget_the_future(plan: PlanState, at_ms: int) -> None:
         plan.refused.pop(unit, None)
         attempt.state, attempt.cause, attempt.judgements = State.RESULT_UNKNOWN, Cause.RESTORED, {}
         attempt.kept_microusd = attempt.hold_microusd
-        plan.drawn_microusd += attempt.hold_microusd
+        book(state, plan, attempt)
         plan.unit_counts[State.RESULT_UNKNOWN] += 1
     plan.blocks_begun = plan.design.blocks

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from ledgerd.core.order import Block, frozen_order
 from ledgerd.core.people import Holder, same_name
 from ledgerd.core.review_state import ReviewState
@@ -27,6 +29,8 @@ from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
 RULES_VERSION = 1
+_NO_CAP = ApproverCap()
+_OPEN = frozenset({State.RESERVED, State.PREPARED})
 
 
 class Reading(NamedTuple):
@@ -37,8 +41,7 @@ class Reading(NamedTuple):
     bounds: tuple[float, float] | None = None  # Of a missing value that is known in part.
 
 
-@dataclass(slots=True)
-class Judgement:
+class Judgement(msgspec.Struct, gc=False):
     """One awaited grade's share of its attempt's money. Only a judge's is above zero."""
 
     hold_microusd: int
@@ -47,8 +50,9 @@ class Judgement:
     answer_blob: str | None = None
 
 
-@dataclass(slots=True)
-class AttemptState:
+class AttemptState(msgspec.Struct, gc=False):
+    """A struct, since a ledger has very many."""
+
     number: int
     unit: int
     month: int  # All its costs count in the month of its RESERVE, so a month's end blocks nothing.
@@ -66,9 +70,9 @@ class AttemptState:
     workspace_blob: str | None = None
     delivery: Delivery | None = None
     duration_ms: int | None = None
-    grades: dict[str, Outcome] = field(default_factory=dict)
-    scores: dict[str, dict[str, str]] = field(default_factory=dict)
-    judgements: dict[str, Judgement] = field(default_factory=dict)  # For the grades that are still awaited.
+    grades: dict[str, Outcome] = {}
+    scores: dict[str, dict[str, str]] = {}
+    judgements: dict[str, Judgement] = {}  # For the grades that are still awaited.
     errors_to_retry: frozenset[str] = frozenset()
     regraded: frozenset[str] = frozenset()
     input_tokens: int = 0
@@ -78,10 +82,11 @@ class AttemptState:
     approver: str | None = None  # In whose month it counts.
     claim: tuple[str, str] | None = None  # A worker's key, and its nonce's digest.
     adopted: bool = False
+    booked: tuple[int, int] = (0, 0)  # What the running totals count as drawn, and as committed.
 
     @property
     def is_open(self) -> bool:
-        return self.state in (State.RESERVED, State.PREPARED)
+        return self.state in _OPEN
 
     @property
     def drawn_microusd(self) -> int:
@@ -90,14 +95,14 @@ class AttemptState:
 
     @property
     def committed_microusd(self) -> int:
-        """What it takes from the cap: the whole hold until it ends, then what it drew and its judges may."""
-        if self.is_open:
-            return max(self.hold_microusd, self.drawn_microusd + self.judges_hold_microusd)
-        return self.drawn_microusd + self.judges_hold_microusd
+        return self.booked[1]
 
     @property
     def judges_hold_microusd(self) -> int:
-        return sum(each.hold_microusd for each in self.judgements.values() if not each.is_paid)
+        total = 0
+        for each in self.judgements.values():
+            total += 0 if each.is_paid else each.hold_microusd
+        return total
 
     @property
     def is_recoverable(self) -> bool:
@@ -118,6 +123,7 @@ class RunState:
 @dataclass(slots=True)
 class PlanState:
     frozen: Frozen
+    design: Design
     frozen_ms: int
     last_seq: int = 0
     # The latest time seen since the authorization: a clock set back cannot revive one that has expired.
@@ -150,18 +156,22 @@ class PlanState:
     amendments: list[Amendment] = field(default_factory=list)
     graders: dict[str, GraderDesign] = field(default_factory=dict)  # The frozen ones, and those of amendments.
     looks: list[Looked] = field(default_factory=list)
+    look_seqs: list[int] = field(default_factory=list)
     looked_at: list[Reading] = field(default_factory=list)  # By unit, as each stood at its look.
     concluded: bool = False  # A look has decided, and no new unit starts.
     review: ReviewState | None = None
     _order: list[Block] = field(default_factory=list, compare=False)
+    # The design's, which every reservation asks for.
+    is_free: bool = field(init=False)
+    asks_the_gateway: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_free = self.design.free
+        self.asks_the_gateway = self.design.mode is not Mode.STUB and not self.design.unmetered
 
     @property
     def digest(self) -> str:
         return self.frozen.plan
-
-    @property
-    def design(self) -> Design:
-        return self.frozen.design
 
     @property
     def held_microusd(self) -> int:
@@ -179,6 +189,9 @@ class PlanState:
     def order(self) -> list[Block]:
         self._order = self._order or frozen_order(self.design)
         return self._order
+
+    def forget_order(self) -> None:
+        self._order = []
 
     @property
     def counted_units(self) -> int:
@@ -277,6 +290,7 @@ class LedgerState:
         return holder is not None and not holder.revoked and role in holder.roles
 
     def cap_of(self, approver: Holder) -> ApproverCap:
-        caps = self.policy.approver_caps
+        if not (caps := self.policy.approver_caps):
+            return _NO_CAP
         own = (each for each in caps if each.name and same_name(each.name, approver.name))
-        return next(own, None) or next((each for each in caps if each.name is None), ApproverCap())
+        return next(own, None) or next((each for each in caps if each.name is None), _NO_CAP)

@@ -18,7 +18,11 @@ class Blob(NamedTuple):
         return cls(_salted_digest(salt, data), salt, data)
 
     def is_intact(self) -> bool:
-        return len(self.salt) == SALT_BYTES and _salted_digest(self.salt, self.data) == self.digest
+        return is_intact(*self)
+
+
+def is_intact(digest: str, salt: bytes, data: bytes) -> bool:
+    return len(salt) == SALT_BYTES and _salted_digest(salt, data) == digest
 
 
 class DamagedBlob(Exception):

@@ -1,6 +1,6 @@
 """Entries: their exact bytes, and the hash that links each to the one before."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -22,7 +22,7 @@ class Frame(msgspec.Struct, Generic[BodyT], forbid_unknown_fields=True):
     v: int
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     seq: int
     at_ms: int
     event: Event
@@ -36,6 +36,10 @@ class Damage(Exception):
         super().__init__(problem if seq is None else f"entry {seq} {problem}")
         self.check = check
         self.seq = seq
+        self._problem = problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Damage, (self.check, self.seq, self._problem)
 
 
 _FRAME_DECODER = msgspec.json.Decoder(Frame[msgspec.Raw])
@@ -44,12 +48,16 @@ _SORTED_ENCODER = msgspec.json.Encoder(order="sorted")
 
 
 def decode_entry(data: bytes) -> Frame[Event]:
-    """Raises ValueError unless these are the canonical bytes of a known type of entry."""
+    """Raises ValueError unless this is a known type of entry."""
     frame: Frame[Any] = _FRAME_DECODER.decode(data)
     if frame.v != ENTRY_VERSION or frame.type not in _BODY_DECODERS:
         raise ValueError("its type or version is unknown; a later ledgerd may have written it")
     frame.body = _BODY_DECODERS[frame.type].decode(frame.body)
-    if _SORTED_ENCODER.encode(frame) != data:
+    return frame
+
+
+def _decode_canonical(data: bytes) -> Frame[Event]:
+    if _SORTED_ENCODER.encode(frame := decode_entry(data)) != data:
         raise ValueError("it is not canonical JSON")
     return frame
 
@@ -61,16 +69,19 @@ class Chain:
         self.tree = Frontier()
         self._head = "0" * 64
 
+    def ends_with(self, data: bytes) -> bool:
+        return leaf_hash(data).hex() == self._head
+
     def write(self, at_ms: int, event: Event) -> Entry:
         data = canonical_json(Frame(at_ms, event, self._head, self.tree.size, event.entry_type, ENTRY_VERSION))
         # An entry that cannot be read back would lock its owner out of the ledger for good.
-        decode_entry(data)
+        _decode_canonical(data)
         return self._link(at_ms, event, data)
 
     def read(self, data: bytes) -> Entry:
         seq = self.tree.size
         try:
-            frame = decode_entry(data)
+            frame = _decode_canonical(data)
         except (ValueError, RecursionError) as error:
             raise Damage("chain", seq, f"cannot be read: {error}") from None
         if frame.seq != seq:
@@ -81,8 +92,7 @@ class Chain:
         return self._link(frame.at_ms, frame.body, data)
 
     def _link(self, at_ms: int, event: Event, data: bytes) -> Entry:
-        entry = Entry(self.tree.size, at_ms, event, data)
-        leaf = leaf_hash(data)
-        self.tree.add(leaf)
+        leaf, tree = leaf_hash(data), self.tree
+        tree.add(leaf)
         self._head = leaf.hex()
-        return entry
+        return Entry(tree.size - 1, at_ms, event, data)

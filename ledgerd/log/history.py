@@ -1,41 +1,34 @@
-"""Reads a whole log, checking the chain, the rules, the tree and its signature on the way."""
+"""Reads a log's bytes, and checks the chain, the tree and the signatures on the way."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
-from ledgerd.core.replay import Replay, RuleBroken
-from ledgerd.core.state import LedgerState
 from ledgerd.log.chain import Chain, Damage, Entry
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey
-from ledgerd_contracts.entries import Restored
+from ledgerd_contracts.entries import Opened, Restored
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, sizes: Collection[int] = ()) -> None:
+        """It keeps the tree's root at each of these sizes."""
         self.chain = Chain()
-        self._replay = Replay()
+        self.roots: dict[int, bytes] = {}
+        self._sizes = sizes
+        self.key_text = ""
 
-    @property
-    def state(self) -> LedgerState:
-        return self._replay.state
-
-    def read(self, entries: Iterable[bytes]) -> Iterable[Entry]:
+    def read(self, entries: Iterable[bytes]) -> Iterator[Entry]:
         """Yields each entry as it is read. Raises Damage."""
-        broken_rule = None
+        chain, tree = self.chain, self.chain.tree
         for data in entries:
-            before = (self.chain.tree.size, self.chain.tree.root()) if b'"type":"RESTORE"' in data else None
-            entry = self.chain.read(data)
-            if isinstance(entry.event, Restored) and not broken_rule:
+            before = (tree.size, tree.root()) if data.endswith(b'"type":"RESTORE","v":1}') else None
+            entry = chain.read(data)
+            if type(entry.event) is Restored:
                 self._check_cited(entry.seq, entry.event.checkpoint, before)
-            # Raised one entry late: if the chain breaks too, the edit is the more telling finding.
-            if broken_rule:
-                raise broken_rule
-            try:
-                self._replay.apply(entry.at_ms, entry.event)
-            except RuleBroken as error:
-                broken_rule = Damage("rules", entry.seq, f"breaks the rule of {error}")
+                self.key_text = entry.event.verifier_key
+            elif type(entry.event) is Opened and not entry.seq:
+                self.key_text = entry.event.verifier_key
+            if tree.size in self._sizes:
+                self.roots[tree.size] = tree.root()
             yield entry
-        if broken_rule:
-            raise broken_rule
 
     def _check_cited(self, seq: int, note: str, before: tuple[int, bytes] | None) -> None:
         try:
@@ -46,10 +39,10 @@ class History:
             raise Damage("tree", seq, "cites a checkpoint of other entries than those before it")
 
     def verifier_key(self) -> VerifierKey:
-        if not self.state.size:
+        if not self.chain.tree.size:
             raise Damage("chain", 0, "is missing: the log is empty")
         try:
-            return VerifierKey.parse(self.state.verifier_key)
+            return VerifierKey.parse(self.key_text)
         except BadNote as error:
             raise Damage("signature", 0, f"holds a bad key: {error}") from None
 
@@ -67,8 +60,4 @@ class History:
         if checkpoint.root != self.chain.tree.root():
             problem = "was changed, alone or with the chain before it: the tree's root is not the signed one"
             raise Damage("tree", size - 1, problem)
-        try:
-            self._replay.finish()
-        except RuleBroken as error:
-            raise Damage("rules", size - 1, f"breaks the rule of {error}") from None
         return checkpoint

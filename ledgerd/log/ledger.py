@@ -16,8 +16,8 @@ from ledgerd.core.evolve import evolve
 from ledgerd.core.restoring import restore
 from ledgerd.core.state import LedgerState
 from ledgerd.log.blobs import Blob, salt_for
+from ledgerd.log.bookmark import WORTHWHILE_ENTRIES, Bookmark
 from ledgerd.log.chain import Damage, Entry
-from ledgerd.log.history import History
 from ledgerd.log.notes import Checkpoint, VerifierKey
 from ledgerd.log.proofs import subtree_roots
 from ledgerd.log.store import Reader, Writer
@@ -51,10 +51,9 @@ class Ledger:
         self._current_commit: asyncio.Future[None] | None = None
         self._committer: asyncio.Task[None] | None = None
 
-        history = History()
-        for _ in history.read(self.reader.entries()):
-            pass
-        self.state, self._chain = history.state, history.chain
+        self._bookmark_file = path.with_suffix(".bookmark")
+        self._read = self._read_log()
+        history, self.state, self._chain = self._read.history, self._read.conduct.state, self._read.history.chain
         self.reader.withheld = self.state.withheld
         self.subtree_root = subtree_roots(self.reader, self._chain.tree.tiles)
         public_key = key.public_key().public_bytes_raw()
@@ -64,13 +63,33 @@ class Ledger:
             return
         # Signing on top of a damaged log would launder the damage.
         history.check_head(self.reader.checkpoint(), history.verifier_key())
+        self._read.conduct.check_end(self._chain.tree.size)
         if restoring:
             self._writer.rebuild_projections()
             self.record(restore, identity, self.reader.checkpoint() or "")
         elif history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
-        elif (seq := self.reader.first_misprojected()) is not None:
+        elif (seq := self.reader.first_misprojected(self._bookmarked)) is not None:
             raise Damage("index", seq, "is indexed wrongly")
+        else:
+            self.move_bookmark()
+
+    def _read_log(self) -> Bookmark:
+        read = Bookmark.load(self._bookmark_file, self._key.private_bytes_raw())
+        if not read.history.chain.ends_with(next(self.reader.entries(read.history.chain.tree.size - 1, 1), b"")):
+            read = Bookmark()
+        self._bookmarked = read.history.chain.tree.size
+        for entry in read.history.read(self.reader.entries(self._bookmarked)):
+            read.conduct.see(entry)
+        read.conduct.check()
+        return read
+
+    def move_bookmark(self) -> None:
+        """If enough is new, and all of it is on disk. It holds up the event loop, so call it while nothing runs."""
+        if self._chain.tree.size - self._bookmarked >= WORTHWHILE_ENTRIES and not self._committer:
+            self._read.history.key_text = self.state.verifier_key  # It may have been written, and never read.
+            self._read.save(self._bookmark_file, self._key.private_bytes_raw())
+            self._bookmarked = self._chain.tree.size
 
     def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:
         """Ask a rule, and append its events if it agrees."""
@@ -122,6 +141,7 @@ class Ledger:
     async def close(self) -> None:
         while self._committer:
             await self._committer
+        self.move_bookmark()
         self.reader.close()
         self._writer.close()
         self._writer_thread.shutdown()

@@ -15,14 +15,15 @@ def catch_up(connection: sqlite3.Connection) -> None:
     )
 
 
-def first_wrong(connection: sqlite3.Connection) -> int | None:
+def first_wrong(connection: sqlite3.Connection, start: int) -> int | None:
     """The first entry whose projection does not follow from it."""
     (seq,) = connection.execute(
         """
         SELECT min(seq) FROM entries LEFT JOIN entry_index USING (seq)
-        WHERE (type, plan, attempt) IS NOT (
+        WHERE seq >= ? AND (type, plan, attempt) IS NOT (
             json_extract(entry, '$.type'), json_extract(entry, '$.body.plan'), json_extract(entry, '$.body.attempt')
         )
-        """
+        """,
+        (start,),
     ).fetchone()
     return None if seq is None else int(seq)

@@ -1,12 +1,14 @@
 """The SQLite file. Open it in no other way inside the daemon: closing it would drop SQLite's locks."""
 
+import json
 import logging
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from ledgerd.log import projections
-from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob
+from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob, is_intact
 from ledgerd.log.chain import Entry
 
 
@@ -23,7 +25,14 @@ class Reader:
 
     def entries(self, start: int = 0, limit: int = -1) -> Iterator[bytes]:
         query = "SELECT CAST(entry AS BLOB) FROM entries WHERE seq >= ? ORDER BY seq LIMIT ?"
-        return (row[0] for row in self._db.execute(query, (start, limit)))
+        return map(itemgetter(0), self._db.execute(query, (start, limit)))
+
+    def entries_up_to(self, last_seq: int) -> Iterator[bytes]:
+        query = "SELECT CAST(entry AS BLOB) FROM entries WHERE seq BETWEEN 0 AND ? ORDER BY seq"
+        return map(itemgetter(0), self._db.execute(query, (last_seq,)))
+
+    def last_seq(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(seq), -1) FROM entries").fetchone()[0])
 
     def entries_of_attempt(self, plan: str, attempt: int) -> list[bytes]:
         query = """SELECT CAST(entry AS BLOB) FROM entry_index JOIN entries USING (seq)
@@ -46,6 +55,15 @@ class Reader:
             raise DamagedBlob(digest)
         return blob
 
+    def damaged_blobs(self) -> set[str]:
+        rows = self._db.execute("SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB) FROM blobs")
+        return {row[0] for row in rows if not is_intact(*row)}
+
+    def absent_blobs(self, digests: Collection[str]) -> set[str]:
+        query = "SELECT key FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = value)"
+        asked = sorted(digests)  # So that the index is read in order.
+        return {asked[index] for (index,) in self._db.execute(query, (json.dumps(asked),))}
+
     def digest_with_salt(self, salt: bytes) -> str | None:
         row = self._db.execute("SELECT digest FROM blobs WHERE salt = ?", (salt,)).fetchone()
         return str(row[0]) if row else None
@@ -63,8 +81,8 @@ class Reader:
     def has_blobs(self) -> bool:
         return self._db.execute("SELECT 1 FROM blobs LIMIT 1").fetchone() is not None
 
-    def first_misprojected(self) -> int | None:
-        return projections.first_wrong(self._db)
+    def first_misprojected(self, start: int = 0) -> int | None:
+        return projections.first_wrong(self._db, start)
 
     def blob_secret(self) -> bytes:
         return bytes(self._db.execute("SELECT secret FROM blob_secret").fetchone()[0])

@@ -73,7 +73,7 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
         logging.warning(problem)
     cluster = Cluster(services)
     runs = Runs(services, crash, cluster)
-    lifetime = Lifetime(home, config, runs, on_demand)
+    lifetime = Lifetime(home, config, runs, ledger, on_demand)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _restart_if_able, home, lifetime)

@@ -6,14 +6,17 @@ from contextlib import suppress
 
 from ledgerd.config import Config, surroundings
 from ledgerd.home import Home
+from ledgerd.log.ledger import Ledger
 from ledgerd.run.runs import Runs
 
 IDLE_EXIT_S = 15 * 60
 CHECK_INTERVAL_S = 2
+QUIET_S = 30
 
 
 class Lifetime:
-    def __init__(self, home: Home, config: Config, runs: Runs, on_demand: bool) -> None:
+    def __init__(self, home: Home, config: Config, runs: Runs, ledger: Ledger, on_demand: bool) -> None:
+        self._ledger = ledger
         self._home, self._runs, self.on_demand = home, runs, on_demand
         self.surroundings = surroundings(config)
         self._stop = asyncio.Event()
@@ -35,6 +38,8 @@ class Lifetime:
                 await asyncio.wait_for(self._stop.wait(), CHECK_INTERVAL_S)
             if self._runs.busy:
                 self.note_activity()
+            elif time.monotonic() - self._last_activity > QUIET_S:
+                self._ledger.move_bookmark()
             unused = self.on_demand and time.monotonic() - self._last_activity > IDLE_EXIT_S
             # With its folder gone, it would go on spending with no record that anyone could read.
             if unused or not self._home.database.exists():

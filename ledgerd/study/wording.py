@@ -3,8 +3,6 @@
 import html
 import re
 
-import yaml
-
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
 MAX_FRONT_MATTER_CHARACTERS = 20_000
 
@@ -32,6 +30,8 @@ def body_of(text: str) -> str:
 
 def front_matter(text: str) -> dict[str, object]:
     """Raises ValueError."""
+    import yaml  # Slow to import, and most studies have no skill.
+
     match = _FRONT_MATTER.match(text)
     if match is None or len(match[1]) > MAX_FRONT_MATTER_CHARACTERS:
         raise ValueError("it does not begin with front matter between two `---` lines")

@@ -1,0 +1,32 @@
+"""Measures the speed targets side by side, with full durability, and exits 1 if any is missed.
+
+Usage: make bench, or for some parts: python -m tests.benchmarks.speed cpu commands gateway scale
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.against_inspect import commands, cpu
+from tests.benchmarks.first_byte import gateway
+from tests.benchmarks.scale import scale
+from tests.support.manual import ROOT
+from tests.support.provider import Provider
+
+PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale)}
+
+
+def main(names):
+    provider, results = Provider(), []
+    provider.replies({"if_instructions": "Be brief.", "text": "yes"}, {"text": "no"})
+    # Not the usual temporary folder, which may be in memory, where an fsync costs nothing.
+    with tempfile.TemporaryDirectory(dir=ROOT / ".cache") as scratch:
+        for name in names:
+            for result in PARTS[name](Path(scratch), provider):
+                print(result, flush=True)
+                results.append(result)
+    return all(each.holds for each in results)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:] or PARTS))
