@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd_contracts.slips import toml_slip
 
 MAX_DEPTH = 64
 
@@ -73,6 +74,8 @@ def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         hint = " Put quotes around a key that has a dot in it." * (kind is str and isinstance(value, Mapping))
+        if isinstance(value, str) and re.match(r"Expected `(int|float|bool)", str(error)):
+            hint = " Write it without quotes."
         raise BadInput(f"`{'.'.join(path)}` is not valid: {_expectation(kind, error)}.{hint}", key=path) from None
 
 
@@ -95,7 +98,7 @@ class TomlFile:
             at = re.search(r" \(at line (\d+), column \d+\)", str(error))
             cause = str(error).removesuffix(at[0]) if at else str(error)
             line = int(at[1]) if at else text.count("\n") or 1
-            raise BadInput(f"this is not valid TOML: {cause}.", file=name, line=line) from None
+            raise BadInput(f"this is not valid TOML: {cause}.{toml_slip(text, error)}", file=name, line=line) from None
         with self.locating_errors():
             _require_plain(self.table, ())
 

@@ -1,6 +1,7 @@
 """Splits a table of `study.toml` into ledgerd's own keys and a plugin's options, and checks both."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -18,7 +19,9 @@ _NAME = re.compile(r"\w[\w.+ -]{0,63}(?<! )")
 
 
 def require_name(name: str, key: KeyPath) -> None:
-    if not _NAME.fullmatch(name):
+    # Accents typed apart, and the vowels of many scripts, are marks, which `\w` leaves out.
+    letters = name[:1] + "".join("a" if unicodedata.category(each)[0] == "M" else each for each in name[1:80])
+    if not _NAME.fullmatch(letters):
         message = f"`{name[:80]}` cannot be a name. Use up to 64 letters, digits, spaces and . _ + -"
         raise BadInput(message, key=key)
 

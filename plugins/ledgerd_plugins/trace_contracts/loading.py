@@ -5,6 +5,7 @@ import re
 import tomllib
 from typing import Any, cast
 
+from ledgerd_contracts.slips import json_slip, toml_slip
 from ledgerd_plugins.trace_contracts.errors import ContractError, path_of
 from ledgerd_plugins.trace_contracts.limits import CHARACTERS_MAX, DEPTH_MAX, TOO_DEEP, TOO_LONG, require_within_limits
 from ledgerd_plugins.trace_contracts.nodes import Node
@@ -50,7 +51,8 @@ def _load_json(text: str) -> object:
     try:
         document = json.loads(text, parse_int=read_integer)
     except json.JSONDecodeError as error:
-        raise ContractError(f"not valid JSON: {error.msg} (column {error.colno})", line=error.lineno) from None
+        message = f"not valid JSON: {error.msg} (column {error.colno}).{json_slip(text, error.pos)}"
+        raise ContractError(message, line=error.lineno) from None
     _require_strict_json(text)
     return document
 
@@ -91,6 +93,6 @@ def _load_toml(text: str) -> object:
         # Python 3.11 gives the line only in the message, and gives none at the end of the text.
         place = _TOML_LINE.search(str(error))
         line = int(place[1]) if place else text.rstrip("\n").count("\n") + 1
-        raise ContractError(f"not valid TOML: {error}", line=line) from None
+        raise ContractError(f"not valid TOML: {error}.{toml_slip(text, error)}", line=line) from None
     except ValueError:
         raise ContractError("not valid TOML: an integer has too many digits") from None
