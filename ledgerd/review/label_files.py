@@ -12,7 +12,7 @@ from ledgerd.errors import BadInput
 from ledgerd.reporting.table import inert_cell
 from ledgerd.review.labels import NOT_ASKED, Row, asked_in
 from ledgerd.study import tables
-from ledgerd.study.cases import without_repeats
+from ledgerd.study.rows import without_repeats
 from ledgerd.study.template import as_text
 from ledgerd_contracts.codes import RaterKind
 from ledgerd_contracts.reviews import LabelsFile, Packet

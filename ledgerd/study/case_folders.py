@@ -1,4 +1,4 @@
-"""Cases from a folder of case folders: `task.md`, `workspace/`, `judge/` and `case.toml`."""
+"""Cases from a folder of case folders: `task.md`, `workspace/`, `judge/` and `case.toml`, or Harbor tasks."""
 
 from collections.abc import Collection
 
@@ -7,6 +7,8 @@ import msgspec
 from ledgerd.errors import BadInput
 from ledgerd.study.cases import CaseFile, case_of
 from ledgerd.study.folder import Folder
+from ledgerd.study.harbor_tasks import HarborTask
+from ledgerd.study.rows import Place
 from ledgerd.study.template import column_name
 from ledgerd.study.trees import SKIPPED, Trees
 from ledgerd.toml import TomlFile, nearest
@@ -17,11 +19,15 @@ KEY = ("cases",)
 
 def read_case_folders(folder: Folder, trees: Trees, source: str, shown: Collection[str]) -> CaseFile:
     found = CaseFile()
-    for name in folder.list(source, KEY):
-        path = f"{source}/{name}"
-        if name not in SKIPPED and not name.startswith(".") and folder.locate(path, KEY).is_dir():
+    names = folder.list(source, KEY)
+    paths = {name: f"{source}/{name}" for name in names if name not in SKIPPED and not name.startswith(".")}
+    if "task.toml" in names or {"instruction.md", "tests"} <= set(names):
+        # One Harbor task, whose own folders are no cases.
+        paths = {folder.locate(source, KEY).name: source}
+    for name, path in paths.items():
+        if folder.locate(path, KEY).is_dir():
             found.cases.append(_case(folder, trees, path, name, shown, found))
-            found.places.append((folder.label(path), None))
+            found.places.append(Place(folder.label(path)))
     if not found.cases:
         raise BadInput(f"`{source}` has no cases. Add a folder with a task.md for each.", key=KEY)
     return found
@@ -29,6 +35,8 @@ def read_case_folders(folder: Folder, trees: Trees, source: str, shown: Collecti
 
 def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[str], found: CaseFile) -> Case:
     parts = {part.lower(): f"{path}/{part}" for part in folder.list(path, KEY)}
+    if "task.md" not in parts and parts.keys() & {"instruction.md", "task.toml"}:
+        return HarborTask(folder, trees, path, parts).case(name, shown, found)
     if "task.md" not in parts:
         raise BadInput(f"this case has no task.md. {nearest('task.md', parts)}", file=folder.label(path))
     for part in sorted(parts.keys() - {"task.md", "case.toml", "workspace", "judge", "readme.md"}):
@@ -48,4 +56,10 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
     if "judge" in parts:
         judge = trees.read(parts["judge"], ".", KEY, for_agent=False)
         found.judge_only.append(folder.locate(parts["judge"]))
+    if "test.sh" in judge and b"/logs/verifier/reward" in trees.contents.get(judge["test.sh"].sha256, b""):
+        message = (
+            "this script writes a Harbor reward, but here its exit code would decide. Make it exit 1 on a failure "
+            "instead, or keep the task in Harbor's layout: instruction.md and tests/test.sh."
+        )
+        raise BadInput(message, file=folder.label(f"{parts['judge']}/test.sh"))
     return msgspec.structs.replace(case, workspace=workspace, judge=judge)

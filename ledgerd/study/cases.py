@@ -1,63 +1,83 @@
-"""Cases from CSV, TSV or JSONL."""
+"""Cases from a file: CSV, TSV, a workbook, JSON or JSONL."""
 
-import json
-import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
 
 from ledgerd.errors import BadInput
 from ledgerd.study import tables
-from ledgerd.study.template import column_name
-from ledgerd.toml import nearest
+from ledgerd.study.inspect_samples import columns_of
+from ledgerd.study.json_rows import json_rows
+from ledgerd.study.rows import USUAL_COLUMNS, Columns, Place
+from ledgerd.study.template import as_text, column_name
+from ledgerd.toml import decode_text, nearest
 from ledgerd_contracts import Case
+from ledgerd_contracts.slips import invisible_in
 
 MAX_ID_CHARACTERS = 200
-MAX_JSON_DEPTH = 64
-_USUAL_COLUMNS = ("id", "prompt", "expected")
-
-Columns = dict[str, Any]
 
 
 @dataclass
 class CaseFile:
     cases: list[Case] = field(default_factory=list)
-    places: list[tuple[str, int | None]] = field(default_factory=list)  # Each case's file and line.
+    places: list[Place] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     judge_only: list[Path] = field(default_factory=list)
 
 
-def read_cases(text: str, file: str, shown: Collection[str]) -> CaseFile:
+def read_cases(data: bytes, file: str, shown: Collection[str], sheet: str | None = None) -> CaseFile:
     """`shown` names the columns that prompts are made from."""
     found = CaseFile()
-    rows: Iterable[tuple[int, Columns]]
-    match PurePath(file).suffix.lower():
-        case ".csv" | ".tsv":
-            header = tables.find_header(text, file, shown, _USUAL_COLUMNS, column_name)
-            rows = (row[:2] for row in tables.read_rows(text, file, header, column_name))
-            if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
-                found.notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")
-        case ".jsonl" | ".ndjson":
-            rows = _json_rows(text, file)
-        case _:
-            raise BadInput(
-                "`cases` must name a .csv, .tsv or .jsonl file, or a folder of case folders.", key=("cases",)
-            )
-    first_lines: dict[str, int] = {}
-    for line, columns in rows:
+    first_places: dict[str, Place] = {}
+    for place, columns in _rows(data, file, shown, sheet, found.notes):
         try:
             case = case_of(columns, len(found.cases) + 1, shown)
         except ValueError as error:
-            raise BadInput(str(error), file=file, line=line) from None
-        if first_lines.setdefault(case.id, line) != line:
-            message = f"duplicate id `{case.id}`: line {first_lines[case.id]} has it too. Give each case its own."
-            raise BadInput(message, file=file, line=line)
+            raise place.refusal(str(error)) from None
+        if first := first_places.get(case.id):
+            raise place.refusal(f"duplicate id `{case.id}`: {first.name} has it too. Give each case its own.")
+        first_places[case.id] = place
         found.cases.append(case)
-        found.places.append((file, line))
+        found.places.append(place)
     if not found.cases:
         raise BadInput("this file has no cases. Add one row for each.", file=file, line=1)
+    for case, place in zip(found.cases, found.places, strict=True):
+        if name := invisible_in(as_text(case.columns.get("expected"))):
+            found.notes.append(f"{file}, {place.name}: `expected` has an invisible {name}, which an answer may lack.")
+            break
     return found
+
+
+def _rows(
+    data: bytes, file: str, shown: Collection[str], sheet: str | None, notes: list[str]
+) -> Iterable[tuple[Place, Columns]]:
+    match suffix := PurePath(file).suffix.lower():
+        case ".xlsx" | ".xlsm":
+            from ledgerd.study.workbooks import workbook_rows
+
+            yield from workbook_rows(data, file, shown, sheet, notes)
+        case ".xls" | ".xlsb" | ".ods" | ".numbers":
+            message = f'{suffix} files are not read. Save it as .xlsx or as "CSV UTF-8", and name that in `cases`.'
+            raise BadInput(message, file=file)
+        case ".csv" | ".tsv":
+            if data.startswith(b"PK\x03\x04"):
+                raise BadInput("this is a workbook or an archive, not text. Name a workbook .xlsx.", file=file)
+            text = decode_text(data, file)
+            if text.startswith("```"):
+                raise BadInput("remove the Markdown fence (```) above and below the table.", file=file, line=1)
+            header = tables.find_header(text, file, shown, USUAL_COLUMNS, column_name)
+            if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
+                notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")
+            yield from ((Place(file, row.line), row.cells) for row in tables.read_rows(text, file, header, column_name))
+        case ".json" | ".jsonl" | ".ndjson":
+            for place, row in json_rows(decode_text(data, file), file, one_a_line=suffix != ".json"):
+                try:
+                    yield place, columns_of(row, shown)
+                except ValueError as error:
+                    raise place.refusal(str(error)) from None
+        case _:
+            kinds = "a .csv, .tsv, .xlsx, .json or .jsonl file, or a folder of case folders"
+            raise BadInput(f"`cases` must name {kinds}.", key=("cases",))
 
 
 def case_of(columns: Columns, number: int, shown: Collection[str]) -> Case:
@@ -70,46 +90,11 @@ def case_of(columns: Columns, number: int, shown: Collection[str]) -> Case:
     if not isinstance(columns.get("prompt", ""), str):
         raise ValueError("this case's `prompt` must be text.")
     written = columns.pop("id", number)
+    if isinstance(written, float) and written.is_integer() and abs(written) < 2**53:  # As pandas writes some.
+        written = int(written)
     case_id = str(written).strip()
     if type(written) not in (str, int) or not 0 < len(case_id) <= MAX_ID_CHARACTERS or not case_id.isprintable():
         raise ValueError(f"this case needs an `id` of 1 to {MAX_ID_CHARACTERS} printable characters.")
     # Spaces around a cell are invisible in a spreadsheet, and must not make another plan.
     trimmed = {name: value.strip(" \t\xa0") if isinstance(value, str) else value for name, value in columns.items()}
     return Case(case_id, trimmed | ({"id": case_id} if "id" in shown else {}))
-
-
-def _json_rows(text: str, file: str) -> Iterator[tuple[int, Columns]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line, object_pairs_hook=without_repeats)
-            if not isinstance(row, dict):
-                raise ValueError("it is not an object")
-            _require_storable(row, MAX_JSON_DEPTH)
-            yield number, without_repeats([(column_name(name), value) for name, value in row.items()])
-        except (ValueError, RecursionError) as error:
-            cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            message = f"this line is not valid ({cause}). Each line must hold one whole JSON object."
-            raise BadInput(message, file=file, line=number) from None
-
-
-def without_repeats(pairs: list[tuple[str, Any]]) -> Columns:
-    columns: Columns = {}
-    for name, value in pairs:
-        if name in columns:
-            raise ValueError(f"it has a duplicate key: two are both read as `{name}`")
-        columns[name] = value
-    return columns
-
-
-def _require_storable(value: object, depth_left: int) -> None:
-    if depth_left < 0:
-        raise ValueError(f"it nests deeper than {MAX_JSON_DEPTH} levels")
-    if isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _require_storable(item, depth_left - 1)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("NaN and infinity are not JSON numbers")
-    elif isinstance(value, str):
-        value.encode()  # Refuses half of a surrogate pair.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,7 @@ def declared_name(path: Path) -> str | None:
         name = TomlFile(STUDY_FILE, Folder(path).text(STUDY_FILE)).table.get("name")
     except BadInput:
         return None
-    return name if isinstance(name, str) else None
+    return unicodedata.normalize("NFC", name) if isinstance(name, str) else None
 
 
 def read_script(document: TomlFile) -> Script:
@@ -80,7 +81,7 @@ class Study:
                 trees.require_unseen(path)
         self._folder.require_unchanged()
         settings = Settings(
-            name=file.name,
+            name=unicodedata.normalize("NFC", file.name),
             round=file.round,
             repetitions=file.repetitions,
             seed=file.seed,
@@ -113,16 +114,19 @@ class Study:
                 yield
         except BadInput as error:
             if error.case is not None:
-                error.file, error.line = self._cases.places[error.case]
+                self._cases.places[error.case].locate(error)
             raise
 
     def _toml(self, name: str) -> TomlFile:
         return TomlFile(self._folder.label(name), self._folder.text(name))
 
     def _read_cases(self, source: str, trees: Trees, shown: Collection[str]) -> CaseFile:
+        sheet = None
+        if chosen := re.fullmatch(r"(.+?\.xls[xm])#(.+)", source, re.I):
+            source, sheet = chosen.groups()
         path = self._folder.locate(source, ("cases",))
         if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
             return read_case_folders(self._folder, trees, source, shown)
-        cases = read_cases(self._folder.text(source, ("cases",)), self._folder.label(source), shown)
+        cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet)
         cases.judge_only.append(path)
         return cases

@@ -1,9 +1,9 @@
-"""CSV and TSV as spreadsheets save them."""
+"""Tables as spreadsheets save them: finding the header, and naming each row's cells."""
 
 import csv
 import io
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ csv.field_size_limit(MAX_FILE_BYTES)
 
 class Header(NamedTuple):
     line: int
-    separator: str
+    separator: str  # Empty for a workbook's sheet.
     names: list[str]
 
 
@@ -40,6 +40,10 @@ def find_header(
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if any(names := [normalize(cell) for cell in cells]):
                 candidates.append(Header(number, separator, names))
+    return best_header(candidates, file, needed, usual)
+
+
+def best_header(candidates: list[Header], file: str, needed: Collection[str], usual: Collection[str]) -> Header:
     if not candidates:
         raise BadInput("this file is empty: it has no header and no rows.", file=file, line=1)
 
@@ -65,14 +69,23 @@ def find_header(
 
 
 def read_rows(text: str, file: str, header: Header, normalize: Callable[[str], str]) -> Iterator[Row]:
+    return named_rows(_records(text, file, header), file, header, normalize)
+
+
+def named_rows(
+    records: Iterable[tuple[int, list[str]]], file: str, header: Header, normalize: Callable[[str], str]
+) -> Iterator[Row]:
     width = max(index for index, name in enumerate(header.names) if name) + 1
     first = next(index for index, name in enumerate(header.names) if name)
-    for number, (line, cells) in enumerate(_records(text, file, header), header.line + 1):
+    for number, (line, cells) in enumerate(records, header.line + 1):
         if not any(cell.strip() for cell in cells):
             continue
         # Unnamed columns on the left hold row numbers. Elsewhere a value without a name is a shifted cell.
         names = header.names + [""] * (len(cells) - len(header.names))
         stray = any(cell.strip() and not name for name, cell in zip(names[first:], cells[first:], strict=False))
+        if stray and not header.separator:
+            message = "this row has a value in a column that has no name. Name the column, or clear the cell."
+            raise BadInput(message, file=file, line=line)
         if stray or len(cells) < width:
             advice = (
                 f"Put quotes around a cell that contains {header.separator!r}."

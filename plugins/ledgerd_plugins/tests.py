@@ -3,6 +3,7 @@
 import msgspec
 
 from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
+from ledgerd_plugins import rewards
 
 USUAL_SCRIPT = "test.sh"
 SHOWN_LINES = 30
@@ -27,7 +28,7 @@ class Tests(Grader[TestsOptions]):
             raise SetupError("`command` is empty, so it would pass everything.", "command")
 
     def check(self, case: Case) -> None:
-        if self.options.command is None and USUAL_SCRIPT not in case.judge:
+        if self.options.command is None and USUAL_SCRIPT not in case.judge and rewards.SCRIPT not in case.judge:
             raise SetupError(f"this case has no judge/{USUAL_SCRIPT}. Add it, or give the grader a `command`.")
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
@@ -35,13 +36,17 @@ class Tests(Grader[TestsOptions]):
             if cut.part == "files":
                 return Grade(Outcome.ERROR, f"The workspace was not kept whole: {cut.detail}.")
         command = self.options.command or ["bash", f"judge/{USUAL_SCRIPT}"]
-        output = bench.run(
-            ["/bin/sh", "-c", command] if isinstance(command, str) else command, evidence.final_text.encode()
-        )
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        if is_harbor := rewards.SCRIPT in case.judge:
+            argv = rewards.collecting(argv if self.options.command else None)
+        output = bench.run(argv, evidence.final_text.encode())
         lines = [line.data.decode(errors="replace") for line in output.lines[-SHOWN_LINES:] if line.data.strip()]
+        report = lines.pop() if is_harbor and lines and output.exit_code is not None else ""
         said = "\n".join([*lines, *output.stderr.splitlines()[-SHOWN_LINES:]])[-4000:]
         if output.exit_code is None:
             return Grade(Outcome.FAIL, f"The tests were ended: they timed out, or printed without end.\n{said}")
+        if is_harbor and report != rewards.NO_REWARD:
+            return rewards.grade_of(report, said)
         program = command.split()[0] if isinstance(command, str) else command[0]
         # A program on the PATH is none of the agent's doing.
         if (

@@ -43,6 +43,8 @@ class TextGrader(Grader[TextOptions]):
         if self.options.value is None:
             if case.columns.get(self._column) is None:
                 raise SetupError(f"this case has no `{self._column}` column. Add it, or give the grader a `value`.")
+            if isinstance(items := case.columns[self._column], list) and None in items:
+                raise SetupError(f"this case's `{self._column}` has a null in its list. Remove it.")
             self._require_usable(self._wanted(case), f"this case's `{self._column}`", None)
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:
@@ -98,6 +100,12 @@ class Equals(TextGrader):
 class Contains(TextGrader):
     name = "contains"
     verb, negated_verb = "contains", "does not contain"
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        is_lettered = str(case.columns.get("choices")).startswith("A) ")
+        if is_lettered and self.options.value is None and any(len(each) == 1 for each in self._wanted(case)):
+            raise SetupError("this case expects a choice's letter, which wrong answers contain too. Use `equals`.")
 
     def matches(self, text: str, wanted: str) -> bool:
         return self.folded(wanted) in self.folded(text)

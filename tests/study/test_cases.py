@@ -2,13 +2,12 @@ import pytest
 
 from ledgerd.errors import BadInput
 from ledgerd.study.cases import read_cases
-from ledgerd.toml import decode_text
 
 CLEAN = 'id,prompt,expected\na,"One, or two; say?",1\nb,"Two\nlines ""quoted""",é\n'
 
 
 def read(text, name="cases.csv"):
-    return read_cases(decode_text(text if isinstance(text, bytes) else text.encode(), name), name, ["prompt"]).cases
+    return read_cases(text if isinstance(text, bytes) else text.encode(), name, ["prompt"]).cases
 
 
 SAVED = {
