@@ -96,6 +96,15 @@ class Client:
     def unit(self, plan: str, name: str) -> views.UnitDetail:
         return self._call("GET", f"/plans/{plan}/unit", views.UnitDetail, query={"name": name})
 
+    def records(self, plan: str, numbers: range) -> Iterator[views.UnitRecord]:
+        start = numbers.start
+        while start < numbers.stop:
+            query = {"start": start, "stop": numbers.stop}
+            if not (page := self._call("GET", f"/plans/{plan}/records", list[views.UnitRecord], query=query)):
+                return
+            yield from page
+            start += len(page)
+
     def report(self, plan: str, in_full: bool = True) -> Report:
         return self._call("GET", f"/plans/{plan}/report", Report, query={"in_full": in_full})
 

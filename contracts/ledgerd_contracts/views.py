@@ -200,6 +200,17 @@ class UnitDetail(Struct, frozen=True):
     attempts: list[AttemptView]
 
 
+class UnitRecord(Struct, frozen=True):
+    """All that is known of a unit, for other tools."""
+
+    case: str
+    arm: str
+    repetition: int
+    columns: dict[str, Any]
+    detail: UnitDetail
+    judges: dict[int, dict[int, str]]  # By attempt and request, the grader that made it. The rest are the agent's.
+
+
 class CallText(Struct, frozen=True):
     tool: str
     arguments: str

@@ -1,5 +1,6 @@
 """The API, a module for each subject."""
 
-from ledgerd.server.routes import attempts, commands, log, operation, plans, results, reviews
+from ledgerd.server.routes import attempts, commands, log, operation, plans, records, results, reviews
 
-ROUTES = [route for each in (operation, log, commands, plans, results, reviews, attempts) for route in each.route]
+_SUBJECTS = (operation, log, commands, plans, results, records, reviews, attempts)
+ROUTES = [route for each in _SUBJECTS for route in each.route]
