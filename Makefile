@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+HARBOR := harbor==0.26.0
 
 .PHONY: demo test test-agents lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
 
-test: lint
+test: lint .cache/harbor/installed
 	$(BIN)/pytest -n auto --ignore tests/agents
 
 test-agents: .venv/installed-dev .cache/agents/installed
@@ -40,6 +41,12 @@ $(BIN)/python:
 .cache/model-server/installed:
 	$(PYTHON) -m venv .cache/model-server
 	.cache/model-server/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
+	touch $@
+
+# Harbor asks for Python 3.12 and hundreds of megabytes. Its trajectory models need only pydantic.
+.cache/harbor/installed: Makefile | $(BIN)/python
+	rm -rf .cache/harbor
+	$(BIN)/pip install --quiet --no-deps --no-compile --ignore-requires-python --target .cache/harbor $(HARBOR)
 	touch $@
 
 .cache/agents/installed: Makefile

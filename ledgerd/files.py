@@ -22,3 +22,18 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.replace(path)
     except OSError as error:
         raise BadInput(f"cannot write this file: {error.strerror}.", file=str(path)) from None
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which takes the place of nothing but an empty one."""
+    try:
+        if path.exists() and (any(path.iterdir()) or path.samefile(".")):
+            raise BadInput("this folder is in use, so nothing was written. Name a new one.", file=str(path))
+        with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".writing-") as folder:
+            draft = Path(folder, "draft")
+            draft.mkdir(0o700)
+            yield draft
+            draft.replace(path)
+    except OSError as error:
+        raise BadInput(f"cannot write this folder: {error.strerror}.", file=str(path)) from None

@@ -15,6 +15,7 @@ from trialctl.commands import (
     auditing,
     authorizing,
     contracts,
+    exchanging,
     planning,
     plugins,
     reading,
@@ -63,6 +64,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "pin": auditing.pin,
     "export": verifying.export,
     "verify": verifying.verify,
+    "snapshot": exchanging.snapshot,
     "open": sharing.open_pages,
     "invite": sharing.invite,
     "join": sharing.join,
@@ -74,8 +76,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
 for name, command in COMMANDS.items():
     app.command(name)(command)
 
-trace = typer.Typer(help="Read what an agent's CLI printed.", no_args_is_help=True, rich_markup_mode=None)
+trace = typer.Typer(help="Read and export traces.", no_args_is_help=True, rich_markup_mode=None)
 trace.command("show")(agents.show_trace)
+trace.command("export")(exchanging.export_traces)
 app.add_typer(trace, name="trace")
 
 contract = typer.Typer(help="Work with trace contracts, with no daemon.", no_args_is_help=True, rich_markup_mode=None)

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,7 +43,15 @@ def _digest_prefix(text: str) -> str:
     return text.lower()
 
 
+def study_and_unit(study: str, unit: str | None) -> tuple[str, str | None]:
+    """A unit's name alone means that unit of the study here."""
+    if unit is None and re.fullmatch(r".+/.+/[0-9]+", study) and not Path(study).exists():
+        return ".", study
+    return study, unit
+
+
 StudyArgument = Annotated[str, typer.Argument(metavar="STUDY", help="A folder, a name or a digest prefix.")]
+UnitArgument = Annotated[str | None, typer.Argument(metavar="UNIT", help="case/arm/repetition")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Rehearse = Annotated[
     bool, typer.Option("--rehearse", help="Use the rehearsal: a free plan against the scripted provider.")

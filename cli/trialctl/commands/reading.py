@@ -1,14 +1,8 @@
 """`list`, `status` and `show`."""
 
-import re
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 from ledgerd.reporting.statuses import next_steps
 from ledgerd.terminal import tell
-from trialctl.options import Json, Rehearse, StudyArgument
+from trialctl.options import Json, Rehearse, StudyArgument, UnitArgument, study_and_unit
 
 
 def list_plans(json: Json = False) -> None:
@@ -30,15 +24,14 @@ def status(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
 
 def show(
     study: StudyArgument = ".",
-    unit: Annotated[str | None, typer.Argument(metavar="UNIT", help="case/arm/repetition")] = None,
+    unit: UnitArgument = None,
     rehearse: Rehearse = False,
     json: Json = False,
 ) -> None:
     """List a plan's units, or show one unit's prompt, answer and grades."""
     from trialctl import output, references, summaries, units
 
-    if unit is None and re.fullmatch(r".+/.+/[0-9]+", study) and not Path(study).exists():
-        study, unit = ".", study
+    study, unit = study_and_unit(study, unit)
     client, found = references.find(study, rehearse, prefer="begun")
     if unit is not None:
         output.result(json, client.unit(found.plan, unit), units.describe_unit)
