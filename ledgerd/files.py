@@ -13,6 +13,8 @@ from ledgerd.errors import BadInput
 def replacing(path: Path) -> Iterator[Path]:
     """Gives an empty file that only its owner can read, which takes the path's place if all goes well."""
     try:
+        if path.exists() and not path.is_file():  # Renaming would put a file in the place of a pipe or a device.
+            raise BadInput("this is not an ordinary file, so nothing was written. Name a file.", file=str(path))
         with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".writing-") as folder:
             draft = Path(folder, "draft")
             draft.touch(0o600)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import stat
 
@@ -60,6 +61,8 @@ def test_the_manual_names_every_table_and_its_query_runs(ran, db):
 def test_it_is_private_and_read_only_and_never_replaces_the_ledger(ran, db):
     assert stat.S_IMODE((ran.root / "results.db").stat().st_mode) == 0o400
     assert "own files" in ran.run("snapshot", "-o", ran.home.database, code=2).stderr
+    os.mkfifo(ran.root / "pipe")
+    assert "not an ordinary file" in ran.run("snapshot", "-o", "pipe", code=2).stderr
 
 
 def test_records_come_in_pages_that_join_up(ran):
