@@ -87,6 +87,8 @@ def case_of(columns: Columns, number: int, shown: Collection[str]) -> Case:
             raise ValueError(f"this case has no `{name}`. {hint}")
     if all(isinstance(columns[name], str) and not columns[name].strip() for name in shown):
         raise ValueError(f"this case's `{next(iter(shown))}` is empty. Fill it in or remove the row.")
+    if isinstance(columns.get("prompt"), dict) and "0" in columns["prompt"]:
+        raise ValueError('this holds whole columns, not one case. From pandas, save with orient="records".')
     if not isinstance(columns.get("prompt", ""), str):
         raise ValueError("this case's `prompt` must be text.")
     written = columns.pop("id", number)

@@ -61,6 +61,7 @@ def test_a_template_can_show_a_system_message():
         ({"input": "q", "choices": ["x", "y"], "target": "C"}, "a letter from A to B"),
         ({"input": "q", "choices": ["x", "y"], "target": ["A", "B"]}, "several `choices`"),
         ({"messages": SYSTEM}, "rename that to `input`"),
+        ({"input": {"0": "q", "1": "r"}}, 'orient="records"'),
         ({"samples": SAMPLES}, "inside `samples`"),
     ],
 )
