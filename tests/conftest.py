@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--torture", action="store_true", help="Run the long form of tests/torture.")
+    parser.addoption("--torture-seed", type=int, default=1)
+
+
 @pytest.fixture
 def provider():
     running = Provider()

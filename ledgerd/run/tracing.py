@@ -12,6 +12,7 @@ from ledgerd_contracts import Span
 from ledgerd_contracts.spans import PARTIAL_ARGS, SEEN_ONLY_BY_GATEWAY
 
 ROOT = "attempt"
+_STEP_MS = 0.001
 
 
 class TraceWatch:
@@ -23,16 +24,17 @@ class TraceWatch:
     def see(self, exchange: Exchange) -> None:
         answer, usage = exchange.answer, exchange.answer.usage
         # A call has ended by the time of the next request, which carries its result.
+        started_at = max([exchange.started_ms, *((call.started_at or 0) + _STEP_MS for call in self._unanswered)])
         for call in self._unanswered:
-            call.ended_at = max(exchange.started_ms, call.started_at or 0)
+            call.ended_at = started_at
         self._requests.append(
             Span(
                 span_id=f"request-{len(self._requests)}",
                 name="llm",
                 kind="LLM",
                 status="error" if answer.failure else "ok",
-                started_at=exchange.started_ms,
-                ended_at=exchange.ended_ms,
+                started_at=started_at,
+                ended_at=max(exchange.ended_ms, started_at),
                 model=str(exchange.body.get("model")),
                 input_tokens=usage.input_total if usage else None,
                 output_tokens=usage.output if usage else None,
@@ -46,7 +48,7 @@ class TraceWatch:
                 call.name,
                 "TOOL",
                 None,
-                exchange.ended_ms + index / 1000,
+                max(exchange.ended_ms, started_at) + index * _STEP_MS,
                 None,
                 call.name,
                 _decoded(call.arguments),
