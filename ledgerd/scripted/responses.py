@@ -44,16 +44,28 @@ def whole(speech: Speech) -> Json:
 
 def events(speech: Speech) -> list[Json | str]:
     response = whole(speech)
+    [item] = response["output"]
     return [
         {"type": "response.created", "response": {"id": response["id"], "model": speech.model}},
-        {"type": "response.output_item.done", "output_index": 0, "item": response["output"][0]},
+        *_build_up(item, speech),
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
         {"type": f"response.{response['status']}", "response": response},
     ]
 
 
+def _build_up(item: Json, speech: Speech) -> list[Json]:
+    """Some clients take text only from deltas, and only for an item that was announced."""
+    added = {"type": "response.output_item.added", "output_index": 0}
+    if speech.call:
+        return [added | {"item": item | {"status": "in_progress"}}]
+    kind = "refusal" if speech.refused else "output_text"
+    delta = {"type": f"response.{kind}.delta", "item_id": item["id"], "output_index": 0, "content_index": 0}
+    return [added | {"item": item | {"content": []}}, *(delta | {"delta": piece} for piece in speech.pieces())]
+
+
 def _item(speech: Speech) -> Json:
     if call := speech.call:
-        item = {"call_id": f"call_{speech.id}", "name": call.name}
+        item = {"id": f"fc_{speech.id}", "call_id": f"call_{speech.id}", "name": call.name, "status": "completed"}
         if isinstance(call.input, str):
             return item | {"type": "custom_tool_call", "input": call.input}
         return item | {"type": "function_call", "arguments": json.dumps(call.input)}
