@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
 .PHONY: demo test test-agents lint example schemas
 
@@ -11,8 +11,9 @@ demo: .venv/installed
 test: lint
 	$(BIN)/pytest -n auto --ignore tests/agents
 
-test-agents: .venv/installed-dev .cache/agents/installed
+test-agents: .venv/installed-opencode .cache/agents/installed
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
+	REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto plugins/ledgerd-opencode
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -36,6 +37,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch .venv/installed $@
+
+.venv/installed-opencode: plugins/ledgerd-opencode/pyproject.toml .venv/installed-dev
+	$(BIN)/pip install --quiet --editable plugins/ledgerd-opencode
+	touch $@
 
 .cache/model-server/installed:
 	$(PYTHON) -m venv .cache/model-server

@@ -21,7 +21,7 @@ def test_faulty_plugins_are_named_and_skipped_and_the_daemon_runs_on(site):
     listed = site.json("plugins")
     causes = {each.split()[2]: each for each in listed["skipped"]}
     assert {name: cause in causes[name] for name, (_, cause) in FAULTY.items()} == dict.fromkeys(FAULTY, True)
-    assert {each["distribution"] for each in listed["plugins"]} == {"ledgerd"}
+    assert {each["distribution"] for each in listed["plugins"]} - {"ledgerd-opencode"} == {"ledgerd"}
     assert "BETTER" in site.run("submit", site.study(), "--max-usd", 1).stdout
 
 
