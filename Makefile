@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 HARBOR := harbor==0.26.0
+INSPECT := inspect-ai==0.3.298
+SEED ?= 1
 
-.PHONY: demo test test-agents lint example schemas
+.PHONY: demo test test-agents torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -12,8 +14,15 @@ demo: .venv/installed
 test: lint .cache/harbor/installed
 	$(BIN)/pytest -n auto --ignore tests/agents
 
-test-agents: .venv/installed-dev .cache/agents/installed
+test-agents: .venv/installed-opencode .cache/agents/installed
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
+	REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto plugins/ledgerd-opencode
+
+torture: .venv/installed-torture
+	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto --dist worksteal --torture --torture-seed $(SEED) tests/torture
+
+bench: .venv/installed-dev .cache/inspect/installed
+	$(BIN)/python -m tests.benchmarks.speed
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -38,18 +47,30 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch .venv/installed $@
 
+.venv/installed-opencode: plugins/ledgerd-opencode/pyproject.toml .venv/installed-dev
+	$(BIN)/pip install --quiet --editable plugins/ledgerd-opencode
+	touch $@
+
+.venv/installed-torture: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[torture]'
+	touch $@
+
+.cache/inspect/installed:
+	$(PYTHON) -m venv .cache/inspect
+	.cache/inspect/bin/pip install --quiet $(INSPECT) openai
+	touch $@
+
 .cache/model-server/installed:
 	$(PYTHON) -m venv .cache/model-server
 	.cache/model-server/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
 	touch $@
 
-# Harbor asks for Python 3.12 and hundreds of megabytes. Its trajectory models need only pydantic.
-.cache/harbor/installed: Makefile | $(BIN)/python
-	rm -rf .cache/harbor
-	$(BIN)/pip install --quiet --no-deps --no-compile --ignore-requires-python --target .cache/harbor $(HARBOR)
-	touch $@
-
 .cache/agents/installed: Makefile
 	mkdir -p .cache/agents
 	npm install --prefix .cache/agents --no-fund --no-audit --no-package-lock $(AGENTS)
+	touch $@
+
+.cache/harbor/installed: Makefile | $(BIN)/python
+	rm -rf .cache/harbor
+	$(BIN)/pip install --quiet --no-deps --no-compile --ignore-requires-python --target .cache/harbor $(HARBOR)
 	touch $@

@@ -66,3 +66,15 @@ class TooFast(Refusal):
 
 class NoDaemon(Problem):
     exit_code, http_status, default_code = 4, 503, "no_daemon"
+
+
+class DiskFailed(Problem):
+    """The daemon's own exit code tells of it, since its log may be on the same disk."""
+
+    exit_code, http_status, default_code = 74, 500, "disk_failed"
+
+    def __init__(self, folder: object, cause: object = "see ledgerd.log") -> None:
+        super().__init__(
+            f"The daemon cannot write to {folder} ({cause}), so it spends nothing. The disk may be full or failing. "
+            "What it had recorded is safe. Make room, and try again."
+        )

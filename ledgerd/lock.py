@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 
-from ledgerd.errors import Refusal
+from ledgerd.errors import DiskFailed, Refusal
 from ledgerd.home import Home, private_folder
 
 # Longer than a client holds the lock when it only looks.
@@ -20,8 +20,11 @@ def hold_lock(home: Home) -> int:
         if time.monotonic() > deadline:
             raise Refusal(f"A daemon already serves {home.path}. Stop it with: ledgerd stop", code="already_running")
         time.sleep(0.02)
-    os.ftruncate(descriptor, 0)
-    os.write(descriptor, b"%d\n" % os.getpid())
+    try:
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, b"%d\n" % os.getpid())
+    except OSError as error:
+        raise DiskFailed(home.path, error.strerror) from None
     return descriptor
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from ledgerd import __version__
-from ledgerd.errors import BadInput, CheckFailed, NoDaemon, Problem, Refusal
+from ledgerd.errors import BadInput, CheckFailed, DiskFailed, NoDaemon, Problem, Refusal
 from ledgerd.home import Home, private_folder
 from ledgerd.lock import lock_holder
 from ledgerd.remote import Remote
@@ -131,6 +131,8 @@ def _spawn(home: Home) -> tuple[subprocess.Popen[bytes], int]:
 
 
 def _start_failure(home: Home, exit_code: int, log_start: int) -> Problem:
+    if exit_code == DiskFailed.exit_code:
+        return NoDaemon(DiskFailed(home.path).message, code=DiskFailed.default_code)
     with home.log.open("rb") as log:
         log.seek(log_start)
         last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]

@@ -1,7 +1,6 @@
 """The `trialctl` command. Commands import what they need when they run, so that `--help` stays quick."""
 
 import gc
-import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -137,8 +136,6 @@ def main() -> None:
     except Problem as problem:
         _report(problem)
         sys.exit(problem.exit_code)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _report(problem: Problem) -> None:

@@ -1,7 +1,9 @@
 """Results, on stdout. Nothing printed here is ever read as markup or as a terminal code."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import TypeVar
@@ -26,11 +28,25 @@ def print_json(value: object) -> None:
 def write(text: str, file: Path | None) -> None:
     """As UTF-8 whatever the locale, since other programs read it."""
     if file is None:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+        write_bytes([text.encode()])
         return
     write_file(text, file)
     say(str(file.absolute()))
+
+
+def write_bytes(parts: Iterable[bytes]) -> None:
+    with _reader_may_leave():
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _reader_may_leave() -> Iterator[None]:
+    """As `head` does. That must not change the exit code, which says whether a check passed."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def write_file(text: str, file: Path) -> None:
@@ -49,7 +65,8 @@ def result(as_json: bool, value: ResultT, describe: Callable[[ResultT], str]) ->
 
 
 def say(*lines: str) -> None:
-    print(inert("\n".join(lines)), flush=True)
+    with _reader_may_leave():
+        print(inert("\n".join(lines)), flush=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -13,7 +13,7 @@ from ledgerd.run.errand import Errand, Haul
 from ledgerd.run.services import Services
 from ledgerd.run.tracing import TraceWatch
 from ledgerd.study.trial import Trial
-from ledgerd_contracts import Cause, Evidence, Failure
+from ledgerd_contracts import Cause, Evidence, Failure, Stop
 from ledgerd_contracts.codes import Blame
 from ledgerd_contracts.entries import Resulted
 
@@ -27,6 +27,7 @@ class AttemptRun:
         self.session.observers.append(self.see)
         self._delivery = DeliveryWatch(trial.own_texts[index], trial.foreign_lines(index))
         self._trace = TraceWatch()
+        self._was_declined = False
         self.started_ms = now_ms()
 
     async def run_here(self, premises: Premises) -> None:
@@ -44,6 +45,7 @@ class AttemptRun:
     def see(self, exchange: Exchange) -> None:
         self._delivery.see(exchange)
         self._trace.see(exchange)
+        self._was_declined = exchange.answer.stop is Stop.DECLINED
         if failure := self._tool_use([call.name for call in exchange.answer.tool_calls]):
             self.session.fail(failure)
 
@@ -73,6 +75,8 @@ class AttemptRun:
 
     def _final_failure(self, evidence: Evidence) -> Failure | None:
         failure = self.session.failure or self._tool_use([span.tool_name for span in evidence.spans if span.tool_name])
+        if failure is None and self._was_declined and not evidence.final_text.strip():
+            failure = Failure(Cause.DECLINED, "the model declined, and its host gave no answer")
         # An attempt that never got its treatment says nothing about the arm, whether it passed or failed.
         if failure is None or failure.cause.blame is Blame.AGENT:
             return self._delivery.failure() or failure

@@ -58,6 +58,7 @@ class TraceWatch:
         self.calls += self._unanswered
 
     def joined(self, reported: Sequence[Span], started_ms: int, ended_ms: int, succeeded: bool) -> tuple[Span, ...]:
+        ended_ms = max(started_ms, ended_ms)  # The clock may have been set back meanwhile.
         own = [span for span in reported if not (self._requests and span.kind == "LLM")]
         spans = [*own, *self._requests, *self._calls_missing_from(own)]
         known = {span.span_id for span in spans} - {None}

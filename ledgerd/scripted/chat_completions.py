@@ -16,6 +16,8 @@ def question(body: Json) -> Question:
 
 
 def call_for(step: Step) -> Call:
+    if step.skill:
+        return Call("skill", {"name": step.skill})
     return Call("shell", {"command": step.shell}) if step.shell else Call(step.tool, step.input)
 
 

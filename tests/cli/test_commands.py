@@ -91,3 +91,16 @@ def test_a_plan_that_never_ran_does_not_hide_the_last_verdict(site):
     refused = site.study(cases=7)
     site.run("submit", refused, code=3)
     assert site.json("report", refused)["plan"] == ran != site.json("status", refused)["plan"]
+
+
+def test_a_reader_that_leaves_early_changes_no_exit_code(site):
+    site.run("submit", site.study(), "--max-usd", 1)
+    for arguments, code in (
+        (["log", "--jsonl"], 0),
+        (["log"], 0),
+        (["show", "study"], 0),
+        (["report", "study", "--gate"], 1),
+    ):
+        process = site.start("trialctl", *arguments)
+        process.stdout.close()
+        assert ("Traceback" in process.stderr.read(), process.wait()) == (False, code)

@@ -17,7 +17,8 @@ from trialctl import signing
 
 CASES = 1500
 CAP_STEP_MICROUSD = 30_000  # So little that the cap binds again and again.
-JUDGE = '[graders.kind]\nplugin = "judge"\nmodel = "my-model"\nrubric = "Is it kind?"\nmax_input_bytes = 2500\nmax_output_tokens = 30'
+JUDGE = '[graders.kind]\nplugin = "judge"\nmodel = "my-model"\nrubric = "Is it kind?"'
+JUDGE += "\nmax_input_bytes = 2500\nmax_output_tokens = 30"
 IN_A_RUN = ("RESERVE", "PREPARED", "REQUEST", "SETTLEMENT", "RESULT", "GRADE")
 IN_A_RECOVERY = ("HALT", "RECOVERY", "AUTHORIZATION", "RUN")
 STEPS = list(product(("before", "during", "after"), (*IN_A_RUN, *IN_A_RECOVERY)))
@@ -51,7 +52,7 @@ class Torturer:
                     timer.start()
                 self.work()
             time.sleep(0.01)
-        assert daemon.communicate()[1].count("CRITICAL") == 0
+        assert daemon.communicate()[1].count('"critical"') == 0
         assert daemon.returncode == -9
         assert self.site.provider.billed_microusd <= self.cap_microusd
 

@@ -56,6 +56,11 @@ def test_a_disk_that_fails_stops_all_spending_and_loses_nothing(site, provider, 
     again = machine.serve()
     said = again.communicate()[1]
     assert (again.returncode != 0, "disk" in said, "restore" in said, "Traceback" in said) == (True, True, False, False)
+    usual, site.env = site.env, machine.env
+    machine.set("fsync", 0)
+    machine.set("full", 1)
+    assert site.json("list", code=4)["error"]["code"] == "disk_failed"
+    site.env = usual
 
     units = site.json("recover", "study", "--abandon", "--reason", "disk")["units"]
     assert units["SUCCEEDED"] >= 6
@@ -90,7 +95,7 @@ def test_a_clock_that_jumps_back_loses_no_answer_and_times_nothing_out(site, pro
     status = site.json("watch", "study", code=3)
     assert (status["stop_reason"], status["units"]["SUCCEEDED"]) == ("authorization_not_yet_valid", 4)
     spans = site.evidence(site.json("show", "study")[0]["unit"])["spans"]
-    assert [each for each in spans if each["ended_at"] < each["started_at"]] == []
+    assert [each for each in spans if each["endedAt"] < each["startedAt"]] == []
     machine.set("clock", 0)
     assert site.json("submit", "study")["units"] == {"SUCCEEDED": 12}
     assert all(0 <= each["duration_ms"] < 1000 * DAY_S for each in site.bodies("RESULT"))

@@ -1,11 +1,11 @@
 """`log`, `checkpoint`, `receipt` and `pin`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from ledgerd.errors import CheckFailed
+from ledgerd.terminal import inert
 from trialctl.options import Json
 
 
@@ -23,11 +23,10 @@ def log(
     if json:
         output.print_json([msgspec.Raw(entry) for entry in all_entries])
     elif jsonl:
-        sys.stdout.buffer.writelines(entry + b"\n" for entry in all_entries)
-        sys.stdout.buffer.flush()
+        output.write_bytes(entry + b"\n" for entry in all_entries)
     else:
-        for entry in all_entries:
-            output.say("{:>6}  {}  {:<14}  {:<12}  {}".format(*entry_row(entry)).rstrip())
+        lines = ("{:>6}  {}  {:<14}  {:<12}  {}".format(*entry_row(entry)).rstrip() for entry in all_entries)
+        output.write_bytes(f"{inert(line)}\n".encode() for line in lines)
 
 
 def checkpoint(
@@ -41,7 +40,7 @@ def checkpoint(
     if json:
         output.print_json(head)
     else:
-        sys.stdout.buffer.write((f"{head.verifier_key}\n" if key else head.note).encode())
+        output.write(f"{head.verifier_key}\n" if key else head.note, None)
 
 
 def receipt(

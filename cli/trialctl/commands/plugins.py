@@ -44,12 +44,17 @@ def list_plugins(
         for each in chosen
     ]
     options = [
-        (each.kind, option.name, option.type, "required" if option.required else output.as_json(option.default))
+        (
+            each.kind,
+            option.name,
+            option.type,
+            "required" if option.required else "-" if option.default is None else output.as_json(option.default),
+        )
         for each in chosen
         for option in each.options
     ]
     tables = [output.table(("kind", "name", "version", "from", "options"), rows)]
-    tables += [output.table(("of the", "option", "takes", "default"), options)] if name and options else []
+    tables += [output.table(("kind", "option", "takes", "default"), options)] if name and options else []
     output.result(json, replace(found, plugins=chosen), lambda _: "\n\n".join(tables))
 
 
@@ -58,7 +63,8 @@ def new(name: Name, kind: Annotated[Kind, typer.Option(case_sensitive=False)], j
     from trialctl import output, scaffolding
 
     files = scaffolding.write_package(name, kind)
-    steps = [f"pip install -e './{name}[test]'", f"pytest {name}", f"trialctl submit {name}/example --rehearse"]
+    steps = [f"pip install -e './{name}[test]'", f"pytest {name}", f"trialctl plugin check {name}"]
+    steps.append(f"trialctl submit {name}/example --rehearse")
     output.result(json, {"folder": name, "files": files}, lambda _: "\n  ".join([f"Wrote {name}. Next:", *steps]))
 
 
@@ -67,6 +73,7 @@ def check(name: Name, json: Json = False) -> None:
     from ledgerd.conformance.checks import check_plugin
     from trialctl import output
 
+    tell(f"Checking `{name}`. An agent's host takes a minute or two.")
     found = check_plugin(name)
     rows = [
         ("FAILED" if each.outcome == "failed" else each.outcome, each.kind, each.name, each.detail) for each in found

@@ -85,11 +85,11 @@ class _Canaries:
 
 
 async def _probe_host(services: Services, premises: Premises, arm: Arm) -> list[Finding]:
-    provider = ScriptedProvider(Script([Rule(steps=[shell_step(arm.host, "sh probe.sh")])]))
+    provider = ScriptedProvider(Script([Rule(text="ok", steps=[shell_step(arm.host, "sh probe.sh")])]))
     equipment = replace(equipment_of(arm), read_only=False)
     with ExitStack() as stack:
         canaries = _Canaries(stack, services.home.path)
-        async with Workplace(premises, equipment, provider.handle, "a-dummy-key-for-the-probe") as workplace:
+        async with Workplace(premises, equipment, provider.handle, f"probe-{secrets.token_hex(16)}") as workplace:
             (workplace.workspace / "control").write_text(canaries.control)
             (workplace.workspace / "probe.sh").write_text(canaries.script())
             trouble = await _drive(arm, workplace)
