@@ -133,3 +133,18 @@ def test_a_cluster_that_cannot_work_says_why_and_spends_nothing(site, provider, 
     dask.wait_for_workers(2)
     assert site.json("submit", "study", "--cluster")["units"] == {"SUCCEEDED": 12}
     assert len(site.bodies("RESERVE")) == len(provider.seen) == 12
+
+
+def test_a_task_that_dask_runs_again_does_nothing(site, provider, dask):
+    dask.set_up(lease_s=60)
+    dask.scheduler(), dask.worker("only")
+    provider.hold_after = 0
+    site.run("submit", site.study(cases=1), "--max-usd", 1, "--cluster", "--concurrency", 1, "--detach")
+    provider.wait_for(1)
+    running = "client.run(lambda dask_worker: [task.run_spec.args for task in dask_worker.state.executing])"
+    ((arguments,),) = dask.ask(f"list({running}.values())")
+    task = "__import__('ledgerd.cluster.task').cluster.task.run_attempt"
+    assert dask.ask(f"client.submit({task}, *{arguments}).result(timeout=20)") is None
+    assert (len(provider.seen), len(site.bodies("PREPARED"))) == (1, 1)
+    provider.release()
+    assert site.json("watch", "study")["units"] == {"SUCCEEDED": 2}

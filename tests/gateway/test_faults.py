@@ -1,6 +1,8 @@
 """Each way in which a provider can fail, through a real daemon."""
 
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -112,3 +114,20 @@ def test_a_missing_key_is_refused_before_anything_is_reserved(site, provider):
     del site.env["LOCAL_KEY"]
     assert "LOCAL_KEY" in site.run("submit", site.study(), "--max-usd", 1, code=3).stderr
     assert (provider.seen, site.bodies("RESERVE")) == ([], [])
+
+
+def test_a_redirect_is_not_followed_with_the_key(site, provider):
+    class Redirect(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(307)
+            self.send_header("Location", provider.address + self.path)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Redirect) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        elsewhere = f"http://127.0.0.1:{server.server_port}"
+        site.home.config.write_text(site.home.config.read_text().replace(provider.address, elsewhere))
+        assert site.json("submit", site.study(cases=1), "--max-usd", 1, code=3)["units"] == {"FAILED_KNOWN": 2}
+        server.shutdown()
+    assert provider.seen == []

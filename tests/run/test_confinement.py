@@ -218,3 +218,10 @@ def test_a_version_managers_shim_is_passed_over_for_a_program_that_works_in_the_
     shim.chmod(0o755)
     site.env["PATH"] = f"{shim.parent}:{site.env['PATH']}"
     assert site.json("submit", site.agent_study("echo yes"), "--max-usd", 1)["units"] == {"SUCCEEDED": 2}
+
+
+def test_the_gateway_takes_only_the_attempts_own_token(site, provider, sandbox):
+    body = """-d '{"model": "my-model", "messages": [{"role": "user", "content": "hello"}]}' """
+    ask = f"""curl -s -o /dev/null -w '%{{http_code}}' "$OPENAI_BASE_URL/chat/completions" {body} -H"""
+    site.run("submit", site.agent_study(f'{ask} "Authorization: Bearer another"'), "--max-usd", 1)
+    assert (site.evidence()["final_text"], provider.seen) == ("401", [])

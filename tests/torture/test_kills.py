@@ -4,14 +4,15 @@ import time
 from collections import Counter
 from contextlib import suppress
 from itertools import product
+from pathlib import Path
 
 import pytest
 
 from ledgerd.errors import NoDaemon, Refusal
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.views import RunOrder
-from tests.support.manual import ROOT
 from tests.support.site import GRADERS
+from tests.support.waiting import wait_until
 from tests.torture.bill import require_honest_log, spelled
 from trialctl import signing
 
@@ -22,6 +23,10 @@ JUDGE += "\nmax_input_bytes = 2500\nmax_output_tokens = 30"
 IN_A_RUN = ("RESERVE", "PREPARED", "REQUEST", "SETTLEMENT", "RESULT", "GRADE")
 IN_A_RECOVERY = ("HALT", "RECOVERY", "AUTHORIZATION", "RUN")
 STEPS = list(product(("before", "during", "after"), (*IN_A_RUN, *IN_A_RECOVERY)))
+
+
+def doomed(site, *arguments):
+    return site.start("python", Path(__file__).with_name("doomed.py"), *arguments)
 
 
 class Torturer:
@@ -35,7 +40,7 @@ class Torturer:
 
     def kill_at_step(self, when, entry_type):
         count = self.chance.randint(1, 12) if entry_type in IN_A_RUN else 1
-        self._work_until_death(self.site.start("python", "-m", "tests.torture.doomed", when, entry_type, count))
+        self._work_until_death(doomed(self.site, when, entry_type, count, self.chance.choice([0, 0.1])))
 
     def kill_at_random(self, in_start_up):
         daemon = self.site.start("ledgerd", "serve")
@@ -92,7 +97,6 @@ class Torturer:
 
 
 def torture(site, client, chance, steps, at_random):
-    site.env["PYTHONPATH"] = str(ROOT)
     site.provider.replies(
         {"if_instructions": "Is it kind?", "text": '{"reason": "It is.", "verdict": "pass"}', "delay_s": 0.01},
         {"if_instructions": "Be brief.", "text": "yes", "delay_s": 0.03},
@@ -110,6 +114,30 @@ def torture(site, client, chance, steps, at_random):
 def test_a_few_kills_cost_nothing_twice(site, client, chance):
     steps = [("after", "PREPARED"), ("before", "SETTLEMENT"), ("during", "GRADE"), ("during", "HALT")]
     torture(site, client, chance, steps, at_random=2)
+
+
+def test_no_request_is_sent_before_its_entry_is_on_disk(site, provider):
+    doomed(site, "before", "REQUEST", 1, 1)
+    wait_until(site.home.socket.exists)
+    site.run("submit", site.study(), "--max-usd", 1, code=4)
+    assert (provider.seen, site.bodies("REQUEST")) == ([], [])
+
+
+def test_no_agent_starts_before_its_prepared_is_on_disk(site):
+    study = site.agent_study(f"touch {site.root}/started; echo yes")
+    doomed(site, "before", "PREPARED", 1, 2)
+    wait_until(site.home.socket.exists)
+    site.run("submit", study, "--max-usd", 1, "--isolation", "none", code=4)
+    assert not (site.root / "started").exists()
+    site.run("submit", study, "--isolation", "none")
+    assert (site.root / "started").exists()
+
+
+def test_nothing_is_acknowledged_before_it_is_on_disk(site):
+    doomed(site, "before", "AUTHORIZATION", 1, 1)
+    wait_until(site.home.socket.exists)
+    assert site.run("authorize", site.study(), "--max-usd", 1, code=4).stdout == ""
+    assert site.json("status", "study")["authorization"] is None
 
 
 @pytest.mark.long
