@@ -1,25 +1,19 @@
 """`ledgerd.toml`: what the operator, and never a study, decides."""
 
-import hashlib
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from importlib.metadata import entry_points
-from importlib.util import find_spec
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 
-from ledgerd import __version__
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.home import Home
 from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
 from ledgerd.money import MAX_USD
 from ledgerd.toml import TomlFile, convert, decode_text, nearest
 from ledgerd_contracts.codes import Isolation
-from ledgerd_contracts.hooks import PLUGIN_GROUP
 from ledgerd_contracts.hosts import ProviderApi
 
 ItemT = TypeVar("ItemT")
@@ -217,27 +211,3 @@ def _checked(name: str, provider: Provider, home: Home) -> Provider:
         raise BadInput("set `key_env` or `key_file`, not both.", key=("providers", name, "key_file"))
     key_file = provider.key_file and _full_path(provider.key_file, home)
     return msgspec.structs.replace(provider, base_url=provider.base_url.rstrip("/"), key_file=key_file)
-
-
-def _plugin_files() -> Iterator[tuple[str, int]]:
-    """Others' plugins and when their code last changed, without running any of it."""
-    for entry_point in entry_points(group=PLUGIN_GROUP):
-        if (top := entry_point.module.partition(".")[0]) != "ledgerd_plugins":
-            changed_ns = 0
-            with suppress(OSError, ValueError, ImportError):
-                spec = find_spec(top)
-                folders = spec.submodule_search_locations or [] if spec else []
-                files = [file for each in folders for file in Path(each).rglob("*.py")] or [
-                    Path((spec and spec.origin) or "")
-                ]
-                changed_ns = max(file.stat().st_mtime_ns for file in files)
-            yield entry_point.value, changed_ns
-
-
-def surroundings(config: Config) -> dict[str, str]:
-    """Digests of all that a daemon takes from where it starts, by the name under which users know each."""
-    parts = {"version": __version__, "ledgerd.toml": repr(config), "PATH": os.environ.get("PATH", "")}
-    parts["set of plugins"] = repr(sorted(_plugin_files()))
-    for name, provider in config.providers.items():
-        parts[provider.key_env or f"the key of provider {name}"] = provider.read_key() or ""
-    return {name: hashlib.sha256(os.fsencode(value)).hexdigest() for name, value in parts.items()}

@@ -71,7 +71,8 @@ def unchecked_connection(need: Need) -> Client:
 
 
 def _surroundings(home: Home) -> dict[str, str]:
-    from ledgerd.config import load_config, surroundings
+    from ledgerd.config import load_config
+    from ledgerd.surroundings import surroundings
 
     return surroundings(load_config(home))
 

@@ -4,10 +4,11 @@ import asyncio
 import time
 from contextlib import suppress
 
-from ledgerd.config import Config, surroundings
+from ledgerd.config import Config
 from ledgerd.home import Home
 from ledgerd.log.ledger import Ledger
 from ledgerd.run.runs import Runs
+from ledgerd.surroundings import surroundings
 
 IDLE_EXIT_S = 15 * 60
 CHECK_INTERVAL_S = 2

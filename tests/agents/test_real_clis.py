@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+from tests.support.manual import commands, run_shell
 from tests.support.site import KEY
 from tests.support.stand_ins import host_of
 
@@ -147,3 +149,13 @@ def test_the_coding_template_tells_an_agent_that_tests_before_committing_from_on
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_it_passes_the_conformance_kit(site, name):
     assert {each["outcome"] for each in site.json("plugin", "check", name)["checks"]} == {"ok"}
+
+
+def test_the_manuals_skill_study(site, provider):
+    assert "SKILL.md" in run_shell(site, commands("docs/agents.md", 0))
+    site.write(
+        site.root / "handoff",
+        {"study.toml": re.sub(r"repetitions = \d+", "", (site.root / "handoff/study.toml").read_text())},
+    )
+    assert "95% interval" in run_shell(site, commands("docs/agents.md", 1, {"=...": f"={KEY}"}))
+    assert {each.headers["x-api-key"] for each in provider.seen} == {KEY}

@@ -1,9 +1,13 @@
 import json
+import shutil
 import signal
+import subprocess
 import time
 from collections import Counter
 
+from tests.support.manual import blocks, commands, run_shell
 from tests.support.site import JUDGE_ONLY, KEY
+from tests.support.tools import lacking
 from tests.support.waiting import wait_until
 
 ASK = """curl -s "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" \
@@ -148,3 +152,31 @@ def test_a_task_that_dask_runs_again_does_nothing(site, provider, dask):
     assert (len(provider.seen), len(site.bodies("PREPARED"))) == (1, 1)
     provider.release()
     assert site.json("watch", "study")["units"] == {"SUCCEEDED": 2}
+
+
+def test_the_manuals_cluster_over_tls(site, dask):
+    if not shutil.which("openssl"):
+        lacking("openssl is not installed")
+    place = f"127.0.0.1:{dask.port}"
+    new_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    run_shell(site, f"cd ledgerd; {new_key} -subj /CN=ca -keyout ca.key -out ca.pem")
+    for name in ("scheduler", "worker", "client"):
+        run_shell(
+            site, f"cd ledgerd; {new_key} -CA ca.pem -CAkey ca.key -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        )
+    site.configure(top=blocks("docs/team.md", "toml")[-1].replace("scheduler.example.com:8786", place))
+    site.share()
+    instead = {"CODE": site.json("invite", "--role", "worker")["code"], "scheduler.example.com:8786": place}
+    instead |= {"127.0.0.1:8787": f"127.0.0.1:0 --host 127.0.0.1 --port {dask.port}"}
+    instead |= {
+        "--nthreads 4": "--nthreads 4 --host 127.0.0.1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
+    }
+    joining, *serving = commands("docs/team.md", 2, instead).splitlines()
+    run_shell(machine := site.laptop("workers"), joining)
+    with (log := site.root / "dask.log").open("w") as output:
+        for line in serving:
+            dask.processes.append(
+                subprocess.Popen(["bash", "-c", f"exec {line}"], env=machine.env, cwd=site.home.path, stderr=output)
+            )
+    wait_until(lambda: "Registered to" in log.read_text())
+    assert site.json("submit", site.study(), "--max-usd", 1, "--cluster")["units"] == {"SUCCEEDED": 12}

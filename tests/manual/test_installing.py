@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.manual import ROOT, blocks, run_shell
+from tests.support.manual import ROOT, commands, run_shell
 
 
 @pytest.mark.timeout(900)
@@ -28,7 +28,7 @@ def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site):
     assert "is BETTER" in run_shell(site, "trialctl demo")
 
     # Only pip gets this machine's own settings, with which it finds its packages.
-    for line in blocks("docs/plugins.md", "sh")[0].splitlines():
+    for line in commands("docs/plugins.md", 0).splitlines():
         run("bash", "-c", f"{clean}/{line} -q") if line.startswith("pip ") else run_shell(site, line)
     run_shell(site, "trialctl plugin new my-host --kind host")
     run(*pip, "install", "./my-host")

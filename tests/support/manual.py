@@ -11,6 +11,15 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
+def commands(page, number, instead=None):
+    """A block of shell commands, with the reader's own values put for its placeholders."""
+    script = blocks(page, "sh")[number]
+    for placeholder, value in (instead or {}).items():
+        assert placeholder in script
+        script = script.replace(placeholder, str(value))
+    return script
+
+
 def run_shell(site, script, code=0, **variables):
     result = subprocess.run(
         ["bash", "-ec", script],
