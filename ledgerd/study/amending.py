@@ -17,11 +17,13 @@ from ledgerd.study.panel import Panel, resolve_panel
 from ledgerd.study.pricing import listed_price
 from ledgerd.study.template import variables
 from ledgerd.study.trees import require_placeable
+from ledgerd.study.trial import require_whole
 from ledgerd_contracts.plans import Amendment, GraderDesign
 
 
 def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, registry: Registry) -> Amendment | None:
     """Stores the draft's graders and gives what to sign, or None if they are nothing new. Raises BadInput."""
+    require_whole(draft)
     require_placeable(draft.trees(), draft.contents)
     frozen = stored_draft(ledger.reader, plan.frozen)
     if changes := content_changes(_as_the_agent_saw_it(frozen), _as_the_agent_saw_it(draft)):

@@ -64,7 +64,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
     """Raises BadInput, naming the key or the case at fault."""
     settings = draft.settings
     require_name(settings.name, ("name",))
-    _require_sizes(draft)
+    require_whole(draft)
     require_placeable(draft.trees(), draft.contents)
     arms = [
         resolve_arm(name, settings, overrides, treatment, script is not None, config, registry)
@@ -117,13 +117,20 @@ def _compared(arm: Arm, control: Arm, confounded: bool, draft: Draft) -> ArmDesi
     )
 
 
-def _require_sizes(draft: Draft) -> None:
+def require_whole(draft: Draft) -> None:
+    """Another client than ours may have sent it."""
     settings = draft.settings
     if not 2 <= len(dict(settings.arms)) == len(settings.arms) == len(draft.treatments) <= MAX_ARMS:
         raise BadInput(f"a study needs 2 to {MAX_ARMS} arms.", key=("arms",))
     units = len(draft.cases) * settings.repetitions * len(settings.arms)
     if not 0 < units <= MAX_UNITS:
         raise BadInput(f"this study has {units:,} units, and the limit is {MAX_UNITS:,}.", key=("repetitions",))
+    shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
+    if "expected" in shown:
+        raise BadInput("the prompt template names `expected`, which the model must not see.", key=("prompt_template",))
+    for index, case in enumerate(draft.cases):
+        if not shown <= case.columns.keys():
+            raise BadInput(f"this case has no `{min(shown - case.columns.keys())}`.", case=index)
 
 
 def _require_private_columns(arm: Arm, cases: list[Case]) -> None:

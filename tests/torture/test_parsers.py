@@ -8,13 +8,6 @@ from tests.torture.mutation import with_a_value_changed
 from tests.torture.parsers import SEEDS, TARGETS
 
 FUZZ_S = 60
-# What the fuzzer has found.
-FINDINGS = []
-
-
-@pytest.mark.parametrize(("name", "data"), FINDINGS)
-def test_what_once_broke_a_parser_does_not(name, data):
-    TARGETS[name](data)
 
 
 @pytest.mark.parametrize("name", TARGETS)
