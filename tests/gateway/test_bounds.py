@@ -104,3 +104,9 @@ def test_the_other_apis_refuse_what_size_does_not_bound(api, extra):
     assert DIALECTS[api].bound({"model": "m"}, terms).bound.output_tokens == 100
     with pytest.raises(Unbounded):
         DIALECTS[api].bound({"model": "m"} | extra, terms)
+
+
+@pytest.mark.parametrize(("long_cache", "microusd"), [(False, 3750 + 150), (True, 6000 + 150)])
+def test_the_worst_case_takes_all_input_at_its_dearest_rate(long_cache, microusd):
+    price = Price("p", "m", (Rates("3", "15", "0.3", "3.75", "6"),))
+    assert worst_case_microusd(price, Bound(1000, 10, long_cache)) == microusd

@@ -45,6 +45,7 @@ def test_a_look_waits_for_its_prefix_and_ignores_arrival_order(site, provider):
     report = site.json("report", "study")
     counted = [each for each in report["unit_results"] if each["outcome"] != "not_counted"]
     assert sorted(each["number"] for each in counted) == list(range(site.bodies("LOOK")[-1]["units"]))
+    assert [arm["missing"] for arm in report["arms"].values()] == [0, 0]
     assert report["comparisons"][0]["verdict"] == "INCONCLUSIVE"
 
 

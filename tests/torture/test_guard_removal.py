@@ -1,5 +1,6 @@
 """Takes each guard in guards.toml out of a copy of the project, and sees its test fail."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -31,7 +32,7 @@ def copy(tmp_path_factory):
     venv.create(root / ".venv", symlinks=True)
     paths = [*((root / each).resolve() for each in SOURCES), sysconfig.get_path("purelib")]
     (next(root.glob(".venv/lib/*/site-packages")) / "project.pth").write_text("\n".join(map(str, paths)))
-    for name in ("ledgerd", "trialctl"):
+    for name in ("ledgerd", "trialctl", "dask"):
         script = Path(sys.executable).with_name(name).read_text().partition("\n")[2]
         (root / ".venv/bin" / name).write_text(f"#!{root}/.venv/bin/python\n{script}")
         (root / ".venv/bin" / name).chmod(0o755)
@@ -82,4 +83,5 @@ def test_a_test_fails_without_the_guard(copy, name):
     finally:
         replace_source(copy / file, source)
     print(result.stdout[-1500:])
+    assert not re.search("FileNotFoundError|ImportError|NameError", result.stdout), "it failed for another reason"
     assert (result.returncode, " 1 failed" in f" {result.stdout.splitlines()[-1]}") == (TESTS_FAILED, True)
