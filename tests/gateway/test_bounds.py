@@ -12,7 +12,7 @@ from ledgerd.gateway.prices import find_price
 from ledgerd.gateway.served import is_same_model
 from ledgerd.gateway.terms import Terms
 from ledgerd_contracts import Api, Usage
-from ledgerd_contracts.prices import Bound
+from ledgerd_contracts.prices import Bound, Price, Rates
 
 LOCAL = Provider("openai", "http://127.0.0.1:1/v1")
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
