@@ -50,7 +50,9 @@ class Torturer:
     def _work_until_death(self, daemon, timer=None, at_once=False):
         if timer and at_once:
             timer.start()
+        deadline = time.monotonic() + 120
         while daemon.poll() is None:
+            assert time.monotonic() < deadline, f"its step never came: {daemon.args}"
             with suppress(NoDaemon, Refusal):
                 self.client.health()
                 if timer and not timer.ident:
@@ -106,7 +108,7 @@ def torture(site, client, chance, steps, at_random):
     chance.shuffle(kills)
     for step in kills:
         if step and step[1] in ("HALT", "RECOVERY"):
-            torturer.kill_at_step("after", "REQUEST")  # So that there is something to recover.
+            torturer.kill_at_step("after", "PREPARED")  # So that there is something to recover.
         torturer.kill_at_step(*step) if step else torturer.kill_at_random(in_start_up=chance.random() < 0.25)
     torturer.judge()
 
