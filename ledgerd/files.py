@@ -2,11 +2,19 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ledgerd.errors import BadInput
+
+
+def require_same_kind(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """Writing again replaces an earlier one, and never some other file of the user's."""
+    if path.is_file() and path.stat().st_size and not is_of_kind(path):
+        raise BadInput(
+            f"this file exists and is no {kind}, so nothing was written. Choose another name.", file=str(path)
+        )
 
 
 @contextmanager

@@ -35,6 +35,8 @@ def client_folder() -> Path:
 
 def require_replaceable(file: Path) -> None:
     """A slip after -o must not cost a ledger or a key."""
+    if str(file) == "-":
+        raise BadInput("`-o -` names no file. Where a result can go to stdout, leave -o out.")
     folder, name = os.path.split(os.path.realpath(file))
     homes = [os.path.realpath(each) for each in (Home.from_environment().path, client_folder())]
     if name.startswith(("ledger.db", "ledger.key")) or (folder in homes and name.startswith(_OWN_FILES)):

@@ -1,5 +1,6 @@
 """`ledgerd backup`, `restore`, `rebuild`, `redact` and `witness`."""
 
+import json
 import os
 import sys
 import time
@@ -101,6 +102,7 @@ def witness(
         runner = web.AppRunner(served.application(), access_log=None)
         await runner.setup()
         await web.TCPSite(runner, host, port).start()
+        print(f"[witnesses.{json.dumps(public.name, ensure_ascii=False)}]")
         print(f'key = "{public}"\nurl = "http://{listen.rpartition(":")[0]}:{runner.addresses[0][1]}"', flush=True)
         await asyncio.Event().wait()
 

@@ -1,5 +1,6 @@
 """The installed hosts, graders and sandboxes, found by entry point. A faulty plugin is named and skipped whole."""
 
+import inspect
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import msgspec
 import pluggy
 
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd.plugin_faults import described
 from ledgerd.toml import nearest
 from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
 
@@ -68,7 +70,7 @@ class Registry:
             try:
                 loaded[Origin.of(entry_point)] = _offers_of(entry_point.load())
             except (Exception, SystemExit) as error:
-                self._skip(Origin.of(entry_point), str(error) if isinstance(error, _Unfit) else repr(error))
+                self._skip(Origin.of(entry_point), str(error) if isinstance(error, _Unfit) else described(error))
         self._admit(loaded)
 
     def _admit(self, loaded: dict[Origin, Offers]) -> None:
@@ -87,7 +89,7 @@ class Registry:
                 self.catalogues[kind].classes[name], self.catalogues[kind].origins[name] = offered, origin
 
     def _skip(self, origin: Origin, cause: str) -> None:
-        self.problems.append(f"The plugin {origin} was skipped: {cause}.")
+        self.problems.append(f"The plugin {origin} was skipped: {cause}{'.' * (cause[-1:] not in '.?')}")
 
 
 class _Unfit(Exception):
@@ -105,7 +107,10 @@ def _offers_of(plugin: object) -> Offers:
         raise _Unfit(f"there is no hook `{name}`. {nearest(name, known).removesuffix('.')}")
     offers: Offers = {}
     for kind, (hook, base) in _KINDS.items():
-        for offered in (each for given in getattr(manager.hook, hook)() for each in given):
+        lists = getattr(manager.hook, hook)()
+        if any(isinstance(given, type) for given in lists):
+            raise _Unfit(f"`{hook}` must return a list of classes")
+        for offered in (each for given in lists for each in given):
             _require_fit(offered, base)
             if offers.setdefault((kind, offered.name), offered) is not offered:
                 raise _Unfit(f"it offers two of the {kind} `{offered.name}`")
@@ -125,6 +130,8 @@ def _require_fit(offered: Any, base: type[Any]) -> None:
             raise _Unfit(f"{offered.__name__} needs a `{attribute}`: text of up to 64 letters, digits and . _ + -")
     if base is Host and not isinstance(getattr(offered, "mode", None), Mode):
         raise _Unfit(f"{offered.__name__} needs a `mode`, which is one of Mode")
+    if base is Host and not inspect.iscoroutinefunction(offered.run):
+        raise _Unfit(f"the `run` of {offered.__name__} must be `async def`")
     if base is Grader and (offered.grade, offered.examine) == (Grader.grade, Grader.examine):
         raise _Unfit(f"{offered.__name__} has neither `grade` nor `examine`")
     if base is not Sandbox:

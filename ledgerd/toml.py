@@ -76,6 +76,8 @@ def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:
         hint = " Put quotes around a key that has a dot in it." * (kind is str and isinstance(value, Mapping))
         if isinstance(value, str) and re.match(r"Expected `(int|float|bool)", str(error)):
             hint = " Write it without quotes."
+        if isinstance(value, int | float) and value > 1 and re.match(r"Expected `float` <=? (1\.0|0\.)", str(error)):
+            hint = " It is a fraction: 0.1 means ten points, or ten percent."
         raise BadInput(f"`{'.'.join(path)}` is not valid: {_expectation(kind, error)}.{hint}", key=path) from None
 
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from zipfile import is_zipfile
 
+from ledgerd.audit.archive import CHECKPOINT, opened
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.logs import check_log, check_witnesses
 from ledgerd.audit.verification import verify_ledger
@@ -39,7 +41,7 @@ _CHECKS = {
 
 
 def trust_in(key: str | None, since: list[Path], witnesses: list[str]) -> Trust:
-    earlier = [decode_text(read_file(file), str(file)).strip() + "\n" for file in since]
+    earlier = [_checkpoint_in(file).strip() + "\n" for file in since]
     for file, note in zip(since, earlier, strict=True):
         if not claimed_size(note):
             raise BadInput("this is not a checkpoint, as `trialctl checkpoint` prints one.", file=str(file))
@@ -48,6 +50,13 @@ def trust_in(key: str | None, since: list[Path], witnesses: list[str]) -> Trust:
         earlier,
         [_key("--witness", each, COSIGNATURE) for each in witnesses],
     )
+
+
+def _checkpoint_in(file: Path) -> str:
+    if not is_zipfile(file):
+        return decode_text(read_file(file), str(file))
+    with opened(file) as archive:
+        return decode_text(archive.read(CHECKPOINT), str(file))
 
 
 def _key(option: str, text: str, kind: bytes) -> VerifierKey:
@@ -76,7 +85,7 @@ def of_ledger(trust: Trust) -> Verification:
 
 
 def _of_shared_ledger(trust: Trust) -> Verification:
-    client, found = connect(), Verification()
+    client, found = connect(), Verification(key_was_given=True)  # By the invitation, if not by --key.
     head = client.checkpoint(cosigned=bool(trust.witnesses))
     joined = replace(
         trust,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from ledgerd.core.envelope import key_id, sign_command, to_base64
 from ledgerd.core.people import same_name
@@ -86,7 +87,7 @@ def revoke(client: Client, wanted: str) -> list[KeyView]:
     ledger, own = client.health().ledger, key_id(user_key().public_key().public_bytes_raw())
     for each in sorted(chosen, key=lambda each: (each.state == "enrolled", each.key == own)):
         client.manage_keys(signed(KeyRevocation(secrets.token_hex(16), ledger, each.key)))
-    return [KeyView(each.key, each.name, each.roles, "revoked", each.at_ms) for each in chosen]
+    return [replace(each, state="revoked") for each in chosen]
 
 
 def describe_key(view: KeyView) -> str:
@@ -95,6 +96,13 @@ def describe_key(view: KeyView) -> str:
 
 def describe_keys(views: list[KeyView]) -> str:
     rows = [
-        (short(each.key), each.name or "-", ", ".join(each.roles), each.state, moment(each.at_ms)) for each in views
+        (
+            short(each.key),
+            each.name or "-",
+            ", ".join(each.roles),
+            each.state,
+            moment(each.enrolled_ms or each.expires_ms or 0),
+        )
+        for each in views
     ]
     return output.table(("key", "name", "roles", "state", "since, or until"), rows) if rows else "No keys yet."

@@ -2,20 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from zipfile import is_zipfile
+from zipfile import BadZipFile, ZipFile
 
 from ledgerd.errors import BadInput, NoDaemon
-from ledgerd.files import replacing
+from ledgerd.files import replacing, require_same_kind
 from ledgerd.home import Home, require_replaceable
 from ledgerd.lock import lock_holder
-from ledgerd.money import dollars, to_microusd
+from ledgerd.money import to_microusd
 from ledgerd.reporting.phrases import short
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation, Reason
 from ledgerd_contracts.reports import Report
-from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
+from ledgerd_contracts.views import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
 from trialctl import launch, references, signing
 from trialctl.client import Client
 from trialctl.pins import keep_pin
@@ -53,23 +53,20 @@ class Plan:
         """Without `in_full`, it lists no cases and units."""
         return self._reachable().report(self.digest, in_full)
 
-    def units(self) -> Iterator[UnitView]:
+    def units(self) -> list[UnitView]:
         """In the frozen order."""
-        return iter(self._reachable().units(self.digest))
+        return self._reachable().units(self.digest)
 
     def unit(self, name: str) -> UnitDetail:
         """Its prompt, requests, answer and grades. The name is case/arm/repetition."""
-        return self._reachable().unit(self.digest, name)
+        return self._reachable().unit(self.digest, str(name))
 
     def cancel(self) -> Status:
         return self._reachable().cancel(self.digest)
 
     def export(self, file: str | os.PathLike[str], evidence: bool = True) -> None:
         require_replaceable(path := Path(file))
-        if path.is_file() and path.stat().st_size and not is_zipfile(path):
-            raise BadInput(
-                "this file exists and is no export, so nothing was written. Choose another name.", file=str(path)
-            )
+        require_same_kind(path, "export", _is_export)
         with replacing(path) as draft, draft.open("wb") as written:
             self._reachable().export(self.digest, evidence, written)
 
@@ -95,6 +92,14 @@ class Plan:
         return self._client.status(self.digest)
 
 
+def _is_export(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return "export.json" in archive.namelist()
+    except (BadZipFile, OSError):
+        return False
+
+
 def submit(
     study: str | os.PathLike[str] = ".",
     max_usd: float | str | None = None,
@@ -114,6 +119,8 @@ def submit(
         cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
     except ValueError as error:
         raise BadInput(f"{error}.") from None
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
     if expires_s is not None and cap is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
     client, status, preview = references.frozen(
@@ -129,9 +136,8 @@ def submit(
     elif cap is not None and status.design.needs_authorization:
         validity_ms = None if expires_s is None else max(1, round(expires_s * 1000))
         signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
-    if preview and cap is not None and cap < preview.forecast.least_cap_microusd:
-        least = dollars(preview.forecast.least_cap_microusd)
-        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
+    if preview and cap is not None:
+        signing.warn_of_a_low_cap(preview, cap)
     client.start_run(status.plan, RunOrder(concurrency, confinement, cluster=cluster))
     return Plan(client, status.plan)
 

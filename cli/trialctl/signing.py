@@ -4,12 +4,14 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from ledgerd.money import dollars
+from ledgerd.terminal import tell
 from ledgerd.user_key import signed, user_key
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
 from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import LARGEST_INTEGER
-from ledgerd_contracts.views import Status
+from ledgerd_contracts.views import Preview, Status
 from trialctl.approval import before_signing
 from trialctl.client import Client
 
@@ -24,6 +26,12 @@ class Caps:
     attempts: int | None = None
     requests: int | None = None
     requests_per_attempt: int | None = None
+
+
+def warn_of_a_low_cap(preview: Preview, cap_microusd: int) -> None:
+    if cap_microusd < preview.forecast.least_cap_microusd:
+        least = dollars(preview.forecast.least_cap_microusd)
+        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
 
 
 def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, yes: bool = False) -> Status:

@@ -4,6 +4,7 @@ from ledgerd.analysis.wording import points
 from ledgerd.money import dollars
 from ledgerd.reporting.phrases import count, moment, short
 from ledgerd.reporting.statuses import spending_of, stage_of
+from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
 from trialctl.output import table
@@ -16,8 +17,10 @@ def _title(name: str, plan: str, rehearsal: bool) -> str:
 
 
 def describe_status(status: Status) -> str:
+    may_go_on = status.running or (status.authorization and not status.stop_reason)
+    words = {State.REFUSED: "waiting (REFUSED earlier)"} if may_go_on and status.units_waiting else {}
     rows = [
-        ("units", ", ".join(f"{number} {state}" for state, number in status.units.items())),
+        ("units", ", ".join(f"{number} {words.get(state, state)}" for state, number in status.units.items())),
         ("work", f"{count(status.attempts, 'attempt')}, {count(status.requests, 'request')}"),
         ("spent", spending_of(status)),
     ]

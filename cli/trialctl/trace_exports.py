@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from ledgerd.errors import BadInput
 from ledgerd.exchange import atif, otlp
 from ledgerd.exchange.traces import Trace, trace_of
-from ledgerd.files import replacing, replacing_folder
+from ledgerd.files import replacing, replacing_folder, require_same_kind
 from ledgerd.home import require_replaceable
 from ledgerd.terminal import inert_json
 from ledgerd_contracts.views import Status
@@ -48,8 +49,15 @@ def write_document(traces: Traces, file: Path | None, as_atif: bool) -> None:
             output.write(piece, None)
         return
     require_replaceable(file)
+    require_same_kind(file, "trace", _is_trace)
     with replacing(file) as draft, draft.open("w", encoding="utf-8") as opened:
         opened.writelines(pieces)
+
+
+def _is_trace(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as opened:
+        return re.match(rb'\s*\{\s*"(resourceSpans|schema_version)"', opened.read(100)) is not None
+    return False
 
 
 def write_trajectories(traces: Traces, folder: Path) -> None:

@@ -42,7 +42,10 @@ def describe_unit(detail: UnitDetail) -> str:
 def _describe_attempt(attempt: AttemptView) -> str:
     cause = f", {attempt.cause}" if attempt.cause else ""
     blame = f" (blame: {attempt.blame})" if attempt.blame else ""
-    lines = [f"Attempt {attempt.attempt}: {attempt.state}{cause}{blame}", *map(_describe_request, attempt.requests)]
+    lines = [
+        f"Attempt: {attempt.state}{cause}{blame}, number {attempt.attempt} in the log",
+        *map(_describe_request, attempt.requests),
+    ]
     if evidence := attempt.evidence:
         if evidence.failure and evidence.failure.detail:
             lines += ["Failure", quoted(evidence.failure.detail)]

@@ -105,6 +105,7 @@ class CaseReport(Struct, frozen=True):
 
 
 class UnitReport(Struct, frozen=True):
+    unit: str  # case/arm/repetition
     number: int
     case: str
     arm: str
@@ -187,7 +188,7 @@ class RelatedPlan(Struct, frozen=True):
     rehearsal: bool
     finished: bool
     attempts: int
-    verdicts: dict[str, Verdict]
+    verdicts: dict[str, Verdict]  # Empty if it never ran.
 
 
 class Report(Struct, frozen=True):

@@ -115,6 +115,7 @@ class Status(Struct, frozen=True):
     submitter: str | None = None
     approver: str | None = None
     cluster: bool = False  # Its latest run was on one.
+    team: bool = False  # Not everyone on this ledger can sign.
 
 
 class Finding(Struct, frozen=True):
@@ -299,7 +300,8 @@ class KeyView(Struct, frozen=True):
     name: str | None
     roles: list[Role]
     state: Literal["enrolled", "revoked", "invited", "expired"]
-    at_ms: int  # When it was enrolled, or when its invitation ends.
+    enrolled_ms: int | None = None
+    expires_ms: int | None = None  # An invitation's.
 
 
 class Wanted(Struct, frozen=True):

@@ -70,7 +70,7 @@ def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
                     rehearsal=other.is_rehearsal,
                     finished=other.is_finished(),
                     attempts=len(other.attempts),
-                    verdicts={each.arm: each.verdict for each in compare(Sample.frozen(other))},
+                    verdicts={each.arm: each.verdict for each in compare(Sample.frozen(other)) if other.attempts},
                 )
             )
     return related

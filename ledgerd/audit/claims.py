@@ -24,7 +24,7 @@ TOLERANCE = 1e-9
 
 def verify_export(file: Path, trust: Trust, regrade: Regrade | None) -> Verification:
     """Raises BadInput for what is no export at all."""
-    found = Verification()
+    found = Verification(key_was_given=trust.key is not None)
     with opened(file) as archive:
         try:
             _verify(archive, trust, regrade, found)

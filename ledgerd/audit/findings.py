@@ -19,7 +19,7 @@ class Trust:
 
 class Verification(msgspec.Struct):
     ok: bool = True
-    entries: int = 0
+    entries: int | None = None  # With the key and signers, known once the log has passed.
     passed: list[str] = []
     notes: list[str] = []  # What was not checked, and what else an auditor should know.
     verifier_key: str | None = None

@@ -38,9 +38,9 @@ def conclude(history: History, conduct: Conduct, note: str | None, trust: Trust,
     if trust.key and trust.key != key:
         restored = ": it was restored from that ledger's backup" * (str(trust.key) in state.earlier_keys)
         raise Damage("signature", None, f"the log's key is {key}, which is not the one given{restored}")
-    found.entries = history.check_head(note, key).size
-    conduct.check_end(found.entries)
-    found.verifier_key, found.key_was_given, found.signers = str(key), trust.key is not None, sorted(state.keys)
+    size = history.check_head(note, key).size
+    conduct.check_end(size)
+    found.entries, found.verifier_key, found.signers = size, str(key), sorted(state.keys)
     found.passed += ["chain", "tree", "signature", *RULES]
     _check_looks(state)
     for earlier in trust.earlier:

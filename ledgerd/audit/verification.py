@@ -19,7 +19,7 @@ LONG_LOG = 20_000  # Entries. From here on a second process saves more than its 
 
 def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too: bool = True) -> Verification:
     """`cosigned` is the last checkpoint that witnesses were shown."""
-    found = Verification()
+    found = Verification(key_was_given=trust.key is not None)
     try:
         with closing(Reader(database)) as reader, ThreadPoolExecutor(1) as beside:
             misprojected = beside.submit(_first_misprojected, database) if index_too else None

@@ -7,6 +7,7 @@ import msgspec
 from ledgerd.config import Config, Environment
 from ledgerd.conformance.checks import Check
 from ledgerd.home import Home
+from ledgerd.plugin_faults import described
 from ledgerd.registry import Registry
 from ledgerd.run.agents.premises import premises_at, sandbox_named
 from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
@@ -69,6 +70,8 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
         grader(msgspec.convert(grader.example_options, grader.options_type)).check(case)
     except (SetupError, ValueError) as error:
         return [Check("grader", "example", "failed", f"it refuses its `example_options` or `example_columns`: {error}")]
+    except Exception as error:
+        return [Check("grader", "example", "failed", f"it crashed while checking a case: {described(error)}")]
     sandbox = sandbox_named(Config(), registry) if grader.runs_study_code else None
     if isinstance(sandbox, Unavailable):
         return [Check("grader", "example", "skipped", f"it needs a sandbox. {sandbox.fix}")]

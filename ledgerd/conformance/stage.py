@@ -20,6 +20,7 @@ from ledgerd.gateway.fairness import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home, private_folder
 from ledgerd.log.ledger import now_ms
+from ledgerd.plugin_faults import described
 from ledgerd.registry import Registry
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
@@ -156,6 +157,9 @@ class Stage:
         await asyncio.wait([task], timeout=PATIENCE_S)
         sighting.lingered = not task.done()
         if task.done() and not task.cancelled():
-            sighting.error = repr(task.exception()) if task.exception() else ""
+            if error := task.exception():
+                sighting.error = described(error)
+            elif not isinstance(task.result(), Evidence):
+                sighting.error = f"`run` gave {type(task.result()).__name__} instead of Evidence"
             sighting.evidence = None if sighting.error else task.result()
         return sighting.evidence or Evidence(failure=Failure(Cause.HOST_ERROR, sighting.error))

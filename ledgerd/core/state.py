@@ -285,6 +285,10 @@ class LedgerState:
     def origin(self) -> str:
         return self.verifier_key.partition("+")[0]
 
+    @property
+    def is_a_teams(self) -> bool:
+        return not all(each.is_owner for each in self.holders.values())
+
     def has_role(self, key: str, role: Role) -> bool:
         holder = self.holders.get(key)
         return holder is not None and not holder.revoked and role in holder.roles

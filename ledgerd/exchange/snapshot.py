@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
@@ -11,12 +11,13 @@ import msgspec
 
 from ledgerd import __version__
 from ledgerd.errors import BadInput
-from ledgerd.files import replacing
+from ledgerd.files import replacing, require_same_kind
 from ledgerd.study.template import as_text
 from ledgerd_contracts.reports import Report, UnitReport
 from ledgerd_contracts.views import AttemptView, CheckpointView, Status, UnitRecord
 
 VERSION = 1  # Raise it when a column is removed, or changes its meaning.
+APPLICATION_ID = b"LDGS"
 
 
 class Snapshot:
@@ -33,7 +34,14 @@ class Snapshot:
             **_fields(report, "round rehearsal finished headline charged_microusd held_microusd"),
         )
         for each in report.comparisons:
-            self.insert("comparisons", plan=plan, **_fields(each, "arm control estimate lower upper verdict"))
+            low, high = each.estimate_range
+            self.insert(
+                "comparisons",
+                plan=plan,
+                estimate_low=low,
+                estimate_high=high,
+                **_fields(each, "arm control estimate lower upper verdict"),
+            )
         results = {each.number: each for each in report.unit_results}
         instructions = {}
         for unit in units:
@@ -58,7 +66,8 @@ class Snapshot:
         self.insert(
             "units",
             plan=plan,
-            unit=result.number,
+            unit=result.unit,
+            number=result.number,
             case_id=unit.case,
             attempt=unit.detail.summary.attempt,
             prompt=unit.detail.prompt,
@@ -71,7 +80,7 @@ class Snapshot:
             self.insert(
                 "attempts",
                 **key,
-                unit=result.number,
+                unit=result.unit,
                 answer=evidence and evidence.final_text,
                 whole_trace=evidence and evidence.has_whole_trace,
                 **_fields(attempt, "state cause blame"),
@@ -117,11 +126,13 @@ class Snapshot:
 
 @contextmanager
 def writing(file: Path, head: CheckpointView) -> Iterator[Snapshot]:
+    require_same_kind(file, "snapshot", _is_snapshot)
     with replacing(file) as draft:
         try:
             with closing(sqlite3.connect(draft)) as db, db:
                 # A draft that fails is thrown away, and one that does not is synced as a whole.
                 db.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA user_version={VERSION}")
+                db.execute(f"PRAGMA application_id={int.from_bytes(APPLICATION_ID)}")
                 db.executescript(files(__package__).joinpath("snapshot.sql").read_text())
                 snapshot = Snapshot(db)
                 snapshot.insert(
@@ -131,6 +142,12 @@ def writing(file: Path, head: CheckpointView) -> Iterator[Snapshot]:
         except sqlite3.OperationalError as error:
             raise BadInput(f"cannot write this file: {error}.", file=str(file)) from None
         draft.chmod(0o400)
+
+
+def _is_snapshot(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as opened:
+        return opened.read(72)[68:] == APPLICATION_ID  # Where SQLite's header keeps it.
+    return False
 
 
 def _fields(record: msgspec.Struct, names: str) -> dict[str, object]:

@@ -36,7 +36,9 @@ CREATE TABLE comparisons (
     plan TEXT NOT NULL REFERENCES plans (plan),
     arm TEXT NOT NULL,
     control TEXT NOT NULL,
-    estimate REAL NOT NULL,  -- Candidate minus control, as a fraction.
+    estimate REAL NOT NULL,  -- Candidate minus control, as a fraction: the middle of the next two.
+    estimate_low REAL NOT NULL,  -- With every missing unit counted against the candidate,
+    estimate_high REAL NOT NULL,  -- and for it.
     lower REAL NOT NULL,
     upper REAL NOT NULL,
     verdict TEXT NOT NULL,
@@ -53,7 +55,8 @@ CREATE TABLE case_columns (
 
 CREATE TABLE units (
     plan TEXT NOT NULL REFERENCES plans (plan),
-    unit INTEGER NOT NULL,  -- Its place in the frozen order.
+    unit TEXT NOT NULL,  -- case/arm/repetition
+    number INTEGER NOT NULL,  -- Its place in the frozen order.
     case_id TEXT NOT NULL,
     arm TEXT NOT NULL,
     repetition INTEGER NOT NULL,
@@ -75,7 +78,7 @@ CREATE TABLE units (
 CREATE TABLE attempts (
     plan TEXT NOT NULL REFERENCES plans (plan),
     attempt INTEGER NOT NULL,
-    unit INTEGER NOT NULL,
+    unit TEXT NOT NULL,
     state TEXT NOT NULL,
     cause TEXT,
     blame TEXT,

@@ -46,7 +46,7 @@ def next_steps(status: Status) -> list[str]:
     if status.running:
         return []
     plan, steps = short(status.plan), []
-    setting = status.cluster, status.submitter not in (None, "owner")
+    setting = status.cluster, status.team
     waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
     if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
         steps.append(

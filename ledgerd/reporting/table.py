@@ -34,6 +34,7 @@ def as_csv(report: Report) -> str:
             "arm_verdict": verdicts.get(unit.arm),
             "rehearsal": str(report.rehearsal).lower(),
             "plan": report.plan,
+            "unit": unit.unit,
         }
         for unit in report.unit_results
     ]

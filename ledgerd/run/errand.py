@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ledgerd.gateway.front import Front
 from ledgerd.gateway.line import Line
+from ledgerd.plugin_faults import described
 from ledgerd.run.agents import changes, fixtures
 from ledgerd.run.agents.workplace import Premises, Workplace
 from ledgerd.run.lending import Lent, equipment_of, login_files
@@ -75,9 +76,11 @@ class Errand:
     async def _run_host(self, lent: Lent) -> Evidence:
         try:
             evidence = await self.arm.host(self.arm.setup).run(self.arm.prompt(self.case), lent)
+            if not isinstance(evidence, Evidence):
+                raise TypeError(f"`run` gave {type(evidence).__name__} instead of Evidence")
             return msgspec.json.decode(msgspec.json.encode(evidence), type=Evidence)
         except (Exception, SystemExit) as error:
-            return Evidence(failure=Failure(Cause.HOST_ERROR, ascii(error)))
+            return Evidence(failure=Failure(Cause.HOST_ERROR, described(error)))
 
     async def _with_traces_left(
         self, evidence: Evidence, lent: Lent, workplace: Workplace, first_commit: str | None, before: changes.Snapshot

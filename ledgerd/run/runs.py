@@ -63,7 +63,7 @@ class Runs:
                 self._ledger.record(runs.refuse_units, plan, refused.reason, plan.unstarted_units())
                 self.stop_details[plan.digest] = refused.detail
             raise refusal(
-                refused.reason, plan.digest, refused.detail, order.cluster, bool(plan.frozen.submitter)
+                refused.reason, plan.digest, refused.detail, order.cluster, self._ledger.state.is_a_teams
             ) from None
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
 

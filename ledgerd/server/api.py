@@ -73,7 +73,7 @@ class Api:
         if not holder.roles & route.roles:
             raise Forbidden(
                 f"That takes the role {' or '.join(sorted(route.roles))}, and this key is "
-                f"{' and '.join(sorted(holder.roles))}. This command spent nothing. Ask an admin for an invitation."
+                f"{' and '.join(sorted(holder.roles))}. This command spent nothing. Ask someone who has that role."
             )
         return holder
 

@@ -27,7 +27,7 @@ from ledgerd.server.listening import listen
 from ledgerd.server.logs import log_as_json
 from ledgerd.server.opening import crash, open_ledger
 from ledgerd.server.parts import Parts
-from ledgerd.server.policy import policy_of
+from ledgerd.server.policy import policy_of, unknown_approvers
 from ledgerd.server.tls import check_settings
 from ledgerd_contracts.codes import Reason
 
@@ -71,6 +71,8 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     services = Services(home, config, Registry(), ledger, Gateway(ledger, config), FairQueue(config.server.concurrency))
     for problem in services.registry.problems:
         logging.warning(problem)
+    for name in unknown_approvers(config, ledger.state):
+        logging.warning("The policy has a cap for `%s`, and no approver has that name.", name)
     cluster = Cluster(services)
     runs = Runs(services, crash, cluster)
     lifetime = Lifetime(home, config, runs, ledger, on_demand)

@@ -8,6 +8,7 @@ from ledgerd.config import Environment
 from ledgerd.programs import SYSTEM_PATH, ProgramProblem, find_program
 from ledgerd.run.agents.premises import usable_sandbox
 from ledgerd.run.services import Services
+from ledgerd.server.policy import unknown_approvers
 from ledgerd_contracts import HostClass, Unavailable
 from ledgerd_contracts.views import Finding
 
@@ -19,7 +20,11 @@ def examine(services: Services) -> list[Finding]:
         Finding("plugin", "skipped", False, problem, "plugin_skipped", "Reinstall or uninstall it.")
         for problem in services.registry.problems
     ]
-    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped]
+    strangers = [
+        Finding("policy", name, False, "nobody has this name", "unknown_approver", "Correct it under `approvers`.")
+        for name in unknown_approvers(services.config, services.ledger.state)
+    ]
+    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped, *strangers]
 
 
 def _host(services: Services, host: HostClass) -> Finding:

@@ -39,7 +39,8 @@ class Parts:
     def status(self, plan: PlanState) -> Status:
         """Kept until the plan changes, since working out a finished one goes through all its units."""
         detail = self.runs.stop_details.get(plan.digest, "")
-        version, kept = (plan.last_seq, plan.revoked, detail), self._statuses.get(plan.digest)
+        version = plan.last_seq, plan.revoked, detail, len(self.services.ledger.state.holders)
+        kept = self._statuses.get(plan.digest)
         if kept is None or kept[0] != version:
             kept = self._statuses[plan.digest] = version, status_of(self.services.ledger.state, plan, detail)
         return kept[1]

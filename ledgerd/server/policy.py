@@ -1,6 +1,8 @@
 """The operator's policy, as the log records it."""
 
 from ledgerd.config import Config
+from ledgerd.core.people import same_name
+from ledgerd.core.state import LedgerState
 from ledgerd.money import to_microusd
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.entries import ApproverCap, PolicySet
@@ -21,6 +23,12 @@ def policy_of(config: Config, is_shared: bool) -> PolicySet:
         separate_approver=policy.separate_approver,
         approver_caps=(*[usual] * (usual != ApproverCap()), *named),
     )
+
+
+def unknown_approvers(config: Config, state: LedgerState) -> list[str]:
+    """A misspelt name would leave its person with the usual cap."""
+    known = [each.name for each in state.holders.values()] + [each.name or "" for each, _ in state.invitations.values()]
+    return [name for name in config.policy.approvers if not any(same_name(name, each) for each in known)]
 
 
 def _microusd(usd: float | None, otherwise: int | None = None) -> int | None:

@@ -46,6 +46,7 @@ def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Sta
         submitter=submitter_of(state, plan),
         approver=plan.approver.name if plan.approver else None,
         cluster=bool(plan.last_run and plan.last_run.cluster),
+        team=state.is_a_teams,
     )
 
 

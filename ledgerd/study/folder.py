@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from ledgerd.errors import BadInput, KeyPath
@@ -24,6 +25,11 @@ class Folder:
         if "\0" in name or not (path := Path(os.path.realpath(self.root / name))).is_relative_to(self.root):
             raise BadInput(f"`{name}` leads out of the study's folder. Copy it into the folder.", key=key)
         return path
+
+    def has(self, name: str) -> bool:
+        with suppress(BadInput, OSError):
+            return self.locate(name).is_file()
+        return False
 
     def read(self, name: str, key: KeyPath = ()) -> bytes:
         try:

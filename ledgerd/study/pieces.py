@@ -86,7 +86,8 @@ def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
     )
     if source and (arm.host.mode is Mode.MODEL or arm.setup.contained):
         kind = "a contained agent" if arm.setup.contained else f"the host `{arm.host.name}`"
-        raise BadInput(f"{kind} has no workspace to load {source} from. An arm can use `inline_skill`.", key=key)
+        advice = "An arm can use `inline_skill`." if arm.treatment.files else "Such cases need an agent as their host."
+        raise BadInput(f"{kind} has no workspace to load {source} from. {advice}", key=key)
     loadings = {}
     for layout in {frozenset(case.workspace.items()): case.workspace for case in draft.cases}.values():
         tree = merged(layout, arm.treatment.files, key=key)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd.plugin_faults import described
 from ledgerd.programs import ProgramProblem
 from ledgerd.registry import Catalogue, ClassT
 from ledgerd.study.settings import GraderSection, HostSection, Table
@@ -47,6 +48,8 @@ def split_settings(
 def _require_in_place(unknown_keys: set[str], path_of: Callable[[str], KeyPath]) -> None:
     for key in sorted(unknown_keys & {"repetitions", "round", "seed", "strict", "files"}):
         raise BadInput(f"`{key}` belongs at the top of the file, above the first [table].", key=(*path_of(key), key))
+    for key in sorted(unknown_keys & {*field_names(HostSection)}):
+        raise BadInput(f"`{key}` belongs under [host], or in an arm.", key=(*path_of(key), key))
 
 
 StructT = TypeVar("StructT", HostSection, GraderSection, Options)
@@ -68,8 +71,8 @@ def setup_errors(plugin: str, path_of: Callable[[str], KeyPath], case: int | Non
         yield
     except SetupError as error:
         key = (*path_of(error.option or ""), *filter(None, [error.option]))
-        raise BadInput(f"{plugin}: {error}", key=key, case=case) from None
+        raise BadInput(f"{plugin}: {error}", key=key, case=None if error.option else case) from None
     except ProgramProblem as error:
         raise BadInput(f"{plugin}: {error}", code=error.code, key=(*path_of("plugin"), "plugin")) from None
     except Exception as error:
-        raise BadInput(f"{plugin} crashed while checking the study: {error!r}", key=path_of("")) from None
+        raise BadInput(f"{plugin} crashed while checking the study: {described(error)}", key=path_of("")) from None

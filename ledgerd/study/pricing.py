@@ -10,11 +10,19 @@ from ledgerd_contracts.plans import Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
 Prices = dict[tuple[str | None, str], Price]
+_USUAL_MODELS = {"anthropic": "claude-", "openai": "gpt-"}
 
 
 def listed_price(config: Config, provider: str, model: str, key: KeyPath = ()) -> Price:
     price = find_price(provider, configured(config.providers, provider, (*key[:-1], "provider")), model)
     if price is None:
+        others = [name for name, each in config.providers.items() if model.startswith(_USUAL_MODELS[each.api])]
+        if others and provider not in others:
+            raise BadInput(
+                f'`{model}` has no price at `{provider}`. Did you mean provider = "{others[0]}"? If not, add '
+                f'prices."{model}" under [providers.{provider}] in ledgerd.toml.',
+                key=key,
+            )
         raise BadInput(
             f"the model `{model}` has no known price, so its cost cannot be capped. Check the name, "
             f"or add this under [providers.{provider}] in ledgerd.toml, in USD per million tokens: "

@@ -96,7 +96,7 @@ class Study:
         self.draft = Draft(settings, self._cases.cases, treatments)
         used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
         self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
-        self.notes = self._cases.notes
+        self.notes = [*reader.notes, *self._cases.notes]
 
     def submission(self, rehearse: bool) -> Submission:
         script = None

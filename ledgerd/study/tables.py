@@ -56,6 +56,7 @@ def best_header(candidates: list[Header], file: str, needed: Collection[str], us
     for name in needed:
         if name not in names:
             found = f"The header has: {', '.join(each[:40] for each in names[:12])}."
+            found += ' Rename one, or set prompt_template = "{{its name}}".' * (name == "prompt")
             hint = nearest(name, names) if nearest(name, names).startswith("Did") else found
             raise BadInput(f"there is no `{name}` column. {hint}", file=file, line=header.line)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

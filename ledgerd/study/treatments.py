@@ -1,5 +1,6 @@
 """Reads what each arm is given: instructions, files and inlined skills."""
 
+import re
 import shlex
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +20,7 @@ FILE_SUFFIX = "_file"
 class Treatments:
     def __init__(self, folder: Folder, trees: Trees, study: StudyFile) -> None:
         self._folder, self._trees, self._host = folder, trees, study.host
+        self.notes: list[str] = []
         self._template = self._read_template(study.prompt_template, study.prompt_template_file, ())
         self._files = self._read_files(study.files, ("files",))
 
@@ -35,6 +37,8 @@ class Treatments:
             files=merged(scripts, self._base(arm.without, (*path, "without")), own_files, key=(*path, "files")),
             inlined=self._inlined(arm.inline_skill, (*path, "inline_skill")) if arm.inline_skill else "",
         )
+        if arm.instructions_file and not treatment.instructions.strip():
+            self.notes.append(f"{self._folder.label(arm.instructions_file)} is empty, so `{name}` has no instructions.")
         self._require_within_limits(arm, treatment, own_files, path)
         return treatment, self.with_files_read(overrides, path)
 
@@ -127,6 +131,13 @@ class Treatments:
         file_key = (*key[:-1], key[-1] + FILE_SUFFIX)
         if inline is not None and name is not None:
             raise BadInput(f"set `{key[-1]}` or `{file_key[-1]}`, not both.", key=file_key)
+        if (
+            key[0] == "arms"
+            and isinstance(inline, str)
+            and re.fullmatch(r"[\w./-]{1,200}\.(md|txt)", inline)
+            and self._folder.has(inline)
+        ):
+            raise BadInput(f"`{key[-1]}` is the text itself. To use that file's text, write `{file_key[-1]}`.", key=key)
         if name is not None and key[0] != "graders":
             self._trees.sources.setdefault(self._folder.locate(name, file_key), (name, file_key))
         return inline if name is None else self._folder.text(name, file_key)

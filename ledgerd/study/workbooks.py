@@ -159,7 +159,7 @@ def _records(
             if cell.fault:
                 raise BadInput(f"{subject} {cell.fault}.", line=number)
             if column in decisive:
-                advice = "Format the column as Text, and type the value as you mean it."
+                advice = "Format the column as Text, and type the value as you mean it. A date can be yyyy-mm-dd."
                 raise BadInput(f"{subject} {cell.doubt}. {advice}", line=number)
             if column and column not in noted:
                 noted.add(column)

@@ -25,6 +25,7 @@ def start_witness(site):
             process.kill()
             process.communicate()
         running[:] = [site.start("ledgerd", "witness", "--log", key, "--name", "example.com/w")]
+        assert running[0].stdout.readline() == '[witnesses."example.com/w"]\n'
         settings = running[0].stdout.readline() + running[0].stdout.readline()
         return tomllib.loads(settings) | {"settings": settings, "origin": key.partition("+")[0]}
 

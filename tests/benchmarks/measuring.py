@@ -2,14 +2,17 @@
 
 import os
 import subprocess
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 
 CONCURRENCY = 8
+SAMPLE_S = 0.1
 
 
 @dataclass
@@ -36,17 +39,42 @@ class Result:
         return f"{'holds ' if self.holds else 'MISSED'}  {self.measure}: {figures} ({self.basis})"
 
 
-def reap(process, began):
-    """The CPU time includes that of the children that the process waited for."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, f"{process.args} exited with {process.returncode}"
-    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+class Meter:
+    """Follows a process and all under it. Their peaks are added, although they need not coincide."""
+
+    def __init__(self, site, program, *arguments):
+        self.began, self._peaks_kb = time.monotonic(), {}
+        self.process = site.start(program, *arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self):
+        # wait4's own figure would include this process's memory, which a child has until it starts its program.
+        while self.process.returncode is None:
+            time.sleep(SAMPLE_S)
+            pids = [self.process.pid]
+            for pid in pids:
+                with suppress(OSError, IndexError):
+                    self._peaks_kb[pid] = peak_kb(pid)
+                    pids += [
+                        each
+                        for file in Path(f"/proc/{pid}/task").glob("*/children")
+                        for each in file.read_text().split()
+                    ]
+
+    def reap(self):
+        """The CPU time includes that of the children that the process waited for."""
+        _, status, usage = os.wait4(self.process.pid, 0)
+        self.process.returncode = os.waitstatus_to_exitcode(status)
+        assert self.process.returncode == 0, f"{self.process.args} exited with {self.process.returncode}"
+        return Cost(time.monotonic() - self.began, usage.ru_utime + usage.ru_stime, sum(self._peaks_kb.values()) / 1024)
+
+
+def peak_kb(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def cost_of(site, program, *arguments):
-    began = time.monotonic()
-    return reap(site.start(program, *arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), began)
+    return Meter(site, program, *arguments).reap()
 
 
 def new_site(scratch, name, provider):
@@ -58,14 +86,13 @@ def new_site(scratch, name, provider):
 def serving(site):
     """Gives the time until the daemon listened. Its CPU time and memory are filled in once it has stopped."""
     site.home.socket.unlink(missing_ok=True)
-    began = time.monotonic()
-    daemon = site.start("ledgerd", "serve", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    daemon = Meter(site, "ledgerd", "serve")
     try:
         wait_until(site.home.socket.exists, timeout_s=600)
-        yield (cost := Cost(time.monotonic() - began))
+        yield (cost := Cost(time.monotonic() - daemon.began))
     finally:
-        daemon.terminate()
-    whole = reap(daemon, began)
+        daemon.process.terminate()
+    whole = daemon.reap()
     cost.cpu_s, cost.peak_mb = whole.cpu_s, whole.peak_mb
 
 

@@ -14,16 +14,13 @@ from pathlib import Path
 import aiohttp
 
 from ledgerd.request_signatures import signature_headers
+from tests.benchmarks.measuring import peak_kb
 from tests.support.provider import Provider
 from tests.support.site import Site
 from tests.support.wire import Caller
 
 CLIENTS, STUDIES, CONCURRENCY = 50, 10, 50
 ANSWER_S, MEASURED_S, POLL_S = 5, 30, 0.2  # `watch` polls as often.
-
-
-def peak_mb(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 async def poll(url, caller, plan, times):
@@ -58,7 +55,7 @@ def measure(site, provider):
     provider.wait_for(STUDIES * CONCURRENCY)
     provider.release()
     times, in_flight = zip(*asyncio.run(poll_all(site.url, callers, plans)), strict=True)
-    p95_ms, memory_mb = 1000 * statistics.quantiles(times, n=20)[-1], peak_mb(site.daemon.pid)
+    p95_ms, memory_mb = 1000 * statistics.quantiles(times, n=20)[-1], peak_kb(site.daemon.pid) / 1024
     print(f"{len(times):,} status requests from {CLIENTS} keys; {len(provider.seen):,} model requests")
     print(f"attempts in flight: {STUDIES * statistics.median(in_flight):.0f} at the median")
     print(f"status: median {1000 * statistics.median(times):.0f} ms, 95th percentile {p95_ms:.0f} ms (target 200)")

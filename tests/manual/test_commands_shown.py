@@ -89,13 +89,18 @@ def test_auditing_with_a_witness(site):
         ["bash", "-c", f"exec {serving}"], env=site.env, stdout=subprocess.PIPE, text=True
     ) as witness:
         try:
-            settings = witness.stdout.readline() + witness.stdout.readline()
-            site.configure(top=f"[witnesses.audit]\n{settings}")
+            settings = "".join(witness.stdout.readline() for _ in range(3))
+            site.configure(top=settings)
             site.run("submit", site.study("my-study"), "--max-usd", 1)
             assert run_shell(site, commands("docs/auditing.md", 0)).endswith(site.env["KEY"] + "\n")
         finally:
             witness.kill()
-    said = run_shell(site, commands("docs/auditing.md", 1), WITNESS_KEY=tomllib.loads(settings)["key"])
+    said = run_shell(
+        site,
+        commands("docs/auditing.md", 1),
+        WITNESS_KEY=tomllib.loads(settings)["witnesses"]["example.com/witness"]["key"],
+    )
+    assert "consistency" in site.json("verify", "--since", "study.zip")["passed"]
     assert {"witnesses", "consistency", "grades"} <= set(re.findall(r"^ok  (\w+)", said, re.M))
 
 

@@ -44,6 +44,8 @@ def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site):
         6,
     ]
     assert "exists" in run_shell(site, "trialctl plugin new my-host --kind host 2>&1", code=2)
+    site.study("slip", graders='[graders.own]\nplugin = "my-grader"\nmax_words = 0')
+    assert "study.toml, line" in run_shell(site, "trialctl plan slip 2>&1", code=2)
     site.kill_daemon()
 
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")

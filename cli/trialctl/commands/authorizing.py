@@ -1,6 +1,10 @@
 """`authorize` and `revoke`."""
 
+from contextlib import suppress
+
+from ledgerd.errors import Problem, Refusal
 from ledgerd.reporting.phrases import short
+from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from trialctl import options
 from trialctl.options import Json, StudyArgument
@@ -26,16 +30,19 @@ def authorize(
     """
     from trialctl import launch, output, references, signing, summaries
 
-    client, status, _ = references.frozen(
+    client, status, preview = references.frozen(
         study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
     )
     caps = signing.Caps(max_microusd, validity_ms, max_attempts, max_requests, max_requests_per_attempt)
-    output.result(json, signing.authorize(client, status, caps, isolation, yes), summaries.describe_status)
+    with suppress(Problem):  # Whatever keeps it from running is told when it is submitted.
+        signing.warn_of_a_low_cap(preview or client.briefing(status.plan).preview, max_microusd)
+    output.result(json, status := signing.authorize(client, status, caps, isolation, yes), summaries.describe_status)
+    if status.units_waiting and not status.running:
+        tell(f"Run it with: trialctl submit {short(status.plan)}{' --cluster' * status.cluster}")
 
 
 def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json: Json = False) -> None:
     """Withdraw a plan's authorization. No further request is sent."""
-    from ledgerd.errors import Refusal
     from trialctl import output, references, signing, summaries
 
     client, status = references.find(study, rehearse, prefer="running")

@@ -42,7 +42,12 @@ def export_traces(
     if traces.lacking:
         tell(f"Note: {traces.lacking:,} unit(s) are left out: they have not ended, were lost, or are redacted.")
     if path:
-        written = {"path": str(path), "plan": status.plan, "traces": traces.given, "left_out": traces.lacking}
+        written = {
+            "folder" if folder else "file": str(path),
+            "plan": status.plan,
+            "traces": traces.given,
+            "left_out": traces.lacking,
+        }
         output.result(json, written, lambda _: str(path))
 
 

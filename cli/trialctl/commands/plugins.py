@@ -73,7 +73,7 @@ def check(name: Name, json: Json = False) -> None:
     from ledgerd.conformance.checks import check_plugin
     from trialctl import output
 
-    tell(f"Checking `{name}`. An agent's host takes a minute or two.")
+    tell(f"Checking `{name}`, which can take a minute or two.")
     found = check_plugin(name)
     rows = [
         ("FAILED" if each.outcome == "failed" else each.outcome, each.kind, each.name, each.detail) for each in found

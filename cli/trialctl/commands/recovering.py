@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ledgerd.errors import BadInput, Refusal
-from ledgerd.reporting.phrases import short
+from ledgerd.reporting.phrases import count, short
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, UnitView
@@ -46,7 +46,8 @@ def recover(
         output.result(json, chosen, lambda _: units.describe_units(chosen) if chosen else "Nothing to recover.")
         if chosen:
             place = " --cluster" * status.cluster
-            tell(f"Decide with: trialctl recover {plan} --retry{place} --reason TEXT (or --abandon)")
+            who = "An approver decides" if status.team else "Decide"
+            tell(f"{who} with: trialctl recover {plan} --retry{place} --reason TEXT (or --abandon)")
         return
     action = Recovery.RETRY if retry else Recovery.ABANDON
     if attempts := [each.attempt for each in chosen if each.attempt is not None and each.recovery is not action]:
@@ -54,6 +55,8 @@ def recover(
     elif not chosen:
         tell("Nothing to recover.")
     if abandon:
+        if chosen:
+            tell(f"Abandoned {count(len(chosen), 'unit')}, which will count as missing for good.")
         output.result(json, status, summaries.describe_status)
         return
     if chosen or status.attempts:

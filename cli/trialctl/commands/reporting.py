@@ -52,9 +52,10 @@ def report(
     """
     from trialctl import output, references
 
-    if json and form not in (None, Format.JSON):
+    if json and file is None and form not in (None, Format.JSON):
         raise BadInput(f"Give --json or --format {form}, not both.")
-    form = Format.JSON if json else form or (_BY_SUFFIX.get(file.suffix.lower()) if file else Format.TERMINAL)
+    form = form or (_BY_SUFFIX.get(file.suffix.lower()) if file else None)
+    form = form or (Format.JSON if json else None if file else Format.TERMINAL)
     if form is None:
         raise BadInput(f"give --format, or a name that ends in one of {', '.join(_BY_SUFFIX)}.", file=str(file))
     # A gate speaks for the folder as it is now, and so must not fall back to an earlier version's verdict.
@@ -62,7 +63,11 @@ def report(
     found = client.report(status.plan, in_full=form is not Format.TERMINAL)
     if references.has_changed(study, status):
         found = _rejected_as_changed(found)
-    output.write(_rendered(client, found, form, shareable), file)
+    if json and file:
+        output.write_file(_rendered(client, found, form, shareable), file)
+        output.print_json({"file": str(file), "plan": found.plan, "gate": found.gate})
+    else:
+        output.write(_rendered(client, found, form, shareable), file)
     if gate:
         tell(f"Gate: {found.gate.decision}" + f" ({', '.join(found.gate.reasons)})" * bool(found.gate.reasons))
         if found.gate.decision != "keep":

@@ -30,7 +30,7 @@ def invite(
 
     code, view = membership.invite(launch.connect(), roles, name, validity_ms or USUAL_INVITATION_MS)
     output.result(json, {"code": code, "invitation": view}, lambda _: code)
-    tell(f"Send it privately. It works once, until {moment(view.at_ms)}, with: trialctl join CODE")
+    tell(f"Send it privately. It works once, until {moment(view.expires_ms or 0)}, with: trialctl join CODE")
     if name is None:
         tell("Note: without --name, policy cannot tell that two keys are one person's.")
 

@@ -38,7 +38,8 @@ def verify(
     ] = None,
     key: Annotated[str | None, typer.Option(metavar="VKEY", help="The key that must have signed it.")] = None,
     since: Annotated[
-        list[Path] | None, typer.Option(metavar="CHECKPOINT", help="A checkpoint that it must extend.")
+        list[Path] | None,
+        typer.Option(metavar="CHECKPOINT", help="A checkpoint, or an earlier export, that it must extend."),
     ] = None,
     witness: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="A witness that must have cosigned it.")

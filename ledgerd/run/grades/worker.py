@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ledgerd.plugin_faults import described
 from ledgerd.registry import Registry
 from ledgerd.run.grades import messages
 from ledgerd_contracts import Answer, Grade, Grader, ModelRequest, Outcome, Output
@@ -69,7 +70,7 @@ def _grade(registry: Registry, task: messages.Task, line: Line) -> Grade:
             return Grade(Outcome.ERROR, f"The grader gave {type(grade).__name__} instead of a Grade.")
         return msgspec.json.decode(msgspec.json.encode(grade), type=Grade)
     except Exception as error:
-        return Grade(Outcome.ERROR, f"The grader failed: {error!a}")
+        return Grade(Outcome.ERROR, f"The grader failed: {described(error)}")
 
 
 def main() -> None:

@@ -74,7 +74,12 @@ async def list_keys(call: Call) -> list[views.KeyView]:
     """Keys, and the invitations that have not been used."""
     invited = [
         views.KeyView(
-            key, each.name, sorted(each.roles), "invited" if each.expires_ms > now_ms() else "expired", each.expires_ms
+            key,
+            each.name,
+            sorted(each.roles),
+            "invited" if each.expires_ms > now_ms() else "expired",
+            None,
+            each.expires_ms,
         )
         for key, (each, _) in call.state.invitations.items()
     ]
