@@ -5,6 +5,8 @@ AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.
 HARBOR := harbor==0.26.0
 INSPECT := inspect-ai==0.3.298
 SEED ?= 1
+# Twice the cores, since tests mostly wait for other processes.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 2 * (os.cpu_count() or 1)))')
 
 .PHONY: demo test test-agents torture bench lint example schemas
 
@@ -12,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/trialctl demo
 
 test: lint .cache/harbor/installed
-	$(BIN)/pytest -n auto --ignore tests/agents
+	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
 
 test-agents: .venv/installed-opencode .cache/agents/installed
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents

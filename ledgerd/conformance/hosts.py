@@ -59,7 +59,7 @@ async def _problems(host: HostClass, stage: Stage, watch: Watch) -> dict[str, st
     if host.mode is not Mode.STUB:
         for fault in (Fault.BAD_REQUEST, Fault.SERVER_ERROR, Fault.KEY_REJECTED, Fault.CUT_STREAM):
             scenes.append(await stage.play(stage.freeze(), Rule(text=password, fault=fault)))
-        problems["no-hidden-retries"] = next(filter(None, map(_retried, scenes[1:])), None)
+        problems["no-hidden-retries"] = next(filter(None, (_retried(each, host) for each in scenes[1:])), None)
         problems["cut-stream"] = _took_a_cut_for_an_answer(scenes[-1], host)
         problems["cancellation"] = _lingered(await stage.play(stage.freeze(), stall, cancels=True), "it was cancelled")
     options = msgspec.convert(host.example_options, host.options_type)
@@ -85,8 +85,10 @@ def _not_the_providers_answer(scene: Scene, host: HostClass, password: str) -> s
     return f"the daemon failed its attempt as {causes.pop()}" if causes else None
 
 
-def _retried(scene: Scene) -> str | None:
-    repeated = max(Counter(scene.requests).values(), default=0) > 1
+def _retried(scene: Scene, host: HostClass) -> str | None:
+    # A CLI may meet a 400, which is free and logged, by asking once more and then with fewer features.
+    # After any other failure the gateway lets nothing through.
+    repeated = max(Counter(scene.requests).values(), default=0) > (2 if host.mode is Mode.AGENT else 1)
     return (
         "it asked again after a failure"
         if repeated or any(each.asked_after_failure for each in scene.sightings)

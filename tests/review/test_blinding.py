@@ -28,7 +28,7 @@ def test_nothing_that_a_rater_can_fetch_has_a_trace_of_the_arm(site, provider):
     code, rater, other = packet["digest"][:12], site.laptop("first", "rater"), site.laptop("second", "rater")
     rows = scripted_rows(packet)
     hand_in(other, "second", [rows[0] | {"clarity": "unresolved"}, *rows[1:]], study=code)
-    other.run("review", "open", code, "--rater", "third")
+    assert "handed in labels already" in other.run("review", "open", code, "--rater", "third", code=3).stderr
 
     fetched, caller, allowed = (
         [(site.root / f"packet.{kind}").read_text() for kind in ("json", "html", "csv")],

@@ -80,7 +80,7 @@ def test_an_invitation_works_once_and_only_at_the_daemon_that_it_names(site):
     first.run("join", used["code"][:100], code=2)
     first.run("join", f"{used['code'][:70]}\n {used['code'][70:]}")
     site.run("revoke-key", withdrawn["invitation"]["key"][:8])
-    wait_until(lambda: time.time() * 1000 > brief["invitation"]["at_ms"])
+    wait_until(lambda: time.time() * 1000 > brief["invitation"]["expires_ms"])
     for code in (used, brief, withdrawn):
         assert second.json("join", code["code"], code=3)["error"]["code"] == "invitation_invalid"
 
