@@ -5,15 +5,15 @@ AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.
 HARBOR := harbor==0.26.0
 INSPECT := inspect-ai==0.3.298
 SEED ?= 1
-# Twice the cores, since tests mostly wait for other processes.
-JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 2 * (os.cpu_count() or 1)))')
+# One more than the cores, since tests often wait for other processes.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 1 + (os.cpu_count() or 1)))')
 
 .PHONY: demo test test-agents torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
 
-test: lint .cache/harbor/installed
+test: lint .cache/harbor/installed .cache/pandas/installed
 	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
 
 test-agents: .venv/installed-opencode .cache/agents/installed
@@ -75,4 +75,9 @@ $(BIN)/python:
 .cache/harbor/installed: Makefile | $(BIN)/python
 	rm -rf .cache/harbor
 	$(BIN)/pip install --quiet --no-deps --no-compile --ignore-requires-python --target .cache/harbor $(HARBOR)
+	touch $@
+
+# Apart, since sqlite-utils imports it wherever it finds it, which would slow every test's daemon.
+.cache/pandas/installed: | .venv/installed-dev
+	$(BIN)/pip install --quiet --upgrade --no-compile --target .cache/pandas pandas
 	touch $@

@@ -41,3 +41,4 @@ def migrate(connection: sqlite3.Connection) -> None:
     if any(each.name not in known for each in migrations.applied(db)):
         raise CheckFailed("A later version of ledgerd wrote this ledger. Upgrade ledgerd to open it.")
     migrations.apply(db)
+    connection.execute(f"PRAGMA user_version = {len(known)}")

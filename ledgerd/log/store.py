@@ -11,6 +11,8 @@ from ledgerd.log import projections
 from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob, is_intact
 from ledgerd.log.chain import Entry
 
+MIGRATIONS = 3  # In schema.py. The file's `user_version` says how many it has had.
+
 
 class Reader:
     """A read-only connection. Any process may hold one beside the daemon."""
@@ -95,13 +97,14 @@ class Writer:
     """The one writing connection. Used by one thread at a time."""
 
     def __init__(self, path: Path) -> None:
-        from ledgerd.log.schema import migrate  # Slow to import, and readers do not need it.
-
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
         # Without recursive_triggers, INSERT OR REPLACE would pass the append-only triggers.
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "recursive_triggers=ON"):
             self._db.execute(f"PRAGMA {pragma}")
-        migrate(self._db)
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != MIGRATIONS:
+            from ledgerd.log.schema import migrate  # Slow to import.
+
+            migrate(self._db)
         # Storing the same content again mends a damaged blob, which must not go unsaid.
         self._db.create_function(
             "mended", 1, lambda digest: logging.warning("The damaged blob %s was stored anew.", digest)

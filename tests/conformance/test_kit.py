@@ -53,6 +53,12 @@ FAULTS = {
         "        if failure == 'answer_lost': return Evidence('half')"
     },
 }
+BUILT_IN = {
+    name
+    for catalogue in (registry().hosts, registry().graders)
+    for name, origin in catalogue.origins.items()
+    if origin.distribution == "ledgerd"
+}
 NEED_A_CLI = ("claude", "codex")  # tests/agents checks these.
 
 
@@ -62,7 +68,7 @@ def failed_checks(site, name):
     }
 
 
-@pytest.mark.parametrize("name", sorted({*registry().hosts.classes, *registry().graders.classes} - {*NEED_A_CLI}))
+@pytest.mark.parametrize("name", sorted(BUILT_IN - {*NEED_A_CLI}))
 def test_every_built_in_conforms(name, request):
     if name == "command":
         request.getfixturevalue("sandbox")

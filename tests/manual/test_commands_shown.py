@@ -11,6 +11,7 @@ from tests.support import stand_ins
 from tests.support.manual import ROOT, blocks, commands, run_shell
 from tests.support.reviews import packet_of, run_reviewed_study, scripted_rows
 from tests.support.site import KEY
+from tests.support.tools import lacking
 from tests.support.waiting import wait_until
 
 PAGES = ["README.md", *(f"docs/{each.name}" for each in sorted(ROOT.glob("docs/*.md")))]
@@ -54,6 +55,9 @@ def test_the_first_study_and_what_is_done_with_its_results(site, provider):
     )
     assert '"rows"' in said
     (frame,) = blocks("docs/exchange.md", "python")
+    if not (pandas := ROOT / ".cache/pandas").exists():
+        lacking("pandas is not installed. `make test` installs it")
+    frame = f"import sys; sys.path.insert(0, {str(pandas)!r})\n{frame}"
     assert int(site.run("-c", f"{frame}print(len(results))", program="python").stdout) == 2 * len(provider.seen)
 
     with (site.root / "my-study/study.toml").open("a") as settings:

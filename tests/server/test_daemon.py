@@ -1,5 +1,6 @@
 import stat
 
+from ledgerd.log.store import MIGRATIONS
 from tests.support.waiting import wait_until
 
 
@@ -50,3 +51,12 @@ def test_a_home_with_a_long_path_works(site):
     site.home = type(site.home)(deep)
     site.env["LEDGERD_HOME"] = str(deep)
     assert site.json("list") == []
+
+
+def test_a_ledger_counts_its_migrations_and_one_with_a_later_one_is_refused(site):
+    site.run("list")
+    site.kill_daemon()
+    assert site.sql("PRAGMA user_version") == site.sql("SELECT count(*) FROM _sqlite_migrations") == [(MIGRATIONS,)]
+    site.sql("INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('ledgerd', 'm999', '')")
+    site.sql(f"PRAGMA user_version = {MIGRATIONS + 1}")
+    assert "A later version" in site.run("list", code=1).stderr
