@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.provider import Provider, Unmarked  # noqa: E402
 from tests.support.site import Site  # noqa: E402
-from tests.support.tools import lacking  # noqa: E402
+from tests.support.tools import lacking, program  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -35,6 +35,7 @@ def site(tmp_path, provider):
 
 @pytest.fixture
 def sandbox():
+    program("curl")  # The scripted agents ask the model with it.
     if problem := Bubblewrap().unavailable():
         lacking(f"there is no sandbox: {problem.fix}")
 

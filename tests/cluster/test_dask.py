@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 import subprocess
 import time
@@ -7,7 +6,7 @@ from collections import Counter
 
 from tests.support.manual import blocks, commands, run_shell
 from tests.support.site import JUDGE_ONLY, KEY
-from tests.support.tools import lacking
+from tests.support.tools import program
 from tests.support.waiting import wait_until
 
 ASK = """curl -s "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" \
@@ -155,10 +154,8 @@ def test_a_task_that_dask_runs_again_does_nothing(site, provider, dask):
 
 
 def test_the_manuals_cluster_over_tls(site, dask):
-    if not shutil.which("openssl"):
-        lacking("openssl is not installed")
     place = f"127.0.0.1:{dask.port}"
-    new_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    new_key = f"{program('openssl')} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     run_shell(site, f"cd ledgerd; {new_key} -subj /CN=ca -keyout ca.key -out ca.pem")
     for name in ("scheduler", "worker", "client"):
         run_shell(

@@ -1,8 +1,7 @@
-import shutil
 
 from tests.support.manual import blocks
 from tests.support.site import CHAT
-from tests.support.tools import lacking
+from tests.support.tools import program
 
 GRADER, MODEL_HOST, AGENT_HOST = blocks("docs/plugins.md", "python")
 
@@ -26,7 +25,7 @@ def test_the_guides_grader_and_model_host_conform_and_run(site, provider):
 
 
 def test_the_guides_agent_host_conforms_and_runs(site, sandbox):
-    shutil.which("curl") or lacking("install curl")
+    program("curl")
     site.install_plugin("guide_grader", GRADER)
     site.install_plugin("guide_agent", AGENT_HOST)
     site.run("plugin", "check", "curl")

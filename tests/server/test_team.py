@@ -7,6 +7,7 @@ import time
 
 from tests.support.forging import members_of, position, resigned, write_zip
 from tests.support.site import KEY
+from tests.support.tools import program
 from tests.support.waiting import wait_until
 
 
@@ -95,7 +96,7 @@ def test_an_invitation_works_once_and_only_at_the_daemon_that_it_names(site):
 
 def test_an_operators_certificate_is_trusted_by_the_system_and_can_be_renewed(site):
     def openssl(arguments):
-        subprocess.run(["openssl", *arguments.split()], cwd=site.home.path, check=True, capture_output=True)
+        subprocess.run([program("openssl"), *arguments.split()], cwd=site.home.path, check=True, capture_output=True)
 
     new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1"

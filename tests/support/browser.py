@@ -1,11 +1,10 @@
 """Headless Chromium, which notes every error and every request for something from outside."""
 
-import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.tools import lacking
+from tests.support.tools import program
 
 QUIET = [
     "--disable-gpu",
@@ -28,9 +27,12 @@ WORST_CONTRAST = """() => {
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or lacking("pages are tested in chromium, which is not on the PATH")
+    browser_path = program("chromium")
     trouble = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=QUIET) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=browser_path, args=QUIET) as browser,
+    ):
 
         def opened(url, **settings):
             own = "/".join(url.split("/")[:3]) + "/pages/"

@@ -1,4 +1,3 @@
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -6,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.site import CHAT
-from tests.support.tools import lacking
+from tests.support.tools import program
 from tests.support.waiting import wait_until
 from tests.torture.bill import require_each_once, require_honest_log
 
@@ -34,10 +33,11 @@ class Machine:
 
 @pytest.fixture
 def machine(site):
-    if not shutil.which("cc"):
-        lacking("there is no C compiler. Install one, for example with: apt install gcc")
     library = site.root / "machine.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("machine.c"), "-ldl"], check=True)
+    subprocess.run(
+        [program("cc", "gcc"), "-shared", "-fPIC", "-o", library, Path(__file__).with_name("machine.c"), "-ldl"],
+        check=True,
+    )
     return Machine(site, library)
 
 
