@@ -1,4 +1,3 @@
-
 from tests.support.manual import blocks
 from tests.support.site import CHAT
 from tests.support.tools import program

@@ -57,5 +57,5 @@ def test_schemathesis_finds_no_fault_and_nothing_undocumented(site, provider, ow
     result = subprocess.run(argv, cwd=site.root, env=site.env, capture_output=True, text=True, check=False)
     print(result.stdout[-20000:])
     assert result.returncode == 0
-    assert "Traceback" not in site.home.log.read_text()
+    assert site.logged("A request failed.") == []
     assert (len(provider.seen), site.json("verify")["ok"]) == (sent, True)

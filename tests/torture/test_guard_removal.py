@@ -1,5 +1,6 @@
 """Takes each guard in guards.toml out of a copy of the project, and sees its test fail."""
 
+import os
 import re
 import shlex
 import shutil
@@ -50,7 +51,9 @@ def run_tests(copy, selection):
         "--timeout=60",
         f"--basetemp={copy.parent}/t",
     ]
-    return subprocess.run([*argv, *words], cwd=copy, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [*argv, *words], cwd=copy, env=os.environ | {"PYTEST_ADDOPTS": ""}, capture_output=True, text=True, check=False
+    )
 
 
 def replace_source(file, text):
