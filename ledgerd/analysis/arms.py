@@ -97,7 +97,7 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
     has_tokens = latest is not None and latest.input_tokens and not latest.kept_microusd
     is_missing = reading is not None and reading.value is None
     return UnitReport(
-        unit=f"{ids[block.case]}/{plan.design.arm_of(unit).name}/{block.repetition + 1}",
+        unit=plan.name_of(unit, ids),
         number=unit,
         case=ids[block.case],
         arm=plan.design.arm_of(unit).name,

@@ -61,6 +61,7 @@ def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
             "candidate": bool(_candidates(other) & _candidates(plan)),
         }
         if other is not plan and any(shares.values()):
+            comparisons = compare(Sample.frozen(other)) if other.attempts else []
             related.append(
                 RelatedPlan(
                     plan=other.digest,
@@ -70,7 +71,7 @@ def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
                     rehearsal=other.is_rehearsal,
                     finished=other.is_finished(),
                     attempts=len(other.attempts),
-                    verdicts={each.arm: each.verdict for each in compare(Sample.frozen(other)) if other.attempts},
+                    verdicts={each.arm: each.verdict for each in comparisons},
                 )
             )
     return related

@@ -1,7 +1,7 @@
 """All that the log implies. Only `evolve` changes it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -200,6 +200,10 @@ class PlanState:
 
     def case_of(self, unit: int) -> int:
         return self.order[unit // len(self.design.arms)].case
+
+    def name_of(self, unit: int, case_ids: Sequence[str]) -> str:
+        block = self.order[unit // len(self.design.arms)]
+        return f"{case_ids[block.case]}/{self.design.arm_of(unit).name}/{block.repetition + 1}"
 
     def provider_of(self, attempt: AttemptState, grader: str | None) -> str | None:
         judge = self.graders[grader].judge if grader else None

@@ -25,12 +25,8 @@ def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
 
 
 def named_units(reader: Reader, plan: PlanState, units: Iterable[int]) -> list[UnitView]:
-    ids, design = stored_ids(reader, plan.frozen), plan.design
-    return [
-        _unit_view(plan, unit, f"{ids[block.case]}/{design.arm_of(unit).name}/{block.repetition + 1}")
-        for unit in units
-        if (block := plan.order[unit // len(design.arms)])
-    ]
+    ids = stored_ids(reader, plan.frozen)
+    return [_unit_view(plan, unit, plan.name_of(unit, ids)) for unit in units]
 
 
 def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
