@@ -3,7 +3,7 @@
 from ledgerd_contracts.cases import Case
 from ledgerd_contracts.codes import Cause, Mode, Outcome
 from ledgerd_contracts.evidence import Evidence, Failure, Truncation
-from ledgerd_contracts.graders import Bench, Grade, Grader, GraderClass, JudgeModel
+from ledgerd_contracts.graders import Bench, Grade, Grader, GraderClass, Job, JobResult, JudgeModel
 from ledgerd_contracts.hooks import hookimpl
 from ledgerd_contracts.hosts import Attempt, Host, HostClass, Loading, Setup
 from ledgerd_contracts.models import Answer, Api, ModelRequest, Stop, ToolCall
@@ -29,6 +29,8 @@ __all__ = [
     "Host",
     "HostClass",
     "Installed",
+    "Job",
+    "JobResult",
     "JudgeModel",
     "Line",
     "Loading",

@@ -30,6 +30,23 @@ class JudgeModel(Record):
     max_input_bytes: int  # Of the whole request, as JSON.
 
 
+class Job(Record):
+    """A command for `Bench.run_job`. It runs in the workspace, and finds `files` in `$HOME/.ledgerd`."""
+
+    argv: list[str]
+    stdin: bytes = b""
+    files: dict[str, bytes] = {}
+    discarded: tuple[str, ...] = ()  # Paths at which the agent's changes are left out.
+    untouched: bool = False  # Leaves all of them out.
+    reports: tuple[str, ...] = ()  # Globs for files that it writes in the workspace. `*` crosses slashes.
+
+
+class JobResult(Record):
+    output: Output
+    results: dict[str, bytes] = {}  # The files that it wrote in `$HOME/.ledgerd/results`, a folder that starts empty.
+    reports: dict[str, bytes] = {}  # Only those that this job wrote.
+
+
 class Bench(Protocol):
     """What the daemon lends a grader for one unit."""
 
@@ -46,6 +63,9 @@ class Bench(Protocol):
     def run(self, argv: list[str], stdin: bytes = b"") -> Output:
         """In the sandbox, on a fresh copy of the final workspace with `judge/` added. No exit code: it was ended."""
 
+    def run_job(self, job: Job) -> JobResult:
+        """As `run`, with a say in what the workspace holds, and with files back."""
+
     def ask(self, request: ModelRequest) -> Answer:
         """Once for each grade, through the gateway and inside the plan's cap."""
 
@@ -58,9 +78,11 @@ class Grader(ABC, Generic[OptionsT]):
 
     name: ClassVar[str]
     version: ClassVar[str]  # Frozen in the plan. Change it when any grade could change.
+    earlier: ClassVar["tuple[type[Grader[Any]], ...]"] = ()  # Its older versions, for the plans that froze them.
+    correction: ClassVar[str] = ""  # What this version does better than those, in one sentence.
     options_type: ClassVar[type[Options]] = Options
     uses_model: ClassVar[bool] = False  # Allows `Bench.ask`, and marks its grades as model-labelled.
-    runs_study_code: ClassVar[bool] = False  # Allows `Bench.run`.
+    runs_study_code: ClassVar[bool] = False  # Allows `Bench.run` and `Bench.run_job`.
     deterministic: ClassVar[bool] = True  # Apart from any model. An auditor then runs it again.
     needs_workspace: ClassVar[bool] = False
     default_timeout_s: ClassVar[float] = 60
