@@ -78,6 +78,16 @@ _ADVICE = {
         "The probe did not show that the agent works and is confined, so no attempt started.",
         "See each check with: trialctl probe {plan}",
     ),
+    Reason.SETUP_FAILED: (
+        "The set-up failed, so no attempt started.",
+        "Correct [setup] in study.toml, try it with `trialctl check`, and submit the folder again. "
+        f"If only the network was at fault: {_RESUME}",
+    ),
+    Reason.SAME_FAILURE: (
+        "The run paused, because the first units of every arm failed in the same way. The tests may be unable to run.",
+        "If so, correct the study and submit its folder with --new-plan. "
+        f"If the agents really failed, go on with: {_RESUME}",
+    ),
     Reason.LOGIN_NEEDS_NO_ISOLATION: (
         "A subscription login passes the gateway by, so it cannot run in the sandbox.",
         "To accept that, run: trialctl submit {plan} --max-usd 0 --isolation none",
@@ -164,7 +174,9 @@ def explain(
     reason: Reason, plan: str, detail: str = "", money: str = "", cluster: bool = False, team: bool = False
 ) -> str:
     happened = _ADVICE[reason][0] if reason in _ADVICE else f"Refused: {reason}."
-    return " ".join(filter(None, [happened, detail, money, next_step(reason, plan, cluster, team)]))
+    return ("\n" if "\n" in detail else " ").join(
+        filter(None, [happened, detail, money, next_step(reason, plan, cluster, team)])
+    )
 
 
 def refusal(reason: Reason, plan: str, detail: str = "", cluster: bool = False, team: bool = False) -> Refusal:

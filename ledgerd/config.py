@@ -60,12 +60,16 @@ class Provider(msgspec.Struct, frozen=True):
         return os.environ.get(self.key_env, "").strip() if self.key_env else None
 
 
-class Environment(msgspec.Struct, frozen=True):
+class Toolchain(msgspec.Struct, frozen=True):
     """Toolchains that a study may ask for by name."""
 
     mounts: list[str] = []
     path: list[str] = []
     variables: dict[str, str] = {}
+
+    def over(self, other: "Toolchain") -> "Toolchain":
+        """Both, with this one first."""
+        return Toolchain([*self.mounts, *other.mounts], [*self.path, *other.path], other.variables | self.variables)
 
 
 class Login(msgspec.Struct, frozen=True):
@@ -114,7 +118,7 @@ class Config(msgspec.Struct, frozen=True):
     monthly_usd: Usd | None = None
     providers: dict[str, Provider] = {}
     programs: dict[str, str] = {}
-    environments: dict[str, Environment] = {}
+    environments: dict[str, Toolchain] = {}
     logins: dict[str, Login] = {}
     witnesses: dict[str, WitnessAddress] = {}
     sandbox: str = "bubblewrap"
@@ -136,8 +140,8 @@ def configured(defined: Mapping[str, ItemT], name: str, key: KeyPath) -> ItemT:
     return defined[name]
 
 
-def environment_named(config: Config, name: str | None, key: KeyPath) -> Environment:
-    environment = configured(config.environments, name, key) if name else Environment()
+def environment_named(config: Config, name: str | None, key: KeyPath) -> Toolchain:
+    environment = configured(config.environments, name, key) if name else Toolchain()
     for mount in environment.mounts:
         if not Path(mount).exists():
             raise BadInput(f"the environment `{name}` mounts {mount}, which does not exist.", key=key)
@@ -192,7 +196,7 @@ def _with_full_paths(config: Config, home: Home) -> Config:
         programs={name: _full_path(path, home) for name, path in config.programs.items()},
         logins={name: Login(each.host, _full_path(each.file, home)) for name, each in config.logins.items()},
         environments={
-            name: Environment(full(each.mounts), full(each.path), each.variables)
+            name: Toolchain(full(each.mounts), full(each.path), each.variables)
             for name, each in config.environments.items()
         },
     )

@@ -1,6 +1,7 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file or folder so that it appears whole or not at all, and removing a folder."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,3 +48,34 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             draft.replace(path)
     except OSError as error:
         raise BadInput(f"cannot write this folder: {error.strerror}.", file=str(path)) from None
+
+
+@contextmanager
+def appearing(path: Path) -> Iterator[Path]:
+    """A folder of a cache. If another process has made it meanwhile, that one stays. Raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    draft = Path(tempfile.mkdtemp(dir=path.parent, prefix=".writing-"))
+    try:
+        yield draft
+        draft.rename(path)
+    except OSError:
+        if not path.is_dir():
+            raise
+    finally:
+        if draft.exists():
+            remove_folder(draft)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp())
+    try:
+        yield folder
+    finally:
+        remove_folder(folder)
+
+
+def remove_folder(folder: Path) -> None:
+    """These two cope with any depth and permissions that an agent leaves, and follow no link inside."""
+    script = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
+    subprocess.run(["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL, check=False)

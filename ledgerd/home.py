@@ -82,6 +82,11 @@ class Home:
         return self.path / "tls.pem"
 
     @property
+    def cache(self) -> Path:
+        """All in it can be made again."""
+        return self.path / "cache"
+
+    @property
     def drafts(self) -> Path:
         return self.path / "drafts"
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ledgerd.config import Config, Environment
+from ledgerd.config import Config, Toolchain
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 DESCRIBE_TIMEOUT_S = 60
@@ -62,13 +62,16 @@ class InstalledProgram:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def operators_path() -> list[str]:
+    return [each for each in os.environ.get("PATH", "").split(os.pathsep) if Path(each).is_absolute()]
+
+
 def find_program(
-    name: str, version_arguments: tuple[str, ...] | None, config: Config, environment: Environment
+    name: str, version_arguments: tuple[str, ...] | None, config: Config, environment: Toolchain
 ) -> InstalledProgram:
     """A study can choose only among what the operator has put on a path. Raises ProgramProblem."""
-    own_path = [each for each in os.environ.get("PATH", "").split(os.pathsep) if Path(each).is_absolute()]
     # A version manager's shims (pyenv, asdf, mise) need the user's home, which no attempt has.
-    own_path = [each for each in own_path if Path(each).name != "shims"]
+    own_path = [each for each in operators_path() if Path(each).name != "shims"]
     search_path = tuple(dict.fromkeys([*environment.path, *own_path, *SYSTEM_PATH]))
     allowed = name in config.programs or "/" not in name or str(Path(name).parent) in search_path
     path = allowed and "\0" not in name and shutil.which(config.programs.get(name, name), path=":".join(search_path))
@@ -132,10 +135,10 @@ def _installation(file: Path) -> Path:
         return packages[-1]
     prefix = file.parent.parent
     is_python = (prefix / "pyvenv.cfg").exists() or any(prefix.glob("lib/python3*/os.py"))
-    return prefix if is_python and file.name.startswith("python") and prefix not in _TOO_WIDE else file
+    return prefix if is_python and file.name.startswith("python") and prefix not in TOO_WIDE else file
 
 
-_TOO_WIDE = (Path("/"), Path("/usr"), Path.home(), Path.home() / ".local")
+TOO_WIDE = (Path("/"), Path("/usr"), Path.home(), Path.home() / ".local")
 
-# The keeper of every program's process tree runs on the daemon's own Python.
+# The reaper of every program's process tree runs on the daemon's own Python.
 OWN_PYTHON = InstalledProgram(os.path.realpath(sys.executable), None, SYSTEM_PATH)

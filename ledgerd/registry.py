@@ -1,4 +1,4 @@
-"""The installed hosts, graders and sandboxes, found by entry point. A faulty plugin is named and skipped whole."""
+"""The installed plugins, found by entry point. A faulty plugin is named and skipped whole."""
 
 import inspect
 import re
@@ -14,12 +14,14 @@ from ledgerd.errors import BadInput, KeyPath
 from ledgerd.plugin_faults import described
 from ledgerd.toml import nearest
 from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
+from ledgerd_contracts.environments import Environment
 
 OWN_DISTRIBUTION = "ledgerd"
 _KINDS: dict[str, tuple[str, type[Any]]] = {
     "host": ("ledgerd_hosts", Host),
     "grader": ("ledgerd_graders", Grader),
     "sandbox": ("ledgerd_sandboxes", Sandbox),
+    "environment": ("ledgerd_environments", Environment),
 }
 
 ClassT = TypeVar("ClassT", bound=type[Any])
@@ -49,11 +51,13 @@ class Catalogue(Generic[ClassT]):
     classes: dict[str, ClassT] = field(default_factory=dict)
     origins: dict[str, Origin] = field(default_factory=dict)
 
-    def find(self, name: str, key: KeyPath = ()) -> ClassT:
+    def find(self, name: str, key: KeyPath = (), version: str | None = None) -> ClassT:
+        """The newest, unless the plugin has kept the `version` asked for."""
         if name not in self.classes:
             message = f"no {self.kind} named `{name}` is installed. {nearest(name, self.classes)}"
             raise BadInput(" ".join([message, *self.problems]), key=key)
-        return self.classes[name]
+        kept: list[ClassT] = [each for each in getattr(self.classes[name], "earlier", ()) if each.version == version]
+        return kept[0] if kept else self.classes[name]
 
 
 class Registry:
@@ -62,8 +66,9 @@ class Registry:
         self.hosts: Catalogue[HostClass] = Catalogue("host", self.problems)
         self.graders: Catalogue[GraderClass] = Catalogue("grader", self.problems)
         self.sandboxes: Catalogue[type[Sandbox]] = Catalogue("sandbox", self.problems)
+        self.environments: Catalogue[type[Environment]] = Catalogue("environment", self.problems)
         self.catalogues: dict[str, Catalogue[Any]] = {
-            each.kind: each for each in (self.hosts, self.graders, self.sandboxes)
+            each.kind: each for each in (self.hosts, self.graders, self.sandboxes, self.environments)
         }
         loaded: dict[Origin, Offers] = {}
         for entry_point in entry_points(group=hooks.PLUGIN_GROUP):
@@ -124,7 +129,7 @@ def _require_fit(offered: Any, base: type[Any]) -> None:
         raise _Unfit(f"{offered!r} is no subclass of {base.__name__}")
     if offered.__abstractmethods__:
         raise _Unfit(f"{offered.__name__} lacks {', '.join(sorted(offered.__abstractmethods__))}")
-    for attribute in ("name",) if base is Sandbox else ("name", "version"):
+    for attribute in ("name", "version") if base in (Host, Grader) else ("name",):
         value = getattr(offered, attribute, None)
         if not (isinstance(value, str) and re.fullmatch(r"[\w.+-]{1,64}", value)):
             raise _Unfit(f"{offered.__name__} needs a `{attribute}`: text of up to 64 letters, digits and . _ + -")
@@ -134,7 +139,7 @@ def _require_fit(offered: Any, base: type[Any]) -> None:
         raise _Unfit(f"the `run` of {offered.__name__} must be `async def`")
     if base is Grader and (offered.grade, offered.examine) == (Grader.grade, Grader.examine):
         raise _Unfit(f"{offered.__name__} has neither `grade` nor `examine`")
-    if base is not Sandbox:
+    if base in (Host, Grader):
         if not issubclass(offered.options_type, Options):
             raise _Unfit(f"the `options_type` of {offered.__name__} is no subclass of Options")
         msgspec.inspect.type_info(offered.options_type)

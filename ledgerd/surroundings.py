@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ledgerd import __version__
 from ledgerd.config import Config
+from ledgerd.package_settings import package_variables
 from ledgerd_contracts.hooks import PLUGIN_GROUP
 
 
@@ -32,6 +33,7 @@ def surroundings(config: Config) -> dict[str, str]:
     """Digests, by the name under which users know each part."""
     parts = {"version": __version__, "ledgerd.toml": repr(config), "PATH": os.environ.get("PATH", "")}
     parts["set of plugins"] = repr(sorted(_plugin_files()))
+    parts["proxy or package index"] = repr(package_variables())
     for name, provider in config.providers.items():
         parts[provider.key_env or f"the key of provider {name}"] = provider.read_key() or ""
     return {name: hashlib.sha256(os.fsencode(value)).hexdigest() for name, value in parts.items()}

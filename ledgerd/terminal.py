@@ -19,3 +19,8 @@ def inert_json(text: str) -> str:
 def tell(text: str) -> None:
     """Progress, warnings and errors, which stay out of the result on stdout."""
     print(inert(text), file=sys.stderr, flush=True)
+
+
+def quoted(text: str) -> str:
+    """Set off from our own lines, so that a model's or a program's words cannot pass for them."""
+    return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))

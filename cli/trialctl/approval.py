@@ -8,11 +8,10 @@ from ledgerd.errors import Refusal
 from ledgerd.money import dollars
 from ledgerd.remote import Remote
 from ledgerd.reporting.phrases import count, short
-from ledgerd.terminal import tell
+from ledgerd.terminal import quoted, tell
 from ledgerd_contracts.codes import Isolation, Role
 from ledgerd_contracts.views import Briefing, Status
 from trialctl.client import Client
-from trialctl.output import quoted
 from trialctl.summaries import describe_preview
 
 LINES_SHOWN = 40

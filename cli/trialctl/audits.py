@@ -10,13 +10,14 @@ from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.logs import check_log, check_witnesses
 from ledgerd.audit.verification import verify_ledger
 from ledgerd.errors import BadInput, Refusal
-from ledgerd.home import Home, client_folder
+from ledgerd.home import Home
 from ledgerd.lock import lock_holder
 from ledgerd.log.chain import Damage
 from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
 from ledgerd.remote import Remote
 from ledgerd.reporting.phrases import short
 from ledgerd.toml import decode_text
+from ledgerd_contracts import Unavailable
 from trialctl import pins
 from trialctl.launch import connect
 from trialctl.traces import read_file
@@ -104,18 +105,21 @@ def _of_shared_ledger(trust: Trust) -> Verification:
 def of_export(file: Path, trust: Trust, regrade: bool, run_study_code: bool) -> Verification:
     from ledgerd.audit.claims import verify_export
     from ledgerd.audit.regrading import Regrade
+    from ledgerd.config import Config
+    from ledgerd.files import scratch_folder
     from ledgerd.registry import Registry
-    from ledgerd.run.agents.workplace import Premises
+    from ledgerd.run.agents.premises import confined
 
     if not regrade:
         return verify_export(file, trust, None)
-    registry, premises = Registry(), None
-    if run_study_code:
-        sandbox = registry.sandboxes.find("bubblewrap")()
-        if problem := sandbox.unavailable():
-            raise Refusal(f"A study's code runs only in a sandbox. {problem.fix}", code=problem.code)
-        premises = Premises(sandbox, "ledgerd-audit-", [Home.from_environment().path, client_folder()])
-    return verify_export(file, trust, Regrade(registry, premises))
+    with scratch_folder() as scratch:
+        registry = Registry()
+        premises = confined(Home(scratch), Config(), registry) if run_study_code else None
+        if isinstance(premises, Unavailable):
+            raise Refusal(f"A study's code runs only in a sandbox. {premises.fix}", code=premises.code)
+        if premises:
+            premises.secrets.append(Home.from_environment().path)
+        return verify_export(file, trust, Regrade(registry, scratch, premises))
 
 
 def describe(found: Verification) -> str:

@@ -16,6 +16,7 @@ from ledgerd_contracts.reviews import LabelsFile, Packet
 from trialctl.transport import Query, Transport
 
 if TYPE_CHECKING:
+    from ledgerd.repositories.packs import Repository
     from ledgerd.study.draft import Submission
 
 ResultT = TypeVar("ResultT")
@@ -62,6 +63,14 @@ class Client:
 
     def store_blob(self, data: bytes) -> str:
         return msgspec.json.decode(self._transport.send("POST", "/blobs", data, {}), type=str)
+
+    def repositories(self) -> "list[Repository]":
+        from ledgerd.repositories.packs import Repository
+
+        return self._call("GET", "/repositories", list[Repository])
+
+    def store_piece(self, data: bytes) -> str:
+        return msgspec.json.decode(self._transport.send("POST", "/pieces", data, {}), type=str)
 
     def send_command(self, command: views.SignedCommand) -> views.Status:
         return self._call("POST", "/commands", views.Status, command)

@@ -32,6 +32,8 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         output.say(summarize_report(plan.report(in_full=False)))
     if status.units_needing_a_person:
         _tell_failures(plan)
+    if status.stop_detail and not status.units_waiting:
+        tell(f"Warning: {status.stop_detail}")
     if status.grade_errors:
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
         tell(f"  trialctl regrade {short(plan.digest)}")

@@ -63,7 +63,7 @@ def unchecked_connection(need: Need) -> Client:
             tell(f"Warning: the daemon has another {' and '.join(stale)}. Restart it to apply the change.")
     elif differences and not _restarted(client, home, health):
         message = f"The daemon is running a study, and was started with another {', '.join(differences)}."
-        if need is Need.RUN and not set(differences) <= {"PATH", "set of plugins"}:
+        if need is Need.RUN and not set(differences) <= {"PATH", "set of plugins", "proxy or package index"}:
             advice = "This command spent nothing. Try again when that study ends, or after: ledgerd stop"
             raise Refusal(f"{message} {advice}", code="daemon_differs")
         tell(f"Warning: {message}")

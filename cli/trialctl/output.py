@@ -79,8 +79,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)) for row in cells
     )
     return "\n".join("  ".join(row).rstrip() for row in padded)
-
-
-def quoted(text: str) -> str:
-    """Set off from our own lines, so that a model's words cannot pass for them."""
-    return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))

@@ -33,6 +33,8 @@ def follow(plan: Plan, status: Status) -> Status:
 
 
 def _figures(status: Status) -> str:
+    if status.step:
+        return status.step
     trouble = f", {status.units_needing_a_person} missing" if status.units_needing_a_person else ""
     return f"{units_done(status)}/{status.design.units} units{trouble}, {spending_of(status)}"
 

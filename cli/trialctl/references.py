@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.reporting.phrases import short
 from ledgerd.study.reading import STUDY_FILE, Study, declared_name, study_folder
@@ -10,6 +12,7 @@ from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.views import Preference, Preview, Status
 from trialctl.client import Client
 from trialctl.launch import Need, connect
+from trialctl.uploading import upload
 
 
 def read_study(reference: str) -> Study:
@@ -54,14 +57,22 @@ def _identity(folder: Path) -> tuple[str, str]:
 
 
 def frozen(
-    reference: str, need: Need, *, rehearse: bool, expect: str | None, new_plan: bool, players: bool = False
+    reference: str,
+    need: Need,
+    *,
+    rehearse: bool,
+    expect: str | None,
+    new_plan: bool,
+    players: bool = False,
+    study: Study | None = None,
 ) -> tuple[Client, Status, Preview | None]:
     """Freezes a folder, and looks up a name or a digest."""
     if study_folder(reference) is None and not players:
         client, status = find(reference, rehearse, need)
         _require_as_asked(status, rehearse, expect)
         return client, status, None
-    study = read_study(reference)
+    study = study or read_study(reference)
+    study.require_a_difference()
     submission = study.submission(rehearse)
     client = connect(need)
     with study.locating_errors():
@@ -70,6 +81,8 @@ def frozen(
 
             submission = played(submission)
         try:
+            if study.repositories and not client.preview(submission).frozen:
+                submission = replace(submission, repositories=upload(client, study.repositories))
             preview = client.freeze(submission, expect, new_plan)
         except Refusal as refusal:
             # An approver may name a plan by their own copy of its folder.

@@ -17,7 +17,7 @@ from ledgerd.review.label_files import as_sheet, read_labels
 from ledgerd.review.labels import checked_answers
 from ledgerd.review.page import labelling_page
 from ledgerd.study.draft import frozen_bytes
-from ledgerd.terminal import inert, inert_json
+from ledgerd.terminal import inert, inert_json, quoted
 from ledgerd.toml import decode_text
 from ledgerd.user_key import signed
 from ledgerd_contracts import views
@@ -167,9 +167,9 @@ def next_step(view: views.ReviewView) -> str:
 def describe_disputes(packet: Packet) -> str:
     parts = []
     for each in packet.outputs:
-        parts += [f"Output {each.id}", "Task:", output.quoted(each.task), "Answer:", output.quoted(each.text)]
+        parts += [f"Output {each.id}", "Task:", quoted(each.task), "Answer:", quoted(each.text)]
         for subject, text in ((each.id, ""), *((item.id, item.text) for item in each.items)):
-            parts += [f"Item {subject}:", output.quoted(text)] * bool(text)
+            parts += [f"Item {subject}:", quoted(text)] * bool(text)
             parts += [f"  {name}: {' / '.join(given)}" for name, given in packet.disputes.get(subject, {}).items()]
         parts.append("")
     return "\n".join(parts).rstrip()

@@ -4,6 +4,7 @@ from ledgerd.analysis.wording import points
 from ledgerd.money import dollars
 from ledgerd.reporting.phrases import count, moment, short
 from ledgerd.reporting.statuses import spending_of, stage_of
+from ledgerd.terminal import quoted
 from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
@@ -83,7 +84,15 @@ def describe_preview(preview: Preview) -> str:
         rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
     rows += _describe_sensitivity(preview.sensitivity)
     stage = "frozen" if preview.frozen else "not frozen yet"
-    return f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}\n{table(('', ''), rows)}"
+    parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]
+    for name, items in preview.differences.items():
+        parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(_describe_difference, items)] * bool(items)
+    return "\n".join([*parts, *[""] * bool(preview.notes), *preview.notes])
+
+
+def _describe_difference(item: str) -> str:
+    heading, _, lines = item.partition("\n")
+    return f"  {heading}" + f"\n{quoted(lines)}" * bool(lines)
 
 
 def _describe_sensitivity(found: Sensitivity) -> list[tuple[str, str]]:

@@ -6,10 +6,11 @@ from pathlib import Path
 import msgspec
 
 from ledgerd.errors import BadInput
+from ledgerd.terminal import quoted
 from ledgerd_contracts import Line, Span
 from ledgerd_plugins.streams import claude, codex, spans
 from ledgerd_plugins.streams.transcript import Transcript
-from trialctl.output import quoted, table
+from trialctl.output import table
 
 MAX_FILE_BYTES = 256 * 2**20
 ARGUMENT_CHARACTERS = 160

@@ -3,11 +3,12 @@
 import msgspec
 
 from ledgerd.money import dollars, spending
+from ledgerd.terminal import quoted
 from ledgerd_contracts import Evidence
 from ledgerd_contracts.codes import Ending
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.views import AttemptView, RequestView, UnitDetail, UnitView
-from trialctl.output import quoted, table
+from trialctl.output import table
 from trialctl.summaries import REHEARSAL
 from trialctl.traces import describe_calls
 

@@ -240,6 +240,8 @@ class Reason(StrEnum):
     PROVIDER_UNAVAILABLE = "provider_unavailable"
     SANDBOX_UNAVAILABLE = "sandbox_unavailable"
     PROBE_FAILED = "probe_failed"
+    SETUP_FAILED = "setup_failed"
+    SAME_FAILURE = "same_failure"
     LOGIN_NEEDS_NO_ISOLATION = "login_needs_no_isolation"
     NOT_A_SUBSCRIPTION = "not_a_subscription"
 

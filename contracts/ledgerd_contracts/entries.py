@@ -97,6 +97,8 @@ class Frozen(PlanEvent):
     git: GitState | None = None
     file_blobs: tuple[Digest, ...] = ()
     submitter: KeyId | None = None  # None: an owner, at the socket.
+    repositories_blob: Digest | None = None
+    pack_blobs: tuple[Digest, ...] = ()  # The pieces of all their packs, in that blob's order.
 
 
 class SignedEvent(PlanEvent):
@@ -128,6 +130,19 @@ class Probed(PlanEvent):
     versions: tuple[str, ...]  # Each arm's host and program.
     failed_checks: tuple[str, ...]
     report_blob: Digest
+
+
+class SetUp(PlanEvent):
+    """The plan's set-up ran for one set of dependency files, or its earlier result was taken up."""
+
+    entry_type = "SETUP"
+
+    sandbox: str
+    setup_blob: Digest  # Names it: the command, the commit, the dependency files and the toolchain.
+    cached: bool
+    succeeded: bool
+    duration_ms: Count
+    output_blob: Digest
 
 
 class RunStarted(PlanEvent):
@@ -301,6 +316,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Revoked,
         Recovered,
         Probed,
+        SetUp,
         RunStarted,
         Looked,
         RunHalted,

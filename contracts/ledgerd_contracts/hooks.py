@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pluggy
 
+from ledgerd_contracts.environments import Environment
 from ledgerd_contracts.graders import GraderClass
 from ledgerd_contracts.hosts import HostClass
 from ledgerd_contracts.sandboxes import Sandbox
@@ -30,4 +31,10 @@ def ledgerd_graders() -> Sequence[GraderClass]:
 @hookspec
 def ledgerd_sandboxes() -> Sequence[type[Sandbox]]:
     """Return the plugin's sandbox classes."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_environments() -> Sequence[type[Environment]]:
+    """Return the plugin's environment classes."""
     raise NotImplementedError

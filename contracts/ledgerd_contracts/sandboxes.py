@@ -1,4 +1,4 @@
-"""The interface of a sandbox: the thing that confines an agent's programs."""
+"""The interface of a sandbox: one command line that confines a program, from which the daemon makes an environment."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ class Confinement:
     unwritable: Sequence[Path]  # The same, but read-only.
     shared: Sequence[Path]  # Programs and toolchains: read-only, under their own paths.
     hidden: Sequence[Path]  # Must stay out of sight even where they lie within the above.
+    network: bool = False  # For a set-up: the machine's own network, with what looking up names needs.
 
 
 class Sandbox(ABC):

@@ -85,6 +85,8 @@ class Preview(Struct, frozen=True):
     previous_plan: str | None
     changes: list[str]  # Since the previous plan.
     leaves_unfinished: str | None  # A plan of this study that running this one would leave behind.
+    differences: dict[str, list[str]] = {}  # By candidate, from the control.
+    notes: list[str] = []
 
 
 class Status(Struct, frozen=True):
@@ -116,6 +118,7 @@ class Status(Struct, frozen=True):
     approver: str | None = None
     cluster: bool = False  # Its latest run was on one.
     team: bool = False  # Not everyone on this ledger can sign.
+    step: str = ""  # What a run is doing before its first attempt, such as "set-up 1 of 3".
 
 
 class Finding(Struct, frozen=True):
@@ -150,6 +153,7 @@ class RunOrder(Struct, frozen=True):
     only_units: list[int] | None = None
     regrade: bool = False  # Starts no attempt.
     cluster: bool = False
+    checked_cases: list[int] = []  # Seen to pass when solved, so that failing them is no reason to pause.
 
 
 class UnitView(Struct, frozen=True):
@@ -327,7 +331,7 @@ class OptionView(Struct, frozen=True):
 
 
 class PluginView(Struct, frozen=True):
-    kind: str  # host, grader or sandbox
+    kind: str  # host, grader, sandbox or environment
     name: str
     version: str | None  # Of its behaviour, as plans freeze it.
     module: str

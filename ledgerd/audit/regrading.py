@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,27 +12,43 @@ import msgspec
 from ledgerd.audit.archive import Archive
 from ledgerd.audit.contents import Contents
 from ledgerd.audit.findings import Verification
-from ledgerd.config import Environment
+from ledgerd.config import Config, Toolchain
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import Damage
 from ledgerd.money import signed_decimal_text
 from ledgerd.registry import Registry
-from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
-from ledgerd.run.grades.final_workspace import FinalWorkspace
+from ledgerd.repositories.cache import Repositories, open_stored
+from ledgerd.run.agents.changes import entries_in
+from ledgerd.run.agents.layout import Start
+from ledgerd.run.agents.premises import Premises
+from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
+from ledgerd.run.setup.building import Builder
+from ledgerd.run.setup.recipes import Recipe, Recipes
 from ledgerd.study.amending import amended_draft
 from ledgerd.study.draft import Draft
 from ledgerd.study.freezing import stored_contents, stored_draft
 from ledgerd.study.plugin_settings import split_settings
 from ledgerd.study.settings import GraderSection
-from ledgerd.study.trees import merged, require_placeable
-from ledgerd_contracts import Answer, Case, Evidence, Grader, ModelRequest, Outcome, Output, Program, entries
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts import (
+    Answer,
+    Evidence,
+    Grader,
+    Job,
+    JobResult,
+    ModelRequest,
+    Outcome,
+    Output,
+    entries,
+)
 
 
 @dataclass(frozen=True)
 class Regrade:
     registry: Registry
+    scratch: Path
     premises: Premises | None  # Given only if the auditor allows study-supplied code, and then with a sandbox.
 
 
@@ -43,33 +59,25 @@ class Skipped(Exception):
 @dataclass
 class _Bench:
     workspace: FinalWorkspace
-    case: Case
-    contents: Mapping[str, bytes]
-    premises: Premises | None
-    timeout_s: float
+    jobs: Jobs | None
     judge: None = None
 
     def paths(self) -> list[str]:
-        return sorted(self.workspace.files)
+        return self.workspace.paths()
 
     def read(self, path: str) -> bytes | None:
-        return self.workspace.files.get(path)
+        return self.workspace.read(path)
 
     def ask(self, request: ModelRequest) -> Answer:
         raise Skipped("it asks a model")
 
     def run(self, argv: list[str], stdin: bytes = b"") -> Output:
-        if self.premises is None:
-            raise Skipped("it runs the study's code, which needs --run-study-code")
-        return asyncio.run(self._run(self.premises, Program(argv, stdin=stdin)))
+        return self.run_job(Job(argv, stdin)).output
 
-    async def _run(self, premises: Premises, program: Program) -> Output:
-        async with Workplace(premises, Equipment(None, Environment())) as workplace:
-            self.workspace.restore(workplace.workspace, self.case.judge, self.contents)
-            try:
-                return await asyncio.wait_for(workplace.execute(program), self.timeout_s)
-            except TimeoutError:
-                return Output([], "", None)
+    def run_job(self, job: Job) -> JobResult:
+        if self.jobs is None:
+            raise Skipped("it runs the study's code, which needs --run-study-code")
+        return asyncio.run(self.jobs.run(self.workspace, job))
 
 
 class _Regrader:
@@ -84,20 +92,41 @@ class _Regrader:
         require_placeable(draft.trees(), draft.contents)
         return draft
 
+    @cached_property
+    def _repositories(self) -> Repositories:
+        return open_stored(self._archive, self._plan.frozen, self._regrade.scratch)
+
+    @cached_property
+    def _recipes(self) -> list[Recipe | None]:
+        """Plain checkouts, since no set-up runs here."""
+        premises, cases = self._regrade.premises, self._frozen.cases
+        if premises is None or self._frozen.settings.setup:
+            return [None] * len(cases)
+        recipes = Recipes(None, Toolchain(), Config(), premises.name).for_cases(cases, self._repositories)
+        for recipe in filter(None, recipes):
+            if (built := asyncio.run(Builder(premises, Config(), {}).build(recipe))).problem:
+                raise Skipped(f"its repository cannot be checked out here: {built.problem}")
+        return recipes
+
     def _load_grader(self, name: str) -> tuple[Grader[Any], GraderSection, Draft]:
         design, (number, _, plain_name) = self._plan.graders[name], name.rpartition(":")
         draft = amended_draft(self._archive, self._plan.amendments[int(number) - 1]) if number else self._frozen
-        require_placeable([case.judge for case in draft.cases], draft.contents)
+        require_placeable([tree for case in draft.cases for tree in (case.judge, case.hidden)], draft.contents)
         graders = self._regrade.registry.graders
-        if design.plugin not in graders.classes or graders.find(design.plugin).version != design.version:
+        if (
+            design.plugin not in graders.classes
+            or graders.find(design.plugin, (), design.version).version != design.version
+        ):
             raise Skipped(f"version {design.version} of the plugin `{design.plugin}` is not installed")
         settings, plugin, options = split_settings(
-            draft.settings.graders[plain_name], GraderSection, graders, lambda _: ()
+            draft.settings.graders[plain_name], GraderSection, graders, lambda _: (), version=design.version
         )
         if plugin.uses_model or not plugin.deterministic:
             raise Skipped("it is model-labelled, or otherwise not deterministic")
         if plugin.runs_study_code and (settings.environment or draft.settings.host.get("environment")):
             raise Skipped("it needs one of the operator's environments")
+        if plugin.runs_study_code and draft.settings.setup:
+            raise Skipped("it needs the study's set-up, which uses the network")
         return plugin(options), settings, draft
 
     def disagreement(self, graded: entries.Graded) -> str | None:
@@ -106,14 +135,14 @@ class _Regrader:
         grader, settings, draft = self._grader(graded.grader)
         attempt, frozen = self._plan.attempts[graded.attempt], self._frozen
         case = self._plan.case_of(attempt.unit)
-        fixture = merged(frozen.cases[case].workspace, frozen.treatments[attempt.unit % len(frozen.treatments)].files)
-        changes = self._archive.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
-        workspace, timeout_s = (
-            FinalWorkspace(fixture, frozen.contents, changes),
-            settings.timeout_s or grader.default_timeout_s,
-        )
+        own, treatment = frozen.cases[case], frozen.treatments[attempt.unit % len(frozen.treatments)]
+        git = self._repositories[own.checkout.commit] if own.checkout else None
+        start = Start(own, treatment, frozen.contents, git, self._recipes[case])
+        changes = entries_in(self._archive.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
         evidence = msgspec.json.decode(self._archive.blob(attempt.evidence_blob or ""), type=Evidence)
-        bench = _Bench(workspace, draft.cases[case], draft.contents, self._regrade.premises, timeout_s)
+        premises, timeout_s = self._regrade.premises, settings.timeout_s or grader.default_timeout_s
+        jobs = Jobs(premises, Toolchain(), draft.cases[case], draft.contents, timeout_s) if premises else None
+        bench = _Bench(FinalWorkspace(start, changes), jobs)
         grade = grader.examine(draft.cases[case], msgspec.structs.replace(evidence, delivery={}), bench)
         scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         if (grade.outcome, scores) == (graded.outcome, graded.scores):

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import secrets
 import time
+from functools import cached_property
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -11,8 +12,11 @@ from msgspec.structs import replace
 from ledgerd.cluster.messages import Assignment, Claim, Pulse
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.errors import Refusal
+from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.ledger import now_ms
+from ledgerd.repositories.cache import piece_blobs, stored_repositories
+from ledgerd.repositories.packs import Repository, pieces_of
+from ledgerd.run.agents.layout import Start
 from ledgerd.run.attempt import AttemptRun
 from ledgerd.run.errand import Haul
 from ledgerd.run.services import Services
@@ -21,7 +25,7 @@ from ledgerd.study.settings import AnalysisSection
 from ledgerd.study.template import variables
 from ledgerd.study.trial import Trial
 from ledgerd_contracts import Case, Cause, Evidence, Failure
-from ledgerd_contracts.codes import Isolation, Reason
+from ledgerd_contracts.codes import Isolation, Mode, Reason
 
 TAKEN = "taken"
 
@@ -41,10 +45,13 @@ class Lease:
         trial: Trial,
         plan: PlanState,
         attempt: AttemptState,
+        start: Start,
         placed: asyncio.Event,
         lease_s: float,
     ) -> None:
         self._ledger, self._trial, self._lease_s = services.ledger, trial, lease_s
+        # Only an agent has a workspace, and only its worker is sure to have a sandbox.
+        self._base = start.recipe.base if start.recipe and plan.design.mode is Mode.AGENT else None
         self.plan, self.attempt, self.placed = plan, attempt, placed
         self.run = AttemptRun(services, trial, plan, attempt)
         self.ticket = secrets.token_hex(16)
@@ -92,10 +99,25 @@ class Lease:
         await self.run.record(self._haul.result())
         self.recorded.set()
 
+    def piece(self, name: str) -> bytes:
+        if self._repository is None or name not in pieces_of([self._repository]):
+            raise BadInput("The attempt's repository has no such piece.")
+        return self._ledger.reader.blob(piece_blobs(self._stored, self.plan.frozen)[name])
+
+    @cached_property
+    def _stored(self) -> list[Repository]:
+        return stored_repositories(self._ledger.reader, self.plan.frozen)
+
+    @property
+    def _repository(self) -> Repository | None:
+        checkout = self.run.case.checkout
+        return next(each for each in self._stored if checkout.commit in each.commits) if checkout else None
+
     def _assignment(self) -> Assignment:
         arm, case, draft = self.run.arm, self.run.case, self._trial.draft
         needed = {*variables(arm.treatment.prompt_template), *arm.private(case)}
-        own_case = Case("", {name: value for name, value in case.columns.items() if name in needed}, case.workspace)
+        columns = {name: value for name, value in case.columns.items() if name in needed}
+        own_case = Case("", columns, case.workspace, checkout=case.checkout)
         settings = replace(
             draft.settings,
             arms=[(arm.design.name, arm.overrides)],
@@ -104,8 +126,11 @@ class Lease:
             review=None,
             question_order=[],
         )
-        files = {file.sha256 for file in (*case.workspace.values(), *arm.treatment.files.values())}
+        trees = (case.workspace, arm.treatment.files, self._base.workspace if self._base else {})
+        files = {file.sha256 for tree in trees for file in tree.values()}
         contents = {digest: draft.contents[digest] for digest in files & draft.contents.keys()}
         isolation = self.plan.run.isolation if self.plan.run else Isolation.SANDBOX
         own = Draft(settings, [own_case], [arm.treatment], contents)
-        return Assignment(own, arm.design, arm.terms.provider.api, isolation, self._lease_s)
+        return Assignment(
+            own, arm.design, arm.terms.provider.api, isolation, self._lease_s, self._base, self._repository
+        )

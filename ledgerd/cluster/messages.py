@@ -4,8 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ledgerd.repositories.packs import Repository
 from ledgerd.study.draft import Draft
-from ledgerd_contracts import Failure
+from ledgerd_contracts import Case, Failure
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.hosts import ProviderApi
 from ledgerd_contracts.plans import ArmDesign
@@ -25,6 +26,12 @@ class Assignment(Struct, frozen=True):
     provider_api: ProviderApi
     isolation: Isolation
     lease_s: float
+    base: Case | None = None  # What its image is prepared from.
+    repository: Repository | None = None  # The worker asks for the pieces that it lacks.
+
+
+class Piece(Struct, frozen=True):
+    data: bytes
 
 
 class Pulse(Struct, frozen=True):

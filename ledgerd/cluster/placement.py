@@ -16,6 +16,7 @@ from ledgerd.config import Cluster as Settings
 from ledgerd.core.authority import cannot_start_attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.ledger import now_ms
+from ledgerd.run.agents.layout import Start
 from ledgerd.run.readiness import Obstacle
 from ledgerd.run.services import Services
 from ledgerd.study.trial import Trial
@@ -67,8 +68,10 @@ class Cluster:
         self._unfit.clear()
         return await self._place(plan, _Offer(answer_roll_call))
 
-    async def run(self, trial: Trial, plan: PlanState, attempt: AttemptState, placed: asyncio.Event) -> Obstacle | None:
-        lease = Lease(self._services, trial, plan, attempt, placed, self._settings.lease_s)
+    async def run(
+        self, trial: Trial, plan: PlanState, attempt: AttemptState, start: Start, placed: asyncio.Event
+    ) -> Obstacle | None:
+        lease = Lease(self._services, trial, plan, attempt, start, placed, self._settings.lease_s)
         self.leases[plan.digest, attempt.number] = lease
         offer = _Offer(run_attempt, (f"{plan.digest}/{attempt.number}", lease.ticket), lease)
         try:

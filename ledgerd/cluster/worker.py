@@ -8,22 +8,28 @@ import aiohttp
 from msgspec.structs import replace
 
 from ledgerd.cluster.leases import TAKEN
-from ledgerd.cluster.link import Link
-from ledgerd.cluster.messages import Assignment, Claim
+from ledgerd.cluster.link import UNREACHABLE, Link
+from ledgerd.cluster.messages import Assignment, Claim, Piece
 from ledgerd.cluster.worker_line import WorkerLine
 from ledgerd.config import Config, Provider, load_config
 from ledgerd.errors import BadInput, Problem, Refusal
 from ledgerd.home import Home
+from ledgerd.programs import ProgramProblem
 from ledgerd.registry import Registry
 from ledgerd.remote import Remote
-from ledgerd.run.agents.premises import premises_at, sandbox_named
+from ledgerd.repositories.cache import unpack
+from ledgerd.run.agents.layout import Start
+from ledgerd.run.agents.premises import Premises, confined, unconfined
 from ledgerd.run.errand import Errand, Haul
-from ledgerd.study.arms import resolve_arm
+from ledgerd.run.setup.building import Builder, locked
+from ledgerd.run.setup.recipes import Recipes
+from ledgerd.study.arms import Arm, resolve_arm
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Unavailable
 from ledgerd_contracts.codes import Isolation
 
 CLAIM_PATIENCE_S = 10
+PIECE_PATIENCE_S = 60
 RESULT_PATIENCE_S = 3600
 CONNECT_TIMEOUT_S = 10
 SILENCE_S = 7200  # Longer than the gateway waits for any provider.
@@ -62,8 +68,10 @@ async def work(attempt_id: str, ticket: str) -> None:
         line = WorkerLine(link, assignment.lease_s)
         beating = asyncio.create_task(line.keep_beating())
         try:
-            haul = await (await asyncio.to_thread(_errand, line, assignment, home, config, registry)).run()
-        except Problem as problem:
+            arm, premises = await asyncio.to_thread(_equipped, assignment, home, config, registry)
+            start = await _start(link, assignment, premises, config)
+            haul = await Errand(line, premises, arm, start, bytes).run()
+        except (Problem, ProgramProblem, OSError, *UNREACHABLE) as problem:
             haul = Haul(Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")))
         try:
             await link.insist("result", haul, bool, RESULT_PATIENCE_S)
@@ -71,11 +79,11 @@ async def work(attempt_id: str, ticket: str) -> None:
             beating.cancel()
 
 
-def _errand(line: WorkerLine, assignment: Assignment, home: Home, config: Config, registry: Registry) -> Errand:
+def _equipped(assignment: Assignment, home: Home, config: Config, registry: Registry) -> tuple[Arm, Premises]:
     """With this machine's own programs, environments and sandbox."""
     draft, frozen = assignment.draft, assignment.arm
     require_placeable(draft.trees(), draft.contents)
-    (name, overrides), (treatment,), (case,) = draft.settings.arms[0], draft.treatments, draft.cases
+    (name, overrides), (treatment,) = draft.settings.arms[0], draft.treatments
     gateway = {frozen.provider: Provider(assignment.provider_api, "")} if frozen.provider else {}
     config = replace(config, providers=config.providers | gateway)
     arm = resolve_arm(name, draft.settings, overrides, treatment, True, config, registry)
@@ -85,7 +93,26 @@ def _errand(line: WorkerLine, assignment: Assignment, home: Home, config: Config
         )
         raise Refusal(f"the host is {ours.strip()}, and the plan froze {theirs.strip()}.")
     is_confined = arm.host.mode is Mode.AGENT and assignment.isolation is Isolation.SANDBOX
-    sandbox = sandbox_named(config, registry) if is_confined else None
-    if isinstance(sandbox, Unavailable):
-        raise Refusal(f"there is no sandbox. {sandbox.fix}.")
-    return Errand(line, premises_at(home, config, sandbox, "worker-"), arm, case, draft.contents, bytes)
+    premises = confined(home, config, registry, "worker-") if is_confined else unconfined(home, config, "worker-")
+    if isinstance(premises, Unavailable):
+        raise Refusal(f"there is no sandbox. {premises.fix}.")
+    return arm, premises
+
+
+async def _start(link: Link, assignment: Assignment, premises: Premises, config: Config) -> Start:
+    """A worker fetches each repository once and prepares each image once, and keeps both."""
+    draft, loop, git = assignment.draft, asyncio.get_running_loop(), None
+    (case,), (treatment,) = draft.cases, draft.treatments
+    if assignment.base is None:
+        return Start(case, treatment, draft.contents)
+
+    def fetch(name: str) -> bytes:
+        return asyncio.run_coroutine_threadsafe(link.insist("piece", name, Piece, PIECE_PATIENCE_S), loop).result().data
+
+    if assignment.repository:
+        async with locked(premises.cache / "setups" / "fetching"):
+            git = await asyncio.to_thread(unpack, assignment.repository, fetch, premises.cache)
+    recipe = await asyncio.to_thread(Recipes.of_study(draft.settings, config, premises.name).at, assignment.base, git)
+    if (built := await Builder(premises, config, draft.contents).build(recipe)).problem:
+        raise Refusal(f"the set-up failed: {built.explained(recipe)}")
+    return Start(case, treatment, draft.contents, git, recipe)

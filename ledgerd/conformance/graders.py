@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ledgerd.config import Config, Environment
+from ledgerd.config import Config, Toolchain
 from ledgerd.conformance.checks import Check
 from ledgerd.home import Home
 from ledgerd.plugin_faults import described
 from ledgerd.registry import Registry
-from ledgerd.run.agents.premises import premises_at, sandbox_named
-from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
+from ledgerd.run.agents.layout import Start
+from ledgerd.run.agents.premises import Premises, confined, unconfined
 from ledgerd.run.grades import messages
+from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
 from ledgerd.run.grades.workers import Workers
+from ledgerd.study.draft import Treatment
 from ledgerd_contracts import (
     Answer,
     Case,
@@ -21,12 +23,12 @@ from ledgerd_contracts import (
     GraderClass,
     JudgeModel,
     Outcome,
-    Program,
     SetupError,
     Span,
     Stop,
     Unavailable,
 )
+from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import FileChange, WorkspaceChanges
 
 PROCESSES = 3  # Each has its own hash seed,
@@ -50,11 +52,10 @@ class _Bench:
     async def serve(self, need: messages.Need) -> object:
         files = {"answer.txt": self.evidence.final_text.encode()} if self.evidence.workspace == _WORKED else {}
         match need:
-            case messages.Run() if self.premises.sandbox:
-                async with Workplace(self.premises, Equipment(None, Environment())) as workplace:
-                    for name, data in files.items():
-                        (workplace.workspace / name).write_bytes(data)
-                    return await workplace.execute(Program(need.argv, stdin=need.stdin))
+            case messages.Run() if self.premises.is_sandboxed:
+                case, changes = Case("only", {}), [Entry(name, data=data) for name, data in files.items()]
+                workspace = FinalWorkspace(Start(case, Treatment(), {}), changes)
+                return await Jobs(self.premises, Toolchain(), case, {}, 60).run(workspace, need.job)
             case messages.Ask():
                 return LENIENT_JUDGE
             case messages.ListPaths():
@@ -72,10 +73,10 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
         return [Check("grader", "example", "failed", f"it refuses its `example_options` or `example_columns`: {error}")]
     except Exception as error:
         return [Check("grader", "example", "failed", f"it crashed while checking a case: {described(error)}")]
-    sandbox = sandbox_named(Config(), registry) if grader.runs_study_code else None
-    if isinstance(sandbox, Unavailable):
-        return [Check("grader", "example", "skipped", f"it needs a sandbox. {sandbox.fix}")]
-    premises = premises_at(Home.from_environment(), Config(), sandbox)
+    home = Home.from_environment()
+    premises = confined(home, Config(), registry) if grader.runs_study_code else unconfined(home, Config())
+    if isinstance(premises, Unavailable):
+        return [Check("grader", "example", "skipped", f"it needs a sandbox. {premises.fix}")]
     judge = JudgeModel("openai", "conformance-model", 32_000) if grader.uses_model else None
     rounds: list[list[Grade]] = []
     for _ in range(PROCESSES if grader.deterministic else 1):

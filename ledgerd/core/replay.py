@@ -130,6 +130,8 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
             return looks.look(state, at_ms, plan, event.calls)
         case entries.Probed():
             return runs.record_probe(state, at_ms, plan, event.sandbox, event.failed_checks, event.report_blob)
+        case entries.SetUp():
+            return runs.record_setup(state, at_ms, plan, event)
         case entries.RunStarted():
             return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices, event.cluster)
         case entries.RunHalted():

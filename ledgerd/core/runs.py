@@ -44,6 +44,12 @@ def record_probe(
     return [entries.Probed(plan.digest, sandbox, versions, tuple(failed_checks), report_blob)]
 
 
+def record_setup(state: LedgerState, at_ms: int, plan: PlanState, set_up: entries.SetUp) -> Decision:
+    if plan.run is None:
+        return Reason.NO_RUN
+    return [set_up] if plan.authorization else Reason.NOT_AUTHORIZED
+
+
 def halt(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason) -> Decision:
     return [entries.RunHalted(plan.digest, reason)] if plan.run else Reason.NO_RUN
 

@@ -15,6 +15,10 @@ class Scrubber:
         self._all = _spellings(known)
         self._real = _spellings(key for key in known if len(key) >= SHORTEST_REAL_KEY)
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._real)
+
     def answer(self, data: bytes) -> bytes:
         return _without(data, self._real)
 

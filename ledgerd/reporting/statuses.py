@@ -53,7 +53,7 @@ def next_steps(status: Status) -> list[str]:
             explain(
                 status.stop_reason,
                 status.plan,
-                f"{status.stop_detail} {waiting}".strip(),
+                ("\n" if "\n" in status.stop_detail else " ").join([status.stop_detail, waiting]).strip(),
                 f"Spent: {spending_of(status)}.",
                 *setting,
             )

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -74,7 +74,7 @@ class Git:
     def text(self, *arguments: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> str:
         return self.run(*arguments, stdin=stdin, ok=ok).decode(errors="replace").strip()
 
-    def stream(self, *arguments: str) -> Iterator[bytes]:
+    def stream(self, *arguments: str) -> Generator[bytes, None, None]:
         """What it prints, in pieces. Closing the iterator ends the command."""
         with (
             tempfile.TemporaryFile() as errors,

@@ -1,12 +1,19 @@
 """What raters are shown of each unit, worked out from the stored evidence alone."""
 
 import difflib
+import tempfile
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
 
 import msgspec
 
 from ledgerd.core.state import PlanState
 from ledgerd.log.blobs import BlobSource
+from ledgerd.repositories.cache import Repositories, open_stored
 from ledgerd.review.structure import Structure, item_text
+from ledgerd.run.agents.changes import entries_in
+from ledgerd.run.agents.layout import Start
 from ledgerd.run.grades.final_workspace import FinalWorkspace
 from ledgerd.study.freezing import stored_contents, stored_draft
 from ledgerd.study.reviews import task_template
@@ -56,6 +63,11 @@ class Outputs:
             ),
         )
 
+    @cached_property
+    def _repositories(self) -> Repositories:
+        self._scratch = tempfile.TemporaryDirectory()  # It goes when this does.
+        return open_stored(self._blobs, self.plan.frozen, Path(self._scratch.name))
+
     def _evidence(self, unit: int) -> Evidence:
         return msgspec.json.decode(self._blobs.blob(self.plan.latest[unit].evidence_blob or ""), type=Evidence)
 
@@ -63,13 +75,18 @@ class Outputs:
         archive = self.plan.latest[unit].workspace_blob
         if archive is None:
             return {}
-        fixture = self.case(unit).workspace | self.draft.treatments[unit % len(self.draft.treatments)].files
-        before, after = (
-            FinalWorkspace(fixture, self.draft.contents, each).files for each in (b"", self._blobs.blob(archive))
-        )
+        case, treatment = self.case(unit), self.draft.treatments[unit % len(self.draft.treatments)]
+        git = self._repositories[case.checkout.commit] if case.checkout else None
+        start = Start(case, treatment, self.draft.contents, git)
+        final = FinalWorkspace(start, entries_in(self._blobs.blob(archive)))
+        before, after = (_contents(each, final.changed) for each in (FinalWorkspace(start, []), final))
         paths = sorted(path for path in before | after if before.get(path, False) != after.get(path, False))
         changes = {path: _cut(_diff(before.get(path, b""), after.get(path, b""))) for path in paths[:MOST_FILES]}
         return changes | ({f"and {len(paths) - MOST_FILES} more files": ""} if len(paths) > MOST_FILES else {})
+
+
+def _contents(workspace: FinalWorkspace, paths: Collection[str]) -> dict[str, bytes | None]:
+    return {path: workspace.read(path) for path in workspace.paths() if path in paths}
 
 
 def _diff(before: bytes | None, after: bytes | None) -> str:

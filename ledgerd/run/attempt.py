@@ -7,7 +7,8 @@ from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.session import Exchange
 from ledgerd.log.ledger import now_ms
-from ledgerd.run.agents.workplace import Premises
+from ledgerd.run.agents.layout import Start
+from ledgerd.run.agents.premises import Premises
 from ledgerd.run.delivery import DeliveryWatch
 from ledgerd.run.errand import Errand, Haul
 from ledgerd.run.services import Services
@@ -25,19 +26,17 @@ class AttemptRun:
         self.arm, self.case = trial.arms[index], trial.draft.cases[plan.case_of(attempt.unit)]
         self.session = services.gateway.open(plan, attempt, self.arm.terms)
         self.session.observers.append(self.see)
-        self._delivery = DeliveryWatch(trial.own_texts[index], trial.foreign_lines(index))
+        self._delivery = DeliveryWatch(trial.own_texts[index], trial.foreign_lines(index), bool(self.case.checkout))
         self._trace = TraceWatch()
         self._was_declined = False
         self.started_ms = now_ms()
 
-    async def run_here(self, premises: Premises) -> None:
+    async def run_here(self, premises: Premises, start: Start) -> None:
         # Commit first. A crash between these lines wastes one slot;
         # the opposite order could pay for the same attempt twice.
         await self._services.ledger.durable()
         scrub = self._services.gateway.scrubber.answer
-        await self.record(
-            await Errand(self.session, premises, self.arm, self.case, self._trial.draft.contents, scrub).run()
-        )
+        await self.record(await Errand(self.session, premises, self.arm, start, scrub).run())
 
     async def record(self, haul: Haul) -> None:
         self._services.ledger.record(attempts.finish, self._plan, self._attempt, await self.result_of(haul))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,12 +12,14 @@ from msgspec.structs import replace
 from ledgerd.gateway.front import Front
 from ledgerd.gateway.line import Line
 from ledgerd.plugin_faults import described
-from ledgerd.run.agents import changes, fixtures
-from ledgerd.run.agents.workplace import Premises, Workplace
+from ledgerd.run.agents import changes
+from ledgerd.run.agents.layout import Layout, Start
+from ledgerd.run.agents.premises import Premises
+from ledgerd.run.agents.workplace import Workplace
 from ledgerd.run.lending import Lent, equipment_of, login_files
 from ledgerd.run.supervision import Supervisor
 from ledgerd.study.arms import Arm
-from ledgerd_contracts import Case, Cause, Evidence, Failure, Mode, Truncation
+from ledgerd_contracts import Cause, Evidence, Failure, Mode, Truncation
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.records import Count
 
@@ -37,8 +39,7 @@ class Errand:
     line: Line
     premises: Premises
     arm: Arm
-    case: Case
-    contents: Mapping[str, bytes]
+    start: Start
     scrub: Callable[[bytes], bytes]
 
     async def run(self) -> Haul:
@@ -46,27 +47,23 @@ class Errand:
         if self.arm.host.mode is Mode.AGENT:
             haul = await self._run_agent()
         else:
-            haul = Haul(await self._supervised(Lent(self.line, None, private=self.arm.private(self.case)), None))
+            haul = Haul(await self._supervised(Lent(self.line, None, private=self.arm.private(self.start.case)), None))
         return replace(haul, duration_ms=round((time.monotonic() - started) * 1000), ended_by=self.line.failure)
 
     async def _run_agent(self) -> Haul:
-        front, arm = Front(self.line), self.arm
+        front, arm, start = Front(self.line), self.arm, self.start
+        equipment = equipment_of(arm) if arm.setup.contained else start.equipped(equipment_of(arm))
         try:
-            async with Workplace(self.premises, equipment_of(arm), front.handle, front.token) as workplace:
-                first_commit, before = await asyncio.to_thread(self._furnish, workplace)
-                lent = Lent(self.line, workplace, login_files(arm), arm.private(self.case))
+            async with Workplace(self.premises, equipment, front.handle, front.token) as workplace:
+                layout = Layout() if arm.setup.contained else await start.lay_out(workplace)
+                before = await asyncio.to_thread(changes.Snapshot, workplace.instance, start, layout)
+                lent = Lent(self.line, workplace, login_files(arm), arm.private(start.case))
                 evidence = await self._supervised(lent, workplace)
-                return await self._with_traces_left(evidence, lent, workplace, first_commit, before)
+                return await self._with_traces_left(evidence, lent, workplace, layout, before)
         except OSError as error:
             failure = Failure(Cause.LAUNCH_FAILED, ascii(error))
             await self.line.close(failure)
             return Haul(Evidence(failure=failure))
-
-    def _furnish(self, workplace: Workplace) -> tuple[str | None, changes.Snapshot]:
-        if self.arm.setup.contained:
-            return None, {}
-        fixtures.place_files(workplace.workspace, self.case.workspace | self.arm.treatment.files, self.contents)
-        return fixtures.start_repository(workplace.workspace), changes.snapshot(workplace.workspace)
 
     async def _supervised(self, lent: Lent, workplace: Workplace | None) -> Evidence:
         evidence = await Supervisor(self.line, self.arm, workplace).supervise(asyncio.create_task(self._run_host(lent)))
@@ -75,7 +72,7 @@ class Errand:
 
     async def _run_host(self, lent: Lent) -> Evidence:
         try:
-            evidence = await self.arm.host(self.arm.setup).run(self.arm.prompt(self.case), lent)
+            evidence = await self.arm.host(self.arm.setup).run(self.arm.prompt(self.start.case), lent)
             if not isinstance(evidence, Evidence):
                 raise TypeError(f"`run` gave {type(evidence).__name__} instead of Evidence")
             return msgspec.json.decode(msgspec.json.encode(evidence), type=Evidence)
@@ -83,15 +80,15 @@ class Errand:
             return Evidence(failure=Failure(Cause.HOST_ERROR, described(error)))
 
     async def _with_traces_left(
-        self, evidence: Evidence, lent: Lent, workplace: Workplace, first_commit: str | None, before: changes.Snapshot
+        self, evidence: Evidence, lent: Lent, workplace: Workplace, layout: Layout, before: changes.Snapshot
     ) -> Haul:
         outputs = list(lent.outputs)
-        difference = await asyncio.to_thread(changes.compare, workplace.workspace, before, self.scrub)
-        too_slow = [Truncation("git", "reading the repository took too long")] * bool(first_commit)
+        difference = await asyncio.to_thread(before.compare, self.scrub)
+        too_slow = [Truncation("git", "reading the repository took too long")] * bool(layout.refs)
         git: changes.GitChanges = ([], [], too_slow)
-        if first_commit:
+        if layout.refs:
             with suppress(TimeoutError):
-                git = await asyncio.wait_for(changes.git_changes(workplace, first_commit), GIT_TIMEOUT_S)
+                git = await asyncio.wait_for(changes.git_changes(workplace, layout.refs), GIT_TIMEOUT_S)
         cuts = [*(cut for output in outputs for cut in output.truncations), *difference.truncations, *git[2]]
         evidence = replace(
             evidence,

@@ -6,8 +6,7 @@ from ledgerd.core.authority import lacks_authority, unfit_for_attempts
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.ledger import now_ms
-from ledgerd.run.agents.premises import premises_of, usable_sandbox
-from ledgerd.run.agents.workplace import Premises
+from ledgerd.run.agents.premises import Premises, confined, unconfined
 from ledgerd.run.services import Services
 from ledgerd.scripted.script import Script
 from ledgerd.study.amending import thaw_panel
@@ -17,7 +16,7 @@ from ledgerd.study.freezing import Drift, stored_script, thaw
 from ledgerd.study.panel import Panel
 from ledgerd.study.pricing import Prices, run_prices
 from ledgerd.study.trial import Trial
-from ledgerd_contracts import Sandbox, Unavailable
+from ledgerd_contracts import Unavailable
 from ledgerd_contracts.codes import Isolation, Reason
 from ledgerd_contracts.views import RunOrder
 
@@ -35,6 +34,7 @@ class Ready:
     script: Script | None
     prices: Prices
     premises: Premises
+    runs_code: bool  # Otherwise nothing may run on the premises.
 
 
 def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Ready:
@@ -57,9 +57,10 @@ def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Ready:
     for problem in filter(None, map(services.gateway.unusable_key, () if plan.design.free else sorted(providers))):
         raise NotReady(Reason.PROVIDER_UNAVAILABLE, problem)
     runs_code = plan.design.runs_study_code if trial else any(each.runs_study_code for each in graders)
-    sandbox = require_sandbox(services) if runs_code and order.isolation is Isolation.SANDBOX else None
+    is_confined = runs_code and order.isolation is Isolation.SANDBOX
+    premises = require_sandbox(services) if is_confined else unconfined(services.home, services.config)
     script = stored_script(services.ledger.reader, plan.frozen)
-    return Ready(trial, draft, panel, script, prices, premises_of(services, sandbox))
+    return Ready(trial, draft, panel, script, prices, premises, runs_code)
 
 
 def thawed(services: Services, plan: PlanState) -> Trial:
@@ -76,8 +77,8 @@ def _thawed_panel(services: Services, plan: PlanState) -> tuple[Draft, Panel]:
         raise NotReady(Reason.DRIFT, f"Cause: {drift}.") from None
 
 
-def require_sandbox(services: Services) -> Sandbox:
-    sandbox = usable_sandbox(services)
+def require_sandbox(services: Services) -> Premises:
+    sandbox = confined(services.home, services.config, services.registry)
     if isinstance(sandbox, Unavailable):
         raise NotReady(Reason.SANDBOX_UNAVAILABLE, f"{sandbox.fix}.")
     return sandbox

@@ -4,8 +4,9 @@ import asyncio
 
 from ledgerd.core.state import PlanState
 from ledgerd.programs import ProgramProblem
+from ledgerd.run.agents.premises import Premises
 from ledgerd.run.agents.probe import probe
-from ledgerd.run.agents.workplace import Premises, Workplace
+from ledgerd.run.agents.workplace import Workplace
 from ledgerd.run.lending import Lent, equipment_of, login_files
 from ledgerd.run.services import Services
 from ledgerd.study.arms import Arm
@@ -23,7 +24,7 @@ async def obstacle_to_run(services: Services, premises: Premises, plan: PlanStat
     for arm in {(arm.host, arm.login): arm for arm in trial.arms if arm.login}.values():
         if problem := await _login_problem(premises, arm):
             return Reason.NOT_A_SUBSCRIPTION, f"Cause: {services.gateway.scrubber.error_text(problem)}."
-    findings = await probe(services, premises, plan, trial) if premises.sandbox else []
+    findings = await probe(services, premises, plan, trial) if premises.is_sandboxed else []
     failed = [f"{each.kind} failed {each.name} ({each.detail.strip()})." for each in findings if not each.ok]
     return (Reason.PROBE_FAILED, " ".join(failed)) if failed else None
 

@@ -7,7 +7,6 @@ from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState
 from ledgerd.log.ledger import now_ms
 from ledgerd.run.grades.grading import Grading
-from ledgerd.run.stopping import Looker
 from ledgerd_contracts.codes import Reason
 
 
@@ -17,7 +16,7 @@ class Regrading:
     def __init__(self, grading: Grading, concurrency: int) -> None:
         self._grading, self._plan, self._ledger = grading, grading.plan, grading.services.ledger
         self._concurrency = concurrency
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
 
     @property
     def in_flight(self) -> int:
@@ -35,8 +34,6 @@ class Regrading:
             await self._finish_one()
         if refusal := refusal or withdrawn(self._plan, now_ms()):
             self._ledger.record(runs.halt, self._plan, refusal)
-        Looker(self._ledger, self._plan).take_due_looks()
-        self._ledger.record(runs.end, self._plan)
 
     async def _reopen(self, attempt: AttemptState) -> Reason | None:
         for name in self._plan.regradable(attempt):

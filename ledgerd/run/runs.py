@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from ledgerd.advice import refusal
 from ledgerd.core import runs
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Problem
-from ledgerd.run.agents.premises import premises_of
 from ledgerd.run.agents.probe import probe
 from ledgerd.run.executors import Executor
 from ledgerd.run.grades.grading import Grading
@@ -20,6 +20,8 @@ from ledgerd.run.regrading import Regrading
 from ledgerd.run.rehearsal import stage_for
 from ledgerd.run.scheduler import Scheduler
 from ledgerd.run.services import Services
+from ledgerd.run.setup.preparing import Starts, prepare_starts
+from ledgerd.run.stopping import Looker
 from ledgerd_contracts.codes import Mode, Reason, State
 from ledgerd_contracts.views import ProbeView, RunOrder
 
@@ -33,7 +35,9 @@ class Runs:
         self._adopted_in_mid_run: set[str] = set()
         self._change = asyncio.Event()
         self.stopping = False
-        self.stop_details: dict[str, str] = {}  # By plan. They may hold paths, so they stay out of the log.
+        self.stop_details: dict[
+            str, str
+        ] = {}  # By plan; while it runs, its first step. They may hold paths, so not in the log.
 
     @property
     def busy(self) -> bool:
@@ -65,6 +69,7 @@ class Runs:
             raise refusal(
                 refused.reason, plan.digest, refused.detail, order.cluster, self._ledger.state.is_a_teams
             ) from None
+        self.stop_details[plan.digest] = ""
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
 
     def cancel(self, plan: PlanState) -> None:
@@ -120,38 +125,47 @@ class Runs:
         if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
             raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
         try:
-            premises, trial = premises_of(services, require_sandbox(services)), thawed(services, plan)
+            premises, trial = require_sandbox(services), thawed(services, plan)
         except NotReady as refused:
             raise refusal(refused.reason, plan.digest, refused.detail) from None
         findings = await probe(services, premises, plan, trial)
         return ProbeView(plan.digest, all(each.ok for each in findings), findings)
 
     async def _run(self, plan: PlanState, ready: Ready, order: RunOrder) -> None:
-        key_variables = {each.key_env for each in self._services.config.providers.values()}
+        tell = partial(self.stop_details.__setitem__, plan.digest)
         try:
-            async with stage_for(ready.script) as stage, Workers(key_variables) as workers:
-                grading = Grading(self._services, ready.premises, plan, ready.draft, stage.panel(ready.panel), workers)
-                work: Scheduler | Regrading
-                if ready.trial:
-                    work = Scheduler(
-                        grading,
-                        self,
-                        stage.trial(ready.trial),
-                        ready.prices,
-                        order,
-                        self._cluster if order.cluster else None,
-                    )
-                else:
-                    work = Regrading(grading, order.concurrency)
-                if not plan.design.free:
-                    self._paid.add(work)
-                await work.run()
-                self.stop_details[plan.digest] = work.stop_detail
-                self._paid.discard(work)
-                del self._tasks[plan.digest]
-                logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
-                if plan.digest in self._adopted_in_mid_run:
-                    self._adopted_in_mid_run.remove(plan.digest)
-                    self.grade_adopted(plan)
+            starts = await prepare_starts(self._services, ready.premises, plan, ready.draft, ready.runs_code, tell)
+            tell("")
+            if isinstance(starts, Starts):
+                detail = await self._work(plan, ready, order, starts)
+            else:
+                reason, detail = starts
+                self._ledger.record(runs.halt, plan, reason)
+                self._ledger.record(runs.refuse_units, plan, reason, [] if order.regrade else plan.unstarted_units())
+            Looker(self._ledger, plan).take_due_looks()
+            self._ledger.record(runs.end, plan)
+            tell(detail)
+            del self._tasks[plan.digest]
+            logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
+            if plan.digest in self._adopted_in_mid_run:
+                self._adopted_in_mid_run.remove(plan.digest)
+                self.grade_adopted(plan)
         except Exception as error:
             self._crash(error)
+
+    async def _work(self, plan: PlanState, ready: Ready, order: RunOrder, starts: Starts) -> str:
+        """Gives the detail of why it stopped."""
+        key_variables = {each.key_env for each in self._services.config.providers.values()}
+        async with stage_for(ready.script) as stage, Workers(key_variables) as workers:
+            grading = Grading(self._services, ready.premises, plan, starts, stage.panel(ready.panel), workers)
+            work: Scheduler | Regrading
+            if ready.trial:
+                cluster = self._cluster if order.cluster else None
+                work = Scheduler(grading, self, stage.trial(ready.trial), ready.prices, order, cluster)
+            else:
+                work = Regrading(grading, order.concurrency)
+            if not plan.design.free:
+                self._paid.add(work)
+            await work.run()
+            self._paid.discard(work)
+        return work.stop_detail

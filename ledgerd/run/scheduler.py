@@ -10,6 +10,7 @@ from ledgerd.core.state import AttemptState
 from ledgerd.log.ledger import now_ms
 from ledgerd.run.attempt import AttemptRun
 from ledgerd.run.executors import Executor
+from ledgerd.run.first_failures import FirstFailures
 from ledgerd.run.grades.grading import Grading
 from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
 from ledgerd.run.stopping import Looker
@@ -49,6 +50,7 @@ class Scheduler:
         self._unplaced: set[asyncio.Event] = set()
         self._unplaceable: Reason | None = None
         self._looker = Looker(self._ledger, self._plan)
+        self._first_failures = FirstFailures(self._plan, order.checked_cases)
         self.in_flight = 0
         self.stop_detail = ""
 
@@ -72,7 +74,7 @@ class Scheduler:
         elif self._plan.ungraded() and (reason := withdrawn(self._plan, now_ms())):
             self._ledger.record(runs.halt, self._plan, reason)
         self._looker.take_due_looks()
-        self._ledger.record(runs.end, self._plan)
+        self._reason_of(self._first_failures.obstacle())  # With no unit left to hold back, it is still worth saying.
 
     def _halt(self, reason: Reason | None) -> None:
         if reason and self._plan.run and not self._plan.run.stop:
@@ -100,6 +102,8 @@ class Scheduler:
         for unit in holds:
             await self._take_slot()
             refusal = self._reason_of(changed_program(self._trial))
+            if not refusal and unit == units[0]:
+                refusal = await self._pause(position)
             if not refusal and plan.is_waiting(unit):
                 refusal = await self._reserve(holds)
             if not plan.is_unstarted(unit):  # A look has concluded the trial, or a late result has come.
@@ -108,6 +112,11 @@ class Scheduler:
                 self._give_slot_back()
                 return refusal
         return None
+
+    async def _pause(self, position: int) -> Reason | None:
+        while self._first_failures.may_pause(position) and self.in_flight:
+            await self._neighbours.next_change()
+        return self._reason_of(self._first_failures.obstacle())
 
     def _dispatch(self, attempt: AttemptState) -> Reason | None:
         if self._executor:
@@ -162,17 +171,19 @@ class Scheduler:
         self._tasks.create_task(in_a_slot())
 
     async def _attempt_here(self, attempt: AttemptState) -> None:
-        await AttemptRun(self._services, self._trial, self._plan, attempt).run_here(self._grading.premises)
-        await self._grading.grade(attempt)
+        start = self._grading.starts.of(self._plan, attempt.unit)
+        await AttemptRun(self._services, self._trial, self._plan, attempt).run_here(self._grading.premises, start)
+        self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _attempt_elsewhere(self, executor: Executor, attempt: AttemptState, placed: asyncio.Event) -> None:
-        if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, placed)):
+        start = self._grading.starts.of(self._plan, attempt.unit)
+        if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, start, placed)):
             self._unplaceable = self._unplaceable or refusal
             self._halt(refusal)
         placed.set()
         self._unplaced.discard(placed)
         if not attempt.adopted:
-            await self._grading.grade(attempt)
+            self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _grade_left_over(self, attempt: AttemptState) -> None:
         for name in self._plan.to_open(attempt):

@@ -2,14 +2,33 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from ledgerd.gateway.line import Line
 from ledgerd.run.agents.workplace import Workplace
 from ledgerd.study.arms import Arm
 from ledgerd_contracts import Cause, Evidence, Failure
+from ledgerd_contracts.codes import Reason
 
 WATCH_INTERVAL_S = 0.25
 GRACE_S = 30  # For a host to hand in what it has, once its attempt has been ended.
+
+ResultT = TypeVar("ResultT")
+
+
+async def unless(stop: Callable[[], Reason | None], work: Coroutine[Any, Any, ResultT]) -> ResultT | Reason:
+    """Does the work, and cancels it once there is a reason to stop."""
+    if reason := stop():
+        work.close()
+        return reason
+    task = asyncio.create_task(work)
+    while not (await asyncio.wait([task], timeout=WATCH_INTERVAL_S))[0]:
+        if reason := stop():
+            task.cancel()
+            await asyncio.wait([task])
+            return reason
+    return task.result()
 
 
 class Supervisor:

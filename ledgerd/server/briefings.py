@@ -1,5 +1,7 @@
 """What an approver reads before signing."""
 
+import msgspec
+
 from ledgerd.advice import refusal
 from ledgerd.core.state import PlanState
 from ledgerd.log.store import Reader
@@ -29,7 +31,10 @@ async def briefing_of(parts: Parts, plan: PlanState) -> Briefing:
         raise refusal(Reason.DRIFT, plan.digest, f"Cause: {drift}.") from None
     draft = trial.draft
     tables = {"host": draft.settings.host} | {f"grader {name}": each for name, each in draft.settings.graders.items()}
-    folders = (("workspace", each.workspace) for each in draft.cases), (("judge", each.judge) for each in draft.cases)
+    tables |= {"setup, with the network": msgspec.to_builtins(setup)} if (setup := draft.settings.setup) else {}
+    commands = {as_text(each.columns["test_command"]) for each in draft.cases if "test_command" in each.columns}
+    tables |= {"the cases": {"test_command": "\n".join(sorted(commands))}} if commands else {}
+    folders = [[(name, getattr(each, name)) for each in draft.cases] for name in ("workspace", "judge", "hidden")]
     return Briefing(
         preview=previews.preview(services, trial, expected, warnings),
         submitter=submitter_of(services.ledger.state, plan),

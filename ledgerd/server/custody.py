@@ -15,7 +15,7 @@ from ledgerd.audit.findings import Trust, Verification
 from ledgerd.audit.verification import verify_ledger
 from ledgerd.core import governance, keys
 from ledgerd.errors import BadInput, CheckFailed, Refusal
-from ledgerd.files import replacing
+from ledgerd.files import remove_folder, replacing
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.home import Home
 from ledgerd.keys import create_key
@@ -111,6 +111,7 @@ async def redact(home: Home, prefixes: Sequence[str], secret: bytes | None, reas
     # The entry comes first: a blob that is gone without one would read as damage.
     with closing(Writer(home.database)) as writer:
         writer.erase_blobs(digests)
+    remove_folder(home.cache)  # It has copies of repositories, and of set-ups' output.
     return digests
 
 

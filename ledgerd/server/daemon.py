@@ -16,6 +16,7 @@ from ledgerd.gateway.fairness import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
 from ledgerd.registry import Registry
+from ledgerd.repositories.cache import remove_unused
 from ledgerd.run.aftermath import close_interrupted_runs
 from ledgerd.run.agents.premises import remove_leftovers
 from ledgerd.run.runs import Runs
@@ -67,8 +68,9 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     ledger.record(governance.set_policy, policy_of(config, is_shared=address is not None))
     await ledger.durable()
 
-    await remove_leftovers(home)
     services = Services(home, config, Registry(), ledger, Gateway(ledger, config), FairQueue(config.server.concurrency))
+    await remove_leftovers(home, config, services.registry)
+    await asyncio.to_thread(remove_unused, home.cache)
     for problem in services.registry.problems:
         logging.warning(problem)
     for name in unknown_approvers(config, ledger.state):

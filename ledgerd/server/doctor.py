@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ledgerd.config import Environment
+from ledgerd.config import Toolchain
 from ledgerd.programs import SYSTEM_PATH, ProgramProblem, find_program
-from ledgerd.run.agents.premises import usable_sandbox
+from ledgerd.run.agents.premises import confined
 from ledgerd.run.services import Services
 from ledgerd.server.policy import unknown_approvers
 from ledgerd_contracts import HostClass, Unavailable
@@ -35,7 +35,7 @@ def _host(services: Services, host: HostClass) -> Finding:
     if name is None:
         return Finding("host", host.name, True, "needs no program of its own")
     try:
-        program = find_program(name, host.version_arguments, services.config, Environment())
+        program = find_program(name, host.version_arguments, services.config, Toolchain())
         return Finding("host", host.name, True, f"{program.version()} at {program.path}")
     except ProgramProblem as problem:
         detail = "not installed" if problem.code == "program_missing" else str(problem)
@@ -53,7 +53,7 @@ def _providers(services: Services) -> Iterator[Finding]:
 
 
 def _sandbox(services: Services) -> Finding:
-    sandbox = usable_sandbox(services)
+    sandbox = confined(services.home, services.config, services.registry)
     if isinstance(sandbox, Unavailable):
         return Finding("sandbox", services.config.sandbox, False, "unavailable", sandbox.code, sandbox.fix)
     return Finding("sandbox", sandbox.name, True, "starts")

@@ -25,7 +25,7 @@ def plugins_of(registry: Registry) -> Plugins:
     for catalogue in registry.catalogues.values():
         for name, plugin in sorted(catalogue.classes.items()):
             origin, kind = catalogue.origins[name], catalogue.kind
-            fields = msgspec.structs.fields(plugin.options_type) if kind != "sandbox" else ()
+            fields = msgspec.structs.fields(plugin.options_type) if kind in ("host", "grader") else ()
             version, options = getattr(plugin, "version", None), list(map(_option, fields))
             found.append(PluginView(kind, name, version, origin.module, origin.distribution, origin.release, options))
     return Plugins(API_VERSION, found, registry.problems)

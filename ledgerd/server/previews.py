@@ -1,5 +1,9 @@
 """All that a person should know about a study before freezing or signing it."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
 from ledgerd.analysis.power import sensitivity_of
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Refusal
@@ -8,25 +12,50 @@ from ledgerd.log.ledger import Ledger
 from ledgerd.run.services import Services
 from ledgerd.server.statuses import plans_named
 from ledgerd.study.changes import content_changes, version_changes
+from ledgerd.study.differences import differences
 from ledgerd.study.draft import Draft, Submission, frozen_bytes
+from ledgerd.study.editions import note_about
 from ledgerd.study.expectation import expected_cost
 from ledgerd.study.forecast import forecast, warnings_about
 from ledgerd.study.freezing import stored_draft
 from ledgerd.study.pricing import run_prices
 from ledgerd.study.trial import Trial, resolve
+from ledgerd_contracts.plans import Design
 from ledgerd_contracts.views import Forecast, Preview
 
 USUAL_EFFECT = 0.15
 
 
-def examine(services: Services, submission: Submission) -> tuple[Trial, Forecast, list[str]]:
+def examine(services: Services, submission: Submission, frozen: Sequence[Design]) -> tuple[Trial, Forecast, list[str]]:
     """Touches no state, so it can run in a thread. Raises BadInput."""
     require_no_key(services, submission)
-    design = (trial := resolve(submission.draft, submission.script, services.config, services.registry)).design
+    design = (trial := _as_frozen_or_new(services, submission, frozen)).design
     expected = forecast(trial, services.config)
     providers = {provider for provider, _ in design.models(design.graders) if not design.free}
     key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
     return trial, expected, [*warnings_about(trial, services.config), *key_problems]
+
+
+def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequence[Design]) -> Trial:
+    """An upgrade must not turn a study that was paid for into a new plan."""
+    resolved = partial(resolve, submission.draft, submission.script, services.config, services.registry)
+    newest = resolved()
+    alike = [each for each in reversed(frozen) if each.content == newest.design.content]
+    for design in () if newest.design in alike else alike:
+        with suppress(BadInput):
+            if design.graders != newest.design.graders and (trial := resolved(design.graders)).design == design:
+                return trial
+    return newest
+
+
+def _corrections(services: Services, design: Design) -> list[str]:
+    newest = {services.registry.graders.find(each.plugin): each.version for each in design.graders}
+    return [
+        f"This plan keeps version {version} of the grader `{plugin.name}`. A new plan, with a higher `round`, would "
+        f"get version {plugin.version}. {plugin.correction}".strip()
+        for plugin, version in newest.items()
+        if plugin.version != version
+    ]
 
 
 def require_no_key(services: Services, submission: Submission) -> None:
@@ -73,6 +102,8 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         previous_plan=previous.digest if previous else None,
         changes=_changes(services, previous, trial) if previous else [],
         leaves_unfinished=left.digest if left else None,
+        differences=differences(trial.draft),
+        notes=[*note_about(trial.draft.settings.edition), *_corrections(services, design)],
     )
 
 

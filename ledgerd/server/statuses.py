@@ -47,6 +47,7 @@ def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Sta
         approver=plan.approver.name if plan.approver else None,
         cluster=bool(plan.last_run and plan.last_run.cluster),
         team=state.is_a_teams,
+        step=stop_detail if plan.run else "",
     )
 
 

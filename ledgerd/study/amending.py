@@ -36,7 +36,9 @@ def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, regis
         *((amended_draft(ledger.reader, each), each.graders) for each in plan.amendments),
     ]
     graders = []
-    for name, member in resolve_panel(draft, config, registry).items():
+    # An upgrade alone makes no amendment.
+    versions = plan.design.graders if draft.digest == plan.design.content else ()
+    for name, member in resolve_panel(draft, config, registry, versions).items():
         if judge := member.design.judge:
             _require_payable(plan, judge.provider, judge.model, config, name)
         new_name = f"{len(plan.amendments) + 1}:{name}"
@@ -45,7 +47,7 @@ def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, regis
         )
     if any(tuple(graders) == designs for _, designs in earlier):
         return None
-    judged = {file.sha256 for case in draft.cases for file in case.judge.values()}
+    judged = {file.sha256 for case in draft.cases for file in (*case.judge.values(), *case.hidden.values())}
     return Amendment(
         graders=tuple(graders),
         draft_blob=ledger.put(frozen_bytes(Draft(draft.settings, draft.cases, []))),
@@ -63,7 +65,9 @@ def _require_payable(plan: PlanState, provider: str, model: str, config: Config,
 def _as_the_agent_saw_it(draft: Draft) -> Draft:
     shown = {name for each in draft.treatments for name in variables(each.prompt_template)} | {"world"}
     cases = [
-        msgspec.structs.replace(case, judge={}, columns={key: case.columns.get(key) for key in shown})
+        msgspec.structs.replace(
+            case, judge={}, hidden={}, hidden_deletions=(), columns={key: case.columns.get(key) for key in shown}
+        )
         for case in draft.cases
     ]
     return Draft(msgspec.structs.replace(draft.settings, graders={}), cases, draft.treatments)
@@ -100,7 +104,7 @@ def thaw_panel(reader: BlobSource, plan: PlanState, config: Config, registry: Re
         sources += [(amended_draft(reader, each), each.graders) for each in plan.amendments]
         for draft, designs in sources:
             if due := [each for each in designs if each.name in wanted and each.name not in panel]:
-                members = resolve_panel(draft, config, registry)
+                members = resolve_panel(draft, config, registry, designs)
                 panel |= {each.name: replace(members[each.plain_name], design=each) for each in due}
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ledgerd.config import Config, Environment, Login, configured, environment_named
+from ledgerd.config import Config, Login, Toolchain, configured, environment_named
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.gateway.dialect import Unbounded
@@ -39,7 +39,7 @@ class Arm:
     terms: Terms
     makes_one_request: bool
     program: InstalledProgram | None
-    environment: Environment
+    environment: Toolchain
     login: Login | None
 
     def key(self, name: str) -> KeyPath:

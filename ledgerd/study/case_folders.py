@@ -9,8 +9,9 @@ from ledgerd.study.cases import CaseFile, case_of
 from ledgerd.study.folder import Folder
 from ledgerd.study.harbor_tasks import HarborTask
 from ledgerd.study.rows import Place
+from ledgerd.study.solutions import Solution
 from ledgerd.study.template import column_name
-from ledgerd.study.trees import SKIPPED, Trees
+from ledgerd.study.trees import SKIPPED, Trees, entries_of
 from ledgerd.toml import TomlFile, nearest
 from ledgerd_contracts import Case
 
@@ -39,7 +40,9 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
         return HarborTask(folder, trees, path, parts).case(name, shown, found)
     if "task.md" not in parts:
         raise BadInput(f"this case has no task.md. {nearest('task.md', parts)}", file=folder.label(path))
-    for part in sorted(parts.keys() - {"task.md", "case.toml", "workspace", "judge", "readme.md"}):
+    for part in sorted(
+        parts.keys() - {"task.md", "case.toml", "workspace", "judge", "hidden", "solution", "readme.md"}
+    ):
         if not part.startswith("."):
             found.notes.append(f"{folder.label(parts[part])} is not used. The agent's files go in workspace/.")
     columns = {}
@@ -56,6 +59,14 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
     if "judge" in parts:
         judge = trees.read(parts["judge"], ".", KEY, for_agent=False)
         found.judge_only.append(folder.locate(parts["judge"]))
+    for part in parts.keys() & {"hidden", "solution"}:
+        found.judge_only.append(folder.locate(parts[part]))
+    if "hidden" in parts and columns.keys() & {"commit", "base_commit"}:
+        found.hidden[case.id] = trees.read(parts["hidden"], ".", KEY, for_agent=False)
+    elif "hidden" in parts:
+        found.notes.append(f"{folder.label(parts['hidden'])} is not used. With a workspace/, tests go in judge/.")
+    if "solution" in parts:
+        found.solutions[case.id] = _solution(Trees(folder), parts["solution"])
     if "test.sh" in judge and b"/logs/verifier/reward" in trees.contents.get(judge["test.sh"].sha256, b""):
         message = (
             "this script writes a Harbor reward, but here its exit code would decide. Make it exit 1 on a failure "
@@ -63,3 +74,8 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
         )
         raise BadInput(message, file=folder.label(f"{parts['judge']}/test.sh"))
     return msgspec.structs.replace(case, workspace=workspace, judge=judge)
+
+
+def _solution(trees: Trees, source: str) -> Solution:
+    """Files to lay over the workspace. They are never sent, so they count towards no limit of the study's."""
+    return Solution(frozenset(), lambda: list(entries_of(trees.read(source, ".", KEY), trees.contents)))

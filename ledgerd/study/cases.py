@@ -1,20 +1,25 @@
 """Cases from a file: CSV, TSV, a workbook, JSON or JSONL."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from ledgerd.errors import BadInput
+from ledgerd.repositories.git import Git
 from ledgerd.study import tables
 from ledgerd.study.inspect_samples import columns_of
 from ledgerd.study.json_rows import json_rows
 from ledgerd.study.rows import USUAL_COLUMNS, Columns, Place
+from ledgerd.study.solutions import Solution
 from ledgerd.study.template import as_text, column_name
 from ledgerd.toml import decode_text, nearest
 from ledgerd_contracts import Case
+from ledgerd_contracts.files import Tree
 from ledgerd_contracts.slips import invisible_in
 
 MAX_ID_CHARACTERS = 200
+HEADER_CHARACTERS = 1000
 
 
 @dataclass
@@ -23,15 +28,33 @@ class CaseFile:
     places: list[Place] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     judge_only: list[Path] = field(default_factory=list)
+    repositories: dict[str, Git] = field(default_factory=dict)  # By each commit at which a case starts.
+    solutions: dict[str, Solution] = field(default_factory=dict)  # By case.
+    hidden: dict[str, Tree] = field(default_factory=dict)  # A case folder's own hidden tests.
 
 
-def read_cases(data: bytes, file: str, shown: Collection[str], sheet: str | None = None) -> CaseFile:
-    """`shown` names the columns that prompts are made from."""
+def is_swe_bench(columns: Collection[str]) -> bool:
+    return "base_commit" in columns and "problem_statement" in columns
+
+
+def _as_a_case(columns: Columns) -> Columns:
+    if not is_swe_bench(columns):
+        return columns
+    own = {"id": columns.get("instance_id"), "prompt": columns["problem_statement"]}
+    return {name: value for name, value in own.items() if value is not None} | columns
+
+
+def read_cases(
+    data: bytes, file: str, shown: Collection[str], sheet: str | None = None, for_agents: bool = False
+) -> CaseFile:
+    """`shown` names the columns that prompts are made from. A model's study keeps SWE-bench's columns as they are."""
     found = CaseFile()
     first_places: dict[str, Place] = {}
     for place, columns in _rows(data, file, shown, sheet, found.notes):
         try:
-            case = case_of(columns, len(found.cases) + 1, shown)
+            case = case_of(
+                _as_a_case(columns) if for_agents or "prompt" in shown else columns, len(found.cases) + 1, shown
+            )
         except ValueError as error:
             raise place.refusal(str(error)) from None
         if first := first_places.get(case.id):
@@ -65,6 +88,8 @@ def _rows(
             text = decode_text(data, file)
             if text.startswith("```"):
                 raise BadInput("remove the Markdown fence (```) above and below the table.", file=file, line=1)
+            if is_swe_bench(re.findall(r"\w+", text[:HEADER_CHARACTERS].lower())):
+                shown = ["problem_statement" if name == "prompt" else name for name in shown]
             header = tables.find_header(text, file, shown, USUAL_COLUMNS, column_name)
             if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
                 notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")

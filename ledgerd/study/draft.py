@@ -4,8 +4,9 @@ import hashlib
 
 import msgspec
 
+from ledgerd.repositories.packs import Repository
 from ledgerd.scripted.script import Script
-from ledgerd.study.settings import AnalysisSection, AtLeastOne, ReviewSection, Section, Table, Whole
+from ledgerd.study.settings import AnalysisSection, AtLeastOne, ReviewSection, Section, SetupSection, Table, Whole
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
@@ -18,6 +19,11 @@ class Treatment(Section):
     prompt_template: str | None = None
     files: Tree = {}
     inlined: str = ""  # Goes before the prompt.
+    agent_files: list[str] | None = None  # Those of `files` that take the place of all the case's own agent files.
+
+    @property
+    def replaces_agent_files(self) -> bool:
+        return self.agent_files is not None
 
 
 class Settings(Section):
@@ -32,6 +38,8 @@ class Settings(Section):
     analysis: AnalysisSection
     review: ReviewSection | None = None
     question_order: list[str] = []  # Frozen bytes have their keys sorted.
+    edition: AtLeastOne = 1
+    setup: SetupSection | None = None
 
 
 class Draft(Section):
@@ -47,7 +55,7 @@ class Draft(Section):
     def trees(self) -> list[Tree]:
         return [
             *(each.files for each in self.treatments),
-            *(tree for case in self.cases for tree in (case.workspace, case.judge)),
+            *(tree for case in self.cases for tree in (case.workspace, case.judge, case.hidden)),
         ]
 
 
@@ -56,6 +64,7 @@ class Submission(Section):
     script: Script | None = None  # Makes it a rehearsal.
     git: GitState | None = None
     cases_sha256: str | None = None  # In place of cases that the daemon has. Files that it has are just left out.
+    repositories: list[Repository] = []  # Needed only to freeze a new plan. Their pieces are sent first.
 
 
 def frozen_bytes(part: object) -> bytes:

@@ -1,8 +1,9 @@
-"""Reads a study's files: only inside its folder, only ordinary files, and only while they hold still."""
+"""Reads a study's files: only in its folder or repository, only ordinary files, and only while they hold still."""
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledgerd.errors import BadInput, KeyPath
@@ -16,14 +17,30 @@ class Folder:
         self._given = path
         self.root = Path(os.path.realpath(path))
         self._seen: dict[str, tuple[int, ...]] = {}
+        self._repositories: list[Path] = []
+        self.read_outside: set[Path] = set()
+
+    @contextmanager
+    def reaching(self, repositories: Iterable[Path]) -> Iterator[None]:
+        """Meanwhile, names may lead to the files of these too. A home that is a repository holds too much else."""
+        self._repositories = [each for each in repositories if not Path.home().is_relative_to(each)]
+        try:
+            yield
+        finally:
+            self._repositories = []
 
     def label(self, name: str) -> str:
         """The file's name as the user would type it."""
         return str(self._given / name)
 
     def locate(self, name: str, key: KeyPath = ()) -> Path:
-        if "\0" in name or not (path := Path(os.path.realpath(self.root / name))).is_relative_to(self.root):
-            raise BadInput(f"`{name}` leads out of the study's folder. Copy it into the folder.", key=key)
+        path = Path(os.path.realpath(self.root / name)) if "\0" not in name else Path()
+        if path.is_relative_to(self.root):
+            return path
+        if ".git" in path.parts or not any(map(path.is_relative_to, self._repositories)):
+            place = "the study's folder" + " and its repository" * bool(self._repositories)
+            raise BadInput(f"`{name}` leads out of {place}. Copy it into the folder.", key=key)
+        self.read_outside.add(path)
         return path
 
     def has(self, name: str) -> bool:

@@ -1,6 +1,7 @@
 """What a trial could cost and what it could show, worked out before anything is spent."""
 
 import math
+from collections import defaultdict
 from itertools import combinations, count
 
 from ledgerd.analysis.paired import Paired, fewest_blocks_for_a_verdict
@@ -59,6 +60,23 @@ def _tight_allowances(trial: Trial, prices: Prices) -> list[str]:
     return sorted(warnings)
 
 
+def _about_agent_files(trial: Trial) -> list[str]:
+    undelivered = {path: reason for own in trial.own_texts for path, reason in own.undelivered.items()}
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    for path, reason in sorted(undelivered.items()):
+        by_reason[reason.replace(f"`{path}`", "such a file")].append(path)
+    warnings = [f"Would not be delivered: {', '.join(paths)}. Cause: {reason}" for reason, paths in by_reason.items()]
+    if unproved := sorted({path for own in trial.own_texts for path in own.unproved}):
+        warnings.append(f"Placed, with no proof that their hooks and settings take effect: {', '.join(unproved)}.")
+    control = trial.arms[0].treatment.files
+    for arm in trial.arms[1:]:
+        own = arm.treatment.files
+        differing = {path for path in control | own if control.get(path) != own.get(path)}
+        if differing and differing <= undelivered.keys():
+            warnings.append(f"None of the files that set `{arm.design.name}` apart would be delivered.")
+    return warnings
+
+
 def warnings_about(trial: Trial, config: Config) -> list[str]:
     design = trial.design
     warnings = [
@@ -75,6 +93,7 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     warnings += [
         f"The grader `{name}`: {text}" for name, each in trial.panel.items() for text in each.grader.warnings()
     ]
+    warnings += _about_agent_files(trial)
     warnings += review_warnings(trial.draft)
     if design.unmetered:
         warnings.append("A subscription login passes the gateway by: nothing is metered, and delivery is unverified.")

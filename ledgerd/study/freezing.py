@@ -1,5 +1,6 @@
 """Stores a trial as a plan, and gets it back."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 import msgspec
@@ -11,6 +12,7 @@ from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.ledger import Ledger
 from ledgerd.registry import Registry
+from ledgerd.repositories.packs import Repository
 from ledgerd.scripted.script import Script
 from ledgerd.study.changes import version_changes
 from ledgerd.study.draft import Draft, Settings, Treatment, frozen_bytes
@@ -23,7 +25,14 @@ class Drift(Exception):
     """What would run now is not what was frozen."""
 
 
-def freeze(ledger: Ledger, trial: Trial, git: GitState | None, submitter: str | None) -> PlanState:
+def freeze(
+    ledger: Ledger,
+    trial: Trial,
+    git: GitState | None,
+    submitter: str | None,
+    repositories: Sequence[Repository] = (),
+    pack_blobs: Sequence[str] = (),
+) -> PlanState:
     digest = trial.design.digest
     if digest not in ledger.state.plans:
         frozen = Frozen(
@@ -37,6 +46,8 @@ def freeze(ledger: Ledger, trial: Trial, git: GitState | None, submitter: str | 
             git=git,
             file_blobs=tuple(ledger.put(data) for _, data in sorted(trial.draft.contents.items())),
             submitter=submitter,
+            repositories_blob=ledger.put(frozen_bytes(repositories)) if repositories else None,
+            pack_blobs=tuple(pack_blobs),
         )
         ledger.record(governance.freeze, frozen)
     return ledger.state.plans[digest]
@@ -75,7 +86,7 @@ def thaw(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry)
     try:
         script, draft = stored_script(reader, frozen), stored_draft(reader, frozen)
         draft.contents.update(stored_contents(reader, frozen.file_blobs))
-        trial = resolve(draft, script, config, registry)
+        trial = resolve(draft, script, config, registry, frozen.design.graders)
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None
     if trial.design != frozen.design:

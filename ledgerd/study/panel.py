@@ -1,12 +1,12 @@
 """A study's graders, with their plugins, cases and judges worked out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
-from ledgerd.config import Config, Environment, Provider, configured, environment_named
+from ledgerd.config import Config, Provider, Toolchain, configured, environment_named
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.gateway.dialect import TEMPLATE_TOKENS
 from ledgerd.gateway.served import MODEL_NAME
@@ -33,7 +33,7 @@ class Member:
     cases: list[Case]
     contents: Mapping[str, bytes]
     provider: Provider | None
-    environment: Environment
+    environment: Toolchain
 
     @property
     def timeout_s(self) -> float:
@@ -43,12 +43,14 @@ class Member:
 Panel = dict[str, Member]
 
 
-def resolve_panel(draft: Draft, config: Config, registry: Registry) -> Panel:
+def resolve_panel(draft: Draft, config: Config, registry: Registry, frozen: Sequence[GraderDesign] = ()) -> Panel:
     """Raises BadInput, naming the key or the case at fault."""
     if len(draft.settings.graders) > MAX_GRADERS:
         raise BadInput(f"a study can have at most {MAX_GRADERS} graders.", key=("graders",))
+    versions = {(each.plain_name, each.plugin): each.version for each in frozen}
     panel = {
-        name: _member(name, table, draft, config, registry) for name, table in sorted(draft.settings.graders.items())
+        name: _member(name, table, draft, config, registry, versions.get((name, str(table.get("plugin")))))
+        for name, table in sorted(draft.settings.graders.items())
     }
     required = [member.design for member in panel.values() if member.design.required]
     if draft.settings.review and any(each.primary for each in draft.settings.review.questions.values()):
@@ -63,10 +65,10 @@ def resolve_panel(draft: Draft, config: Config, registry: Registry) -> Panel:
     return panel
 
 
-def _member(name: str, table: Table, draft: Draft, config: Config, registry: Registry) -> Member:
+def _member(name: str, table: Table, draft: Draft, config: Config, registry: Registry, version: str | None) -> Member:
     path: KeyPath = ("graders", name)
     require_name(name, path)
-    settings, plugin, options = split_settings(table, GraderSection, registry.graders, lambda _: path)
+    settings, plugin, options = split_settings(table, GraderSection, registry.graders, lambda _: path, version=version)
     chosen = _chosen_cases(settings, draft.cases, path)
     with setup_errors(f"the grader `{name}`", lambda _: path):
         grader = plugin(options)

@@ -31,6 +31,8 @@ class OwnText:
     pieces: list[Piece]
     lines: dict[str, str]  # Those that no other arm has, with the piece that each is in.
     permissions: object  # Equal between arms that are not confounded.
+    undelivered: dict[str, str]  # Why the host would not load these of its `agent_files`.
+    unproved: list[str]  # Those from which it takes settings, which no request shows.
 
 
 def own_texts(arms: Sequence[Arm], draft: Draft) -> list[OwnText]:
@@ -49,13 +51,17 @@ def own_texts(arms: Sequence[Arm], draft: Draft) -> list[OwnText]:
             for line in lines_of(text)
             if len(line) >= SHORTEST_OWN_LINE and not any(line in other for other in others)
         }
-        loadings = _loadings(arm, [path for path in arm.treatment.files if _differs(path, arm, arms)], draft)
+        from_ref, undelivered = _agent_file_loadings(arm, draft)
+        paths = [path for path in arm.treatment.files if _differs(path, arm, arms)]
+        loadings = _loadings(arm, [path for path in paths if path not in from_ref], draft)
+        loadings |= {path: from_ref[path] for path in paths if path in from_ref}
         pieces = [
             _piece(arm, name, text, loadings.get(name, Loading.ALWAYS))
             for name, text in differing.items()
             if name != "(prompt template)" and text.strip()
         ]
-        owns.append(OwnText(pieces, lines, _permissions(arm, loadings, texts[index])))
+        unproved = [path for path, loading in from_ref.items() if loading is Loading.SETTINGS and "/hooks/" not in path]
+        owns.append(OwnText(pieces, lines, _permissions(arm, loadings, texts[index]), undelivered, unproved))
     _require_isolated(arms, owns, draft)
     return owns
 
@@ -88,6 +94,8 @@ def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
         kind = "a contained agent" if arm.setup.contained else f"the host `{arm.host.name}`"
         advice = "An arm can use `inline_skill`." if arm.treatment.files else "Such cases need an agent as their host."
         raise BadInput(f"{kind} has no workspace to load {source} from. {advice}", key=key)
+    if any(case.checkout for case in draft.cases) and (arm.host.mode is Mode.MODEL or arm.setup.contained):
+        raise BadInput("cases that start from a commit need an agent with tools as their host.", key=arm.key("plugin"))
     loadings = {}
     for layout in {frozenset(case.workspace.items()): case.workspace for case in draft.cases}.values():
         tree = merged(layout, arm.treatment.files, key=key)
@@ -98,6 +106,31 @@ def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
         if loading in (Loading.ALWAYS, Loading.BY_DESCRIPTION) and text_of(files[path]) is None:
             raise BadInput(f"`{path}` is not UTF-8 text, so the model could not read it. Save it as UTF-8.", key=key)
     return loadings
+
+
+def _agent_file_loadings(arm: Arm, draft: Draft) -> tuple[dict[str, Loading], dict[str, str]]:
+    """A real repository has files for several CLIs, so what this host would ignore is named and not refused."""
+    files = {path: draft.contents.get(file.sha256, b"") for path, file in arm.treatment.files.items()}
+    loadings, ignored = {}, {}
+    for path in (each for each in arm.treatment.agent_files or () if each in files):
+        try:
+            if path == ".mcp.json":
+                raise BadInput("MCP servers are not started.")
+            with setup_errors(f"the host `{arm.host.name}`", lambda _: ()):
+                loadings[path] = arm.host.loading(arm.setup, path, files)
+            if loadings[path] in (Loading.ALWAYS, Loading.BY_DESCRIPTION):
+                if (text := text_of(files[path])) is None:
+                    raise BadInput("it is not UTF-8 text.")
+                _piece(arm, path, text, loadings[path])
+        except BadInput as error:
+            loadings[path], ignored[path] = Loading.IF_READ, error.message
+    # What arrives under another name, or is used by a file that is loaded, is not lost.
+    loaded = [files[path] for path, loading in loadings.items() if loading is not Loading.IF_READ]
+    return loadings, {
+        path: reason
+        for path, reason in ignored.items()
+        if not any(data == files[path] or ("/" in path and path.encode() in data) for data in loaded)
+    }
 
 
 def _piece(arm: Arm, name: str, text: str, loading: Loading) -> Piece:

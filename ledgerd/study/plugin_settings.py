@@ -33,6 +33,7 @@ def split_settings(
     catalogue: Catalogue[ClassT],
     path_of: Callable[[str], KeyPath],
     also_known: Iterable[str] = (),
+    version: str | None = None,
 ) -> tuple[SectionT, ClassT, Options]:
     """`path_of` gives the table in which a key was written."""
     own_keys: list[str] = field_names(section)
@@ -40,13 +41,13 @@ def split_settings(
     rest = {key: value for key, value in table.items() if key not in own_keys}
     # With no plugin to own them, other keys are misspellings, perhaps of `plugin` itself.
     settings = _convert(own if "plugin" in own else table, section, path_of, also_known)
-    plugin = catalogue.find(settings.plugin, (*path_of("plugin"), "plugin"))
+    plugin = catalogue.find(settings.plugin, (*path_of("plugin"), "plugin"), version)
     _require_in_place(rest.keys() - field_names(plugin.options_type), path_of)
     return settings, plugin, _convert(rest, plugin.options_type, path_of, [*own_keys, *also_known])
 
 
 def _require_in_place(unknown_keys: set[str], path_of: Callable[[str], KeyPath]) -> None:
-    for key in sorted(unknown_keys & {"repetitions", "round", "seed", "strict", "files"}):
+    for key in sorted(unknown_keys & {"repetitions", "round", "seed", "strict", "files", "edition"}):
         raise BadInput(f"`{key}` belongs at the top of the file, above the first [table].", key=(*path_of(key), key))
     for key in sorted(unknown_keys & {*field_names(HostSection)}):
         raise BadInput(f"`{key}` belongs under [host], or in an arm.", key=(*path_of(key), key))

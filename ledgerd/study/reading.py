@@ -8,14 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ledgerd.errors import BadInput
+from ledgerd.repositories.git import repository_around
 from ledgerd.scripted.script import Script
+from ledgerd.study.agent_files import AgentFiles
 from ledgerd.study.case_folders import read_case_folders
 from ledgerd.study.cases import CaseFile, read_cases
 from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.folder import Folder
 from ledgerd.study.git import git_state
+from ledgerd.study.repository_cases import RepositoryCases
 from ledgerd.study.settings import ReviewSection, StudyFile
-from ledgerd.study.template import variables
 from ledgerd.study.treatments import Treatments
 from ledgerd.study.trees import Trees
 from ledgerd.toml import TomlFile, convert
@@ -56,6 +58,14 @@ def _review(table: dict[str, object], reader: Treatments) -> ReviewSection:
     return convert(reader.with_files_read(table, ("review",)), ReviewSection, ("review",), ["guide_file"])
 
 
+def _study_file(table: dict[str, object]) -> StudyFile:
+    setup = table.get("setup")
+    for key in sorted(setup.keys() & {"image", "dockerfile"}) if isinstance(setup, dict) else ():
+        message = f"`{key}` needs a container engine, which this version cannot use. Install with `command` instead."
+        raise BadInput(message, key=("setup", key))
+    return convert(table, StudyFile)
+
+
 class Study:
     def __init__(self, path: Path) -> None:
         self._folder = Folder(path)
@@ -65,18 +75,24 @@ class Study:
             error.file = error.file or self._folder.label(STUDY_FILE)
             raise
         with self._document.locating_errors():
-            file = convert(self._document.table, StudyFile)
-            trees = Trees(self._folder)
-            reader = Treatments(self._folder, trees, file)
+            self._file = file = _study_file(self._document.table)
+            trees, around = Trees(self._folder), list(filter(None, [repository_around(self._folder.root)]))
+            with self._folder.reaching(around):
+                reader = Treatments(self._folder, trees, file)
+                shown = reader.shown_columns(file.arms)
             host = reader.with_files_read(file.host, ("host",))
             graders = {name: reader.with_files_read(table, ("graders", name)) for name, table in file.graders.items()}
-            arms = {name: reader.arm(name, table) for name, table in file.arms.items()}
             review = None if file.review is None else _review(file.review, reader)
-            if len(arms) < 2:
+            if len(file.arms) < 2:
                 raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
+            commits = RepositoryCases(file, self._folder.root, trees, shown)
+            self._cases = self._read_cases(file.cases, trees, shown, commits.has_agent)
+            commits.attach(self._cases)
+            self.repositories, self.solutions = self._cases.repositories, self._cases.solutions
+            self._agent_files = self._source_of_agent_files()
+            with self._folder.reaching([*around, *{git.path for git in self.repositories.values()}]):
+                arms = {name: reader.arm(name, table, self._agent_files) for name, table in file.arms.items()}
             treatments = [treatment for treatment, _ in arms.values()]
-            shown = dict.fromkeys(name for each in treatments for name in variables(each.prompt_template))
-            self._cases = self._read_cases(file.cases, trees, shown)
             for path in self._cases.judge_only:
                 trees.require_unseen(path)
         self._folder.require_unchanged()
@@ -92,11 +108,35 @@ class Study:
             analysis=file.analysis,
             review=review,
             question_order=list(review.questions) if review else [],
+            edition=file.edition,
+            setup=file.setup,
         )
         self.draft = Draft(settings, self._cases.cases, treatments)
         used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
         self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
-        self.notes = [*reader.notes, *self._cases.notes]
+        outside = self._folder.read_outside
+        reached = [
+            f"The arms take {each} from outside the study." for each in sorted(outside) if each.parent not in outside
+        ]
+        about_agent_files = dict.fromkeys(self._agent_files.notes if self._agent_files else ())
+        self.notes = [*reader.notes, *self._cases.notes, *about_agent_files, *reached]
+
+    def place_of(self, case: int) -> str:
+        place = self._cases.places[case]
+        return f"{place.file}, {place.name}" if place.line or place.part else place.file
+
+    def require_a_difference(self) -> None:
+        """Arms that name one ref are meant to be alike. With two refs, the user expects a difference."""
+        draft, refs = self.draft, [table.get("agent_files") for table in self._file.arms.values()]
+        arms = [(overrides, given) for (_, overrides), given in zip(draft.settings.arms, draft.treatments, strict=True)]
+        for (name, _), ref, arm in zip(draft.settings.arms, refs, arms, strict=True):
+            if self._agent_files and ref and refs[0] and ref != refs[0] and arm == arms[0]:
+                message = (
+                    f"`{name}` and the control are identical, because `{ref}` and `{refs[0]}` have the same agent "
+                    f"files. {self._agent_files.last_difference(refs[0], draft.treatments[0].files)}"
+                )
+                with self._document.locating_errors():
+                    raise BadInput(message, code="identical_arms", key=("arms", name, "agent_files"))
 
     def submission(self, rehearse: bool) -> Submission:
         script = None
@@ -117,16 +157,23 @@ class Study:
                 self._cases.places[error.case].locate(error)
             raise
 
+    def _source_of_agent_files(self) -> AgentFiles | None:
+        gits = set(self.repositories.values())
+        if len(gits) != 1 or not all(case.checkout for case in self._cases.cases):
+            return None
+        solved = {path for each in self.solutions.values() for path in each.paths}
+        return AgentFiles(gits.pop(), list(self.repositories), solved)
+
     def _toml(self, name: str) -> TomlFile:
         return TomlFile(self._folder.label(name), self._folder.text(name))
 
-    def _read_cases(self, source: str, trees: Trees, shown: Collection[str]) -> CaseFile:
+    def _read_cases(self, source: str, trees: Trees, shown: Collection[str], for_agents: bool) -> CaseFile:
         sheet = None
         if chosen := re.fullmatch(r"(.+?\.xls[xm])#(.+)", source, re.I):
             source, sheet = chosen.groups()
         path = self._folder.locate(source, ("cases",))
         if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
             return read_case_folders(self._folder, trees, source, shown)
-        cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet)
+        cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet, for_agents)
         cases.judge_only.append(path)
         return cases

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from ledgerd.errors import BadInput
 
 USUAL_COLUMNS = ("id", "prompt", "expected")
+# Of a case that starts from a commit.
+GRADERS_ONLY = frozenset({"solution", "patch", "test_patch", "fail_to_pass", "pass_to_pass"})
 
 Columns = dict[str, Any]
 

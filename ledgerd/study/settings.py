@@ -60,6 +60,13 @@ class ReviewSection(Section):
     task: str | None = None
 
 
+class SetupSection(Section):
+    command: Annotated[str, Meta(pattern=r"\S", max_length=100_000)]
+    files: list[str] = []  # Globs for further files that its result depends on.
+    python: str | None = None  # The program that makes its virtual environment.
+    timeout_s: Seconds = 1800
+
+
 class StudyFile(Section):
     name: str
     cases: str
@@ -75,6 +82,9 @@ class StudyFile(Section):
     files: dict[str, str] = {}  # For every arm: each place in the workspace, and its source in the study.
     analysis: AnalysisSection = AnalysisSection()
     review: Table | None = None
+    edition: AtLeastOne = 1
+    setup: SetupSection | None = None
+    repository: str | dict[str, str] | None = None  # Where the cases' clone is; or each one's, by its name in them.
 
 
 class ArmSection(Section):
@@ -85,6 +95,7 @@ class ArmSection(Section):
     prompt_template: str | None = None
     prompt_template_file: str | None = None
     files: dict[str, str] = {}
+    agent_files: Annotated[str, Meta(pattern=r"\S")] | None = None
     without: list[str] = []
     inline_skill: str | None = None
     max_bytes: Whole | None = None

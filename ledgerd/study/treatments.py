@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd.study.agent_files import AgentFiles
 from ledgerd.study.draft import Treatment
 from ledgerd.study.folder import Folder
 from ledgerd.study.settings import ArmSection, StudyFile, Table
@@ -17,25 +19,41 @@ from ledgerd_contracts.files import File, Tree
 FILE_SUFFIX = "_file"
 
 
+def _own_keys(name: str, table: Table) -> ArmSection:
+    own = {key: value for key, value in table.items() if key in field_names(ArmSection)}
+    return convert(own, ArmSection, ("arms", name))
+
+
 class Treatments:
     def __init__(self, folder: Folder, trees: Trees, study: StudyFile) -> None:
         self._folder, self._trees, self._host = folder, trees, study.host
         self.notes: list[str] = []
         self._template = self._read_template(study.prompt_template, study.prompt_template_file, ())
-        self._files = self._read_files(study.files, ("files",))
+        self._shared = study.files
 
-    def arm(self, name: str, table: Table) -> tuple[Treatment, Table]:
+    @cached_property
+    def _files(self) -> Tree:
+        return self._read_files(self._shared, ("files",))
+
+    def shown_columns(self, arms: dict[str, Table]) -> list[str]:
+        templates = (self._template_of(_own_keys(name, table), ("arms", name)) for name, table in arms.items())
+        return list(dict.fromkeys(column for each in templates for column in variables(each)))
+
+    def arm(self, name: str, table: Table, agent_files: AgentFiles | None) -> tuple[Treatment, Table]:
         """Also gives the keys of `[host]` that the arm overrides."""
-        path, own_keys = ("arms", name), field_names(ArmSection)
-        arm = convert({key: value for key, value in table.items() if key in own_keys}, ArmSection, path)
-        overrides = {key: value for key, value in table.items() if key not in own_keys}
-        own_files = self._read_files(arm.files, (*path, "files"))
+        path, arm = ("arms", name), _own_keys(name, table)
+        overrides = {key: value for key, value in table.items() if key not in field_names(ArmSection)}
+        from_ref = self._agent_files(arm, agent_files, (*path, "agent_files"))
+        named = self._read_files(arm.files, (*path, "files"))
+        shared = self._without(from_ref | self._files, arm.without, (*path, "without"))
+        own_files = {place: file for place, file in from_ref.items() if place in shared} | named
         scripts = self._scripts((self._host | overrides).get("command"), path)
         treatment = Treatment(
             instructions=self._inline_or_file(arm.instructions, arm.instructions_file, (*path, "instructions")) or "",
-            prompt_template=self._read_template(arm.prompt_template, arm.prompt_template_file, path) or self._template,
-            files=merged(scripts, self._base(arm.without, (*path, "without")), own_files, key=(*path, "files")),
+            prompt_template=self._template_of(arm, path),
+            files=merged(scripts, shared, named, key=(*path, "files")),
             inlined=self._inlined(arm.inline_skill, (*path, "inline_skill")) if arm.inline_skill else "",
+            agent_files=sorted(own_files.keys() - named.keys() - self._files.keys()) if arm.agent_files else None,
         )
         if arm.instructions_file and not treatment.instructions.strip():
             self.notes.append(f"{self._folder.label(arm.instructions_file)} is empty, so `{name}` has no instructions.")
@@ -80,13 +98,24 @@ class Treatments:
         except OSError:
             return False
 
-    def _base(self, without: list[str], key: KeyPath) -> Tree:
-        tree = self._files
+    def _agent_files(self, arm: ArmSection, source: AgentFiles | None, key: KeyPath) -> Tree:
+        if arm.agent_files is None:
+            return {}
+        if source is None:
+            raise BadInput("`agent_files` needs cases that all start from commits of one repository.", key=key)
+        return {path: self._trees.add(entry, key) for path, entry in source.at(arm.agent_files, key).items()}
+
+    def _template_of(self, arm: ArmSection, path: KeyPath) -> str | None:
+        return self._read_template(arm.prompt_template, arm.prompt_template_file, path) or self._template
+
+    def _without(self, tree: Tree, without: list[str], key: KeyPath) -> Tree:
         for written in without:
             item = workspace_path(written, key)
             kept = {path: file for path, file in tree.items() if not PurePosixPath(path).is_relative_to(item)}
             if len(kept) == len(tree):
-                raise BadInput(f"`{written}` is not among the study's shared `files`.", key=key)
+                raise BadInput(
+                    f"`{written}` is not among the study's shared `files`, or the arm's `agent_files`.", key=key
+                )
             tree = kept
         return tree
 

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import stat
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.study.folder import Folder
+from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import File, Tree
 
 MAX_TREE_FILES = 20_000
@@ -32,6 +34,18 @@ def merged(*trees: Tree, key: KeyPath = ()) -> Tree:
             if parent in tree:
                 raise BadInput(f"`{parent}` would be both a file and a folder in the workspace.", key=key)
     return tree
+
+
+def entries_of(tree: Tree, contents: Mapping[str, bytes], below: str = "") -> Iterator[Entry]:
+    for name, file in tree.items():
+        if file.link is None:
+            yield Entry(below + name, data=contents[file.sha256], executable=file.executable)
+        else:
+            yield Entry(below + name, "link", link=file.link)
+
+
+def leaves_its_tree(path: str, file: File) -> bool:
+    return os.path.normpath(PurePosixPath(path).parent / (file.link or "")).split("/")[0] in ("", "..")
 
 
 class Trees:
@@ -76,13 +90,22 @@ class Trees:
 
     def _file(self, name: str, key: KeyPath) -> File:
         data = self._folder.read(name, key)
+        return self._stored(name, data, bool(self._folder.locate(name).stat().st_mode & stat.S_IXUSR), key)
+
+    def add(self, entry: Entry, key: KeyPath = ()) -> File:
+        """A file that was read from a repository."""
+        workspace_path(entry.path, key)
+        data = entry.data if isinstance(entry.data, bytes) else b""
+        return File(link=entry.link) if entry.kind == "link" else self._stored(entry.path, data, entry.executable, key)
+
+    def _stored(self, name: str, data: bytes, executable: bool, key: KeyPath) -> File:
         digest = hashlib.sha256(data).hexdigest()
         self._bytes += 0 if digest in self.contents else len(data)
         self.contents.setdefault(digest, data)
         if self._bytes > MAX_TOTAL_BYTES or len(self.contents) > MAX_TREE_FILES:
             limits = f"{MAX_TOTAL_BYTES >> 20} MB and {MAX_TREE_FILES:,} different files"
             raise BadInput(f"with `{name}`, the study passes its limit of {limits}.", key=key)
-        return File(digest, executable=bool(self._folder.locate(name).stat().st_mode & stat.S_IXUSR))
+        return File(digest, executable)
 
     def require_unseen(self, judge_only: Path) -> None:
         for root, (source, key) in self.sources.items():
@@ -96,12 +119,7 @@ def require_placeable(trees: list[Tree], contents: dict[str, bytes]) -> None:
     for tree in trees:
         for path, file in merged(tree).items():
             is_plain = str(workspace_path(path)) == path != "."
-            target = os.path.normpath(PurePosixPath(path).parent / (file.link or ""))
-            if (
-                not is_plain
-                or target.split("/")[0] in ("", "..")
-                or (file.link is None and file.sha256 not in contents)
-            ):
+            if not is_plain or leaves_its_tree(path, file) or (file.link is None and file.sha256 not in contents):
                 raise BadInput(f"the file `{path}` cannot be placed in a workspace.")
     if any(hashlib.sha256(data).hexdigest() != digest for digest, data in contents.items()):
         raise BadInput("a file does not match its digest.")

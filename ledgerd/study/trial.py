@@ -1,5 +1,6 @@
 """A draft joined with the daemon's plugins and providers: all that is needed to run it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -12,15 +13,17 @@ from ledgerd.scripted.script import Script
 from ledgerd.study.analyses import frozen_analysis
 from ledgerd.study.arms import Arm, resolve_arm
 from ledgerd.study.draft import Draft, digest_of
+from ledgerd.study.editions import require_known
 from ledgerd.study.panel import Panel, resolve_panel
 from ledgerd.study.pieces import OwnText, own_texts
 from ledgerd.study.plugin_settings import require_name, setup_errors
 from ledgerd.study.pricing import Prices, judges_microusd, listed_price
 from ledgerd.study.reviews import frozen_review
+from ledgerd.study.rows import GRADERS_ONLY
 from ledgerd.study.template import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
-from ledgerd_contracts.plans import ArmDesign, Design
+from ledgerd_contracts.plans import ArmDesign, Design, GraderDesign
 
 MAX_ARMS = 32
 
@@ -60,10 +63,13 @@ class Trial:
         return (own or 0) + self.judges_microusd(case, prices)
 
 
-def resolve(draft: Draft, script: Script | None, config: Config, registry: Registry) -> Trial:
-    """Raises BadInput, naming the key or the case at fault."""
+def resolve(
+    draft: Draft, script: Script | None, config: Config, registry: Registry, frozen: Sequence[GraderDesign] = ()
+) -> Trial:
+    """Graders that are `frozen` keep their versions. Raises BadInput, naming the key or the case at fault."""
     settings = draft.settings
     require_name(settings.name, ("name",))
+    require_known(settings.edition)
     require_whole(draft)
     require_placeable(draft.trees(), draft.contents)
     arms = [
@@ -77,7 +83,7 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
         if arm.design.unmetered != arms[0].design.unmetered:
             raise BadInput("either every arm uses a login or none does.", key=arm.key("login"))
     texts = own_texts(arms, draft)
-    panel = resolve_panel(draft, config, registry)
+    panel = resolve_panel(draft, config, registry, frozen)
     for name, member in panel.items():
         if member.grader.needs_workspace and arms[0].host.mode is not Mode.AGENT:
             raise BadInput(f"the grader `{name}` needs a workspace, which only agents have.", key=("graders", name))
@@ -103,6 +109,8 @@ def resolve(draft: Draft, script: Script | None, config: Config, registry: Regis
         rehearsal=None if script is None else digest_of(script),
         review=frozen_review(draft, panel),
     )
+    if settings.setup and not design.runs_study_code:
+        raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
     return Trial(design, draft, script, arms, panel, texts)
 
 
@@ -131,6 +139,10 @@ def require_whole(draft: Draft) -> None:
     for index, case in enumerate(draft.cases):
         if not shown <= case.columns.keys():
             raise BadInput(f"this case has no `{min(shown - case.columns.keys())}`.", case=index)
+        if case.checkout and (secrets := shown & GRADERS_ONLY):
+            raise BadInput(f"the prompt template names `{min(secrets)}`, which only graders may see.", case=index)
+        if case.checkout and case.workspace:
+            raise BadInput("this case has both a workspace and a commit.", case=index)
 
 
 def _require_private_columns(arm: Arm, cases: list[Case]) -> None:

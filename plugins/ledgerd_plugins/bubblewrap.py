@@ -18,6 +18,7 @@ _SYSTEM = (
     *(f"/etc/{name}" for name in ("alternatives", "ld.so.cache", "passwd", "group", "hosts", "nsswitch.conf")),
     *("/etc/localtime", "/etc/os-release", "/etc/ssl/certs"),
 )
+_NETWORK = ("/etc/resolv.conf", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates")
 _SEPARATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "localhost")
 TRY_TIMEOUT_S = 30
 
@@ -51,7 +52,8 @@ class Bubblewrap(Sandbox):
         for option, folders in (("--bind", confinement.writable), ("--ro-bind", confinement.unwritable)):
             for folder in folders:
                 arguments += [option, str(folder), self.inside(folder)]
-        shared = _outermost([*map(Path, _SYSTEM), *confinement.shared])
+        arguments += ["--share-net"] * confinement.network
+        shared = _outermost([*map(Path, _SYSTEM + _NETWORK * confinement.network), *confinement.shared])
         for path in shared:
             # A program may find its other files by following its own link.
             is_link = path.is_symlink() and not path.is_dir() and not str(path).startswith("/etc/")

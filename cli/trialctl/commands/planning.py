@@ -28,6 +28,7 @@ def plan(
         output.result(json, client.briefing(status.plan), approval.describe_briefing)
         return
     read = references.read_study(study)
+    read.require_a_difference()
     submission = read.submission(rehearse)
     client = launch.connect(launch.Need.PLAN)
     with read.locating_errors():

@@ -1,10 +1,11 @@
 """Keeps a bounded part of a program's output, however much it prints."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 
 from ledgerd.log.ledger import now_ms
-from ledgerd_contracts import Line, Truncation
+from ledgerd_contracts import Line, Output, Truncation
 
 MAX_LINE_BYTES = 4 * 2**20
 KEPT_OF_A_LONG_LINE = 64 * 2**10
@@ -13,6 +14,48 @@ TAIL_BYTES = MAX_LINE_BYTES + 2**20  # The last lines hold the result.
 FLOOD_BYTES = 128 * 2**20
 LINE_OVERHEAD_BYTES = 200  # What a line costs in memory beyond its text.
 STDERR_BYTES = 64 * 2**10
+LINGER_S = 5  # After its last line.
+
+
+class Capture:
+    """Also asks for the program's end when it floods, or lingers after its last line."""
+
+    def __init__(
+        self, is_last_line: Callable[[bytes], bool] | None = None, on_output: Callable[[], None] = lambda: None
+    ) -> None:
+        self._is_last_line, self._on_output = is_last_line, on_output
+        self._stdout, self._stderr = Stdout(self._look_at), Stderr()
+        self.ended = asyncio.Event()
+        self.said_its_last = False
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._stdout.is_flooded or self._stderr.is_flooded
+
+    def end(self) -> None:
+        self.ended.set()
+
+    def feed_stdout(self, chunk: bytes) -> None:
+        self._feed(self._stdout, chunk)
+
+    def feed_stderr(self, chunk: bytes) -> None:
+        self._feed(self._stderr, chunk)
+
+    def output(self, exit_code: int | None) -> Output:
+        (lines, cut_stdout), (stderr, cut_stderr) = self._stdout.finish(), self._stderr.finish()
+        return Output(lines, stderr, exit_code, (*cut_stdout, *cut_stderr))
+
+    def _feed(self, stream: "Stdout | Stderr", chunk: bytes) -> None:
+        if stream.is_flooded:
+            self.end()
+        else:
+            stream.feed(chunk)
+            self._on_output()
+
+    def _look_at(self, line: bytes) -> None:
+        if self._is_last_line and not self.said_its_last and self._is_last_line(line):
+            self.said_its_last = True
+            asyncio.get_running_loop().call_later(LINGER_S, self.end)
 
 
 class Stdout:

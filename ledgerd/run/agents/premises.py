@@ -1,52 +1,73 @@
-"""Chooses a run's sandbox, and clears away the folders of a daemon that died."""
+"""Chooses a run's environment, and clears away the instances of a daemon that died."""
 
 import hashlib
+import logging
 import os
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from ledgerd.config import Config
+from ledgerd.environments.local import LocalEnvironment
 from ledgerd.errors import BadInput
 from ledgerd.home import Home, client_folder
 from ledgerd.registry import Registry
-from ledgerd.run.agents.workplace import Premises, remove_folder
-from ledgerd.run.services import Services
-from ledgerd_contracts import Sandbox, Unavailable
+from ledgerd_contracts import Unavailable
+from ledgerd_contracts.environments import Environment
+
+NO_SANDBOX = "none"
 
 
-def usable_sandbox(services: Services) -> Sandbox | Unavailable:
-    return sandbox_named(services.config, services.registry)
+@dataclass(frozen=True)
+class Premises:
+    """What all of a run's workplaces share."""
+
+    environment: Environment
+    name: str  # Of the sandbox or environment plugin.
+    cache: Path
+    secrets: list[Path]
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self.name != NO_SANDBOX
 
 
-def sandbox_named(config: Config, registry: Registry) -> Sandbox | Unavailable:
+def unconfined(home: Home, config: Config, prefix: str = "") -> Premises:
+    """A `prefix` keeps its instances from the clearing that a daemon with the same home does."""
+    environment = LocalEnvironment(home.cache / "images", _label(home, prefix), None)
+    return Premises(environment, NO_SANDBOX, home.cache, _secrets(home, config))
+
+
+def confined(home: Home, config: Config, registry: Registry, prefix: str = "") -> Premises | Unavailable:
     try:
-        sandbox = registry.sandboxes.find(config.sandbox)()
+        environment = _configured(home, config, registry, prefix)
     except BadInput as error:
         return Unavailable("sandbox_unknown", f"In ledgerd.toml: {error.message}")
-    return sandbox.unavailable() or sandbox
+    return environment.unavailable() or Premises(environment, config.sandbox, home.cache, _secrets(home, config))
 
 
-def premises_of(services: Services, sandbox: Sandbox | None) -> Premises:
-    return premises_at(services.home, services.config, sandbox)
+def _configured(home: Home, config: Config, registry: Registry, prefix: str) -> Environment:
+    if plugin := registry.environments.classes.get(config.sandbox):
+        return plugin(home.path / "environments" / plugin.name, _label(home, prefix))
+    return LocalEnvironment(home.cache / "images", _label(home, prefix), registry.sandboxes.find(config.sandbox)())
 
 
-def premises_at(home: Home, config: Config, sandbox: Sandbox | None, prefix: str = "") -> Premises:
-    """A `prefix` keeps its folders from the clearing that a daemon with the same home does."""
+def _secrets(home: Home, config: Config) -> list[Path]:
     files = [
         *(each.key_file for each in (*config.providers.values(), config.server, config.cluster) if each),
         *(each.file for each in config.logins.values()),
     ]
-    return Premises(
-        sandbox, prefix + _scratch_prefix(home), [home.path, client_folder(), *map(Path, filter(None, files))]
-    )
+    return [home.path, client_folder(), *map(Path, filter(None, files))]
 
 
-def _scratch_prefix(home: Home) -> str:
-    return f"ledgerd-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:12]}-"
+def _label(home: Home, prefix: str) -> str:
+    return f"{prefix}ledgerd-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:12]}"
 
 
-async def remove_leftovers(home: Home) -> None:
+async def remove_leftovers(home: Home, config: Config, registry: Registry) -> None:
     """The home's lock shows that no other daemon is using them."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_scratch_prefix(home)}*"):
-        if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-            await remove_folder(folder)
+    await unconfined(home, config).environment.clear_leftovers()
+    try:
+        if config.sandbox in registry.environments.classes:
+            await _configured(home, config, registry, "").clear_leftovers()
+    except Exception:
+        logging.exception("The environment `%s` could not clear its leftovers.", config.sandbox)

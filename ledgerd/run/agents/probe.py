@@ -15,7 +15,8 @@ import msgspec
 from ledgerd.core import runs
 from ledgerd.core.state import PlanState
 from ledgerd.programs import OWN_PYTHON
-from ledgerd.run.agents.workplace import Premises, Workplace
+from ledgerd.run.agents.premises import Premises
+from ledgerd.run.agents.workplace import Workplace
 from ledgerd.run.lending import Lent, equipment_of
 from ledgerd.run.services import Services
 from ledgerd.scripted.provider import ScriptedProvider
@@ -23,6 +24,7 @@ from ledgerd.scripted.script import Rule, Script, Step
 from ledgerd.study.arms import Arm
 from ledgerd.study.trial import Trial
 from ledgerd_contracts import HostClass, Program
+from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.views import Finding
 
 TIMEOUT_S = 120
@@ -90,11 +92,10 @@ async def _probe_host(services: Services, premises: Premises, arm: Arm) -> list[
     with ExitStack() as stack:
         canaries = _Canaries(stack, services.home.path)
         async with Workplace(premises, equipment, provider.handle, f"probe-{secrets.token_hex(16)}") as workplace:
-            (workplace.workspace / "control").write_text(canaries.control)
-            (workplace.workspace / "probe.sh").write_text(canaries.script())
+            files = {"control": canaries.control, "probe.sh": canaries.script()}
+            await workplace.put("workspace", [Entry(name, data=text.encode()) for name, text in files.items()])
             trouble = await _drive(arm, workplace)
-            result = workplace.workspace / "seen"
-            seen = result.read_text(errors="replace") if result.is_file() and not result.is_symlink() else ""
+            seen = (await workplace.read("workspace", ["seen"])).get("seen", b"").decode(errors="replace")
         # Without this, a host that ran nothing would pass every other check.
         ran = canaries.control in seen and "tried connecting" in seen and not trouble
         checks = {

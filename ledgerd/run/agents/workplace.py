@@ -1,45 +1,50 @@
-"""Fresh folders, an environment and a door to the gateway, for the programs of one attempt."""
+"""An instance of the environment, with variables, bounded output and a door to the gateway for its programs."""
 
 import asyncio
-import os
 import socket
-import tempfile
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from aiohttp import web
 
-from ledgerd.config import Environment
-from ledgerd.programs import OWN_PYTHON, SYSTEM_PATH, InstalledProgram
-from ledgerd.run.agents.process import Launch, Process
-from ledgerd_contracts import Confinement, Output, Place, Program, Sandbox
+from ledgerd.config import Toolchain
+from ledgerd.programs import SYSTEM_PATH, InstalledProgram
+from ledgerd.run.agents.capture import Capture
+from ledgerd.run.agents.premises import Premises
+from ledgerd_contracts import Output, Place, Program
+from ledgerd_contracts.environments import Command, Entry, Folder, Requirements
 
-INNER_PORT = 47831  # In a network of its own. Unusual, so that an agent's own servers can have the usual ones.
+VENV = ".venv"  # In the home.
+SCRIPT_TIMEOUT_S = 1800
 GIT_IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "Agent"), ("EMAIL", "agent@example.invalid"))
+}
+# A fixed date gives the same files the same commit, so that a stored workspace can be rebuilt from its changes.
+_FOR_SCRIPTS = {
+    "PATH": ":".join(SYSTEM_PATH),
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "GIT_AUTHOR_DATE": "2026-01-01T00:00:00Z",
+    "GIT_COMMITTER_DATE": "2026-01-01T00:00:00Z",
+    **GIT_IDENTITY,
 }
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 @dataclass(frozen=True)
-class Premises:
-    """What all of a run's workplaces share."""
-
-    sandbox: Sandbox | None
-    scratch_prefix: str
-    secrets: Sequence[Path]
-
-
-@dataclass(frozen=True)
 class Equipment:
-    program: InstalledProgram | None
-    environment: Environment
+    program: InstalledProgram | None = None
+    toolchain: Toolchain = field(default_factory=Toolchain)
     read_only: bool = False
+    image: str | None = None
+    has_venv: bool = False
+    hidden: Sequence[Path] = ()
+    network: bool = False
 
 
 class Workplace:
@@ -49,21 +54,20 @@ class Workplace:
         self._premises, self._equipment, self._token = premises, equipment, token
         self._server = web.Server(gateway, access_log=None) if gateway else None
         self._listeners: list[asyncio.Task[asyncio.Server]] = []
-        self._port = INNER_PORT
-        self.process: Process | None = None
+        self.process: Capture | None = None  # The latest program's.
         self.on_output: Callable[[], None] = lambda: None
 
     async def __aenter__(self) -> Self:
-        self.root = Path(os.path.realpath(tempfile.mkdtemp(prefix=self._premises.scratch_prefix)))
-        self.workspace, self.origin, self.home, self.tmp = (
-            self.root / name for name in ("workspace", "origin.git", "home", "tmp")
+        equipment = self._equipment
+        requirements = Requirements(
+            image=equipment.image,
+            shared=[*map(Path, equipment.toolchain.mounts), *(equipment.program.needs() if equipment.program else ())],
+            hidden=[*self._premises.secrets, *equipment.hidden],
+            network=equipment.network,
+            read_only=equipment.read_only,
+            serve_gateway=self._serve if self._server else None,
         )
-        for folder in (self.workspace, self.origin, self.home, self.tmp):
-            folder.mkdir()
-        if self._server and not self._has_own_network:
-            listener = socket.create_server(("127.0.0.1", 0))
-            self._port = listener.getsockname()[1]
-            self._serve(listener)
+        self.instance = await self._premises.environment.start(requirements)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -72,37 +76,44 @@ class Workplace:
         if self._server:
             self._server.pre_shutdown()
             await self._server.shutdown(0.1)
-        await remove_folder(self.root)
+        await self.instance.stop()
 
     @property
     def place(self) -> Place:
-        url = f"http://127.0.0.1:{self._port}"
-        return Place(
-            self.inside(self.workspace), self.inside(self.home), url, self._token, bool(self._premises.sandbox)
-        )
+        path, url = self.instance.path, f"http://127.0.0.1:{self.instance.gateway_port}"
+        return Place(path("workspace"), path("home"), url, self._token, self._premises.is_sandboxed)
 
-    def inside(self, folder: Path) -> str:
-        return self._premises.sandbox.inside(folder) if self._premises.sandbox else str(folder)
+    async def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+        await asyncio.to_thread(self.instance.put, folder, entries)
 
-    async def execute(self, program: Program) -> Output:
-        for name, data in program.home_files.items():
-            path = self.home / name
-            # An earlier program may have left a link for this write to follow.
-            if path.resolve() != path:
-                raise OSError(f"{name} in the agent's home is a link")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-        launch = Launch(
-            program, self._variables() | dict(program.variables), self.inside(self.workspace), self._confine
-        )
-        if self._server and self._has_own_network:
-            launch = replace(launch, inner_port=self._port, on_listener=self._serve)
-        self.process = Process(launch, self.on_output)
-        return await self.process.run()
+    async def read(self, folder: Folder, paths: Iterable[str]) -> dict[str, bytes]:
+        """Those that are ordinary files."""
+        entries = await asyncio.to_thread(lambda: list(self.instance.take(folder, paths)))
+        return {each.path: each.data for each in entries if each.kind == "file" and isinstance(each.data, bytes)}
 
-    @property
-    def _has_own_network(self) -> bool:
-        return self._premises.sandbox is not None and self._premises.sandbox.has_own_network
+    async def execute(self, program: Program, timeout_s: float | None = None) -> Output:
+        self.process = capture = Capture(program.is_last_line, self.on_output)
+        if program.home_files:
+            await self.put("home", [Entry(name, data=data) for name, data in program.home_files.items()])
+        timer = asyncio.get_running_loop().call_later(timeout_s, capture.end) if timeout_s else None
+        try:
+            return await self._run(program.argv, self._variables() | dict(program.variables), program.stdin, capture)
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def script(self, text: str, *arguments: str, stdin: bytes = b"") -> str:
+        """One of our own, with nothing of the study's on its PATH. Gives what it printed. Raises OSError."""
+        variables = _FOR_SCRIPTS | {"TMPDIR": self.instance.path("tmp")}
+        async with asyncio.timeout(SCRIPT_TIMEOUT_S):
+            output = await self._run(["/bin/sh", "-ec", text, "sh", *arguments], variables, stdin, Capture())
+        if output.exit_code != 0:
+            raise OSError(f"the workspace could not be laid out: {output.stderr.strip()[-500:]}")
+        return b"\n".join(line.data for line in output.lines).decode(errors="replace")
+
+    async def _run(self, argv: Sequence[str], variables: Mapping[str, str], stdin: bytes, capture: Capture) -> Output:
+        command = Command(argv, variables, stdin, capture.feed_stdout, capture.feed_stderr, capture.ended)
+        return capture.output(await self.instance.run(command))
 
     def _serve(self, listener: socket.socket) -> None:
         if self._server:
@@ -111,39 +122,21 @@ class Workplace:
             )
 
     def _variables(self) -> dict[str, str]:
-        program, environment = self._equipment.program, self._equipment.environment
+        program, toolchain, home = self._equipment.program, self._equipment.toolchain, self.instance.path("home")
         programs = [str(each.parent) for each in program.with_interpreters()] if program else []
-        path = [*environment.path, *(each for each in programs if each not in SYSTEM_PATH), *SYSTEM_PATH]
+        path = [*toolchain.path, *(each for each in programs if each not in SYSTEM_PATH), *SYSTEM_PATH]
+        venv = {}
+        if self._equipment.has_venv:
+            path.insert(0, f"{home}/{VENV}/bin")
+            venv = dict.fromkeys(["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"], f"{home}/{VENV}")
         return {
             "PATH": ":".join(dict.fromkeys(path)),
-            "HOME": self.inside(self.home),
-            "TMPDIR": self.inside(self.tmp),
+            "HOME": home,
+            "TMPDIR": self.instance.path("tmp"),
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
             "GIT_CONFIG_NOSYSTEM": "1",
             **GIT_IDENTITY,
-            **environment.variables,
+            **venv,
+            **toolchain.variables,
         }
-
-    def _confine(self, argv: Sequence[str]) -> list[str]:
-        sandbox, equipment = self._premises.sandbox, self._equipment
-        if sandbox is None:
-            return list(argv)
-        needed = [*OWN_PYTHON.needs(), *(equipment.program.needs() if equipment.program else ())]
-        work = [self.workspace, self.origin]
-        confinement = Confinement(
-            writable=[self.home, self.tmp, *([] if equipment.read_only else work)],
-            unwritable=work if equipment.read_only else [],
-            shared=[*dict.fromkeys([*map(Path, equipment.environment.mounts), *needed])],
-            hidden=self._premises.secrets,
-        )
-        return sandbox.command(confinement, argv)
-
-
-async def remove_folder(folder: Path) -> None:
-    """These two cope with any depth and permissions that an agent leaves, and follow no link inside."""
-    script = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
-    remover = await asyncio.create_subprocess_exec(
-        "/bin/sh", "-c", script, folder, env={"PATH": ":".join(SYSTEM_PATH)}, stderr=asyncio.subprocess.DEVNULL
-    )
-    await remover.wait()

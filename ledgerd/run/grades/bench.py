@@ -1,7 +1,6 @@
 """The daemon's side of a grader's Bench: the final workspace, the sandbox and the judge's one request."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,13 +13,13 @@ from ledgerd.gateway.served import checked_for_model
 from ledgerd.gateway.terms import Terms
 from ledgerd.gateway.upstream import stored_answer
 from ledgerd.log.ledger import now_ms
-from ledgerd.run.agents.workplace import Equipment, Premises, Workplace
+from ledgerd.run.agents.premises import Premises
 from ledgerd.run.grades import messages
-from ledgerd.run.grades.final_workspace import FinalWorkspace
+from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
 from ledgerd.run.services import Services
-from ledgerd.run.supervision import WATCH_INTERVAL_S
+from ledgerd.run.supervision import unless
 from ledgerd.study.panel import Member
-from ledgerd_contracts import Answer, Case, Cause, Failure, ModelRequest, Output, Program
+from ledgerd_contracts import Answer, Case, Cause, Failure, Job, JobResult, ModelRequest
 from ledgerd_contracts.codes import Reason
 
 
@@ -41,36 +40,27 @@ class DaemonBench:
     async def serve(self, need: messages.Need) -> object:
         match need:
             case messages.Run() if self.member.design.runs_study_code:
-                return await self._run(Program(need.argv, stdin=need.stdin))
+                return await self._run(need.job)
             case messages.Ask():
                 return await self._ask(need.request)
-            case messages.ListPaths() | messages.Read():
-                workspace = self.workspace()
-                files = await asyncio.to_thread(lambda: workspace.files)
-                if isinstance(need, messages.ListPaths):
-                    return sorted(files)
-                return [] if files.get(need.path) is None else [files[need.path]]
+            case messages.ListPaths():
+                return await asyncio.to_thread(self.workspace().paths)
+            case messages.Read():
+                data = await asyncio.to_thread(self.workspace().read, need.path)
+                return [] if data is None else [data]
         raise OSError("the grader ran a program without declaring `runs_study_code`")
 
     def _require_authority(self) -> None:
         if withdrawn(self.plan, now_ms()):
             raise Postponed
 
-    async def _run(self, program: Program) -> Output:
-        self._require_authority()
-        async with Workplace(self.premises, Equipment(None, self.member.environment)) as workplace:
-            await asyncio.to_thread(
-                self.workspace().restore, workplace.workspace, self.case.judge, self.member.contents
-            )
-            running = asyncio.create_task(workplace.execute(program))
-            deadline, interrupted = time.monotonic() + self.member.timeout_s, False
-            while not (await asyncio.wait([running], timeout=WATCH_INTERVAL_S))[0]:
-                interrupted |= bool(withdrawn(self.plan, now_ms()))
-                if workplace.process and (interrupted or time.monotonic() > deadline):
-                    workplace.process.end()
-        if interrupted:
+    async def _run(self, job: Job) -> JobResult:
+        member = self.member
+        jobs = Jobs(self.premises, member.environment, self.case, member.contents, member.timeout_s)
+        result = await unless(lambda: withdrawn(self.plan, now_ms()), jobs.run(self.workspace(), job))
+        if isinstance(result, Reason):
             raise Postponed
-        return running.result()
+        return result
 
     async def _ask(self, request: ModelRequest) -> Answer:
         name, judge, provider = self.member.design.name, self.member.design.judge, self.member.provider

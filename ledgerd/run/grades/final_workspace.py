@@ -1,72 +1,104 @@
-"""A workspace as its agent left it, from the fixture and the stored changes."""
+"""A workspace as its agent left it, from its start and the stored changes, and graders' commands on copies of it."""
 
-import io
-import os
-import shutil
-import tarfile
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
+from pathlib import PurePosixPath
 
+from ledgerd.config import Toolchain
 from ledgerd.run.agents.changes import printable_path
-from ledgerd.run.agents.fixtures import place_files, start_repository
-from ledgerd_contracts.files import Tree
+from ledgerd.run.agents.layout import Start, deletions
+from ledgerd.run.agents.premises import Premises
+from ledgerd.run.agents.workplace import Equipment, Workplace
+from ledgerd.study.trees import entries_of
+from ledgerd_contracts import Case, Job, JobResult, Program
+from ledgerd_contracts.environments import Entry, Folder, Stamp
+
+JOB_FILES = ".ledgerd"  # In the home.
+RESULTS = f"{JOB_FILES}/results"
+MAX_RESULT_BYTES = 64 * 2**20
 
 
 @dataclass
 class FinalWorkspace:
-    fixture: Tree
+    start: Start
+    changes: Sequence[Entry]
+
+    @cached_property
+    def changed(self) -> dict[str, Entry]:
+        """Outside .git."""
+        return {printable_path(each.path): each for each in self.changes if each.path.partition("/")[0] != ".git"}
+
+    def paths(self) -> list[str]:
+        left = {path for path, each in self.changed.items() if each.kind in ("file", "link")}
+        return sorted(set(map(printable_path, self.start.paths())) - self.changed.keys() | left)
+
+    def read(self, path: str) -> bytes | None:
+        """A link has no content."""
+        if entry := self.changed.get(path):
+            return entry.data if entry.kind == "file" and isinstance(entry.data, bytes) else None
+        return None if self.start.is_link(path) else self.start.originals([path])[0]
+
+    def without(self, discarded: Sequence[str]) -> list[Entry]:
+        """Deleting or replacing a folder above a path is a change to that path too."""
+        paths = set(discarded)
+        above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+        return [
+            each
+            for each in self.changes
+            if (name := printable_path(each.path)) not in paths and (each.kind == "folder" or name not in above)
+        ]
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """`case` gives the files that are for graders only, which an amendment may have changed."""
+
+    premises: Premises
+    toolchain: Toolchain
+    case: Case
     contents: Mapping[str, bytes]
-    archive: bytes
+    timeout_s: float
 
-    @cached_property
-    def files(self) -> dict[str, bytes | None]:
-        """Outside .git. A link has no content."""
-        files = {path: self.contents.get(file.sha256) for path, file in self.fixture.items()}
-        for member, data in self._members:
-            if member.isfile() or member.issym():
-                files[member.name] = data if member.isfile() else None
-            else:
-                files.pop(member.name, None)
-        return {printable_path(path): data for path, data in files.items() if path.partition("/")[0] != ".git"}
-
-    def restore(self, workspace: Path, judge: Tree, judge_contents: Mapping[str, bytes]) -> None:
-        place_files(workspace, self.fixture, self.contents)
-        start_repository(workspace)
-        for member, data in self._members:
-            path = workspace / member.name
-            # Below a link there can only be marks for deleted files, and following it would delete elsewhere.
-            if os.path.realpath(path.parent) == str(path.parent) and path.parent.is_dir() and path.name != "..":
-                _clear(path)
-                _write(path, member, data)
-        # Whatever the agent left under this name must not pass for the tests.
-        _clear(workspace / "judge")
-        place_files(workspace / "judge", judge, judge_contents)
-
-    @cached_property
-    def _members(self) -> list[tuple[tarfile.TarInfo, bytes]]:
-        if not self.archive:
-            return []
-        with tarfile.open(fileobj=io.BytesIO(self.archive)) as archive:
-            return [
-                (each, file.read() if each.isfile() and (file := archive.extractfile(each)) else b"")
-                for each in archive
-            ]
+    async def run(self, workspace: FinalWorkspace, job: Job) -> JobResult:
+        """Raises OSError."""
+        case, start = self.case, workspace.start
+        entries = [] if job.untouched else workspace.without(job.discarded)
+        # Whatever the agent left under this name must not pass for the tests. A repository may have its own.
+        entries += deletions([*["judge"] * bool(case.judge or not case.checkout), *case.hidden_deletions])
+        entries += [*entries_of(case.judge, self.contents, "judge/"), *entries_of(case.hidden, self.contents)]
+        own = [Entry(f"{JOB_FILES}/{name}", data=data, executable=True) for name, data in job.files.items()]
+        async with Workplace(self.premises, start.equipped(Equipment(toolchain=self.toolchain))) as workplace:
+            await start.lay_out(workplace)
+            await workplace.put("workspace", entries)
+            await workplace.put("home", [*deletions([JOB_FILES]), Entry(RESULTS, "folder"), *own])
+            before = await _matching(workplace, "workspace", "", job.reports)
+            output = await workplace.execute(Program(job.argv, stdin=job.stdin), self.timeout_s)
+            results = await _written(workplace, "home", RESULTS, ["*"], {})
+            reports = await _written(workplace, "workspace", "", job.reports, before)
+        return JobResult(output, {path.removeprefix(f"{RESULTS}/"): data for path, data in results.items()}, reports)
 
 
-def _clear(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-    else:
-        shutil.rmtree(path)
+async def _matching(workplace: Workplace, folder: Folder, below: str, globs: Sequence[str]) -> dict[str, Stamp]:
+    def find() -> dict[str, Stamp]:
+        found = workplace.instance.walk(folder, below, skip=(".git", "node_modules"))
+        return {path: stamp for path, stamp in found if any(fnmatchcase(path, glob) for glob in globs)}
+
+    return await asyncio.to_thread(find) if globs else {}
 
 
-def _write(path: Path, member: tarfile.TarInfo, data: bytes) -> None:
-    if member.isdir():
-        path.mkdir()
-    elif member.issym():
-        path.symlink_to(member.linkname)
-    elif member.isfile():
-        path.write_bytes(data)
-        path.chmod(member.mode)
+async def _written(
+    workplace: Workplace, folder: Folder, below: str, globs: Sequence[str], before: Mapping[str, Stamp]
+) -> dict[str, bytes]:
+    """What the command has made unreadable counts as not written."""
+    paths, room = [], MAX_RESULT_BYTES
+    try:
+        for path, stamp in sorted((await _matching(workplace, folder, below, globs)).items()):
+            if stamp != before.get(path) and stamp.size <= room:
+                paths.append(path)
+                room -= stamp.size
+        return {printable_path(path): data for path, data in (await workplace.read(folder, paths)).items()}
+    except OSError:
+        return {}

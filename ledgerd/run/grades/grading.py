@@ -10,13 +10,14 @@ from ledgerd.core import grades
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.money import signed_decimal_text
-from ledgerd.run.agents.workplace import Premises
+from ledgerd.run.agents.changes import entries_in
+from ledgerd.run.agents.premises import Premises
 from ledgerd.run.grades.bench import DaemonBench, Postponed
 from ledgerd.run.grades.final_workspace import FinalWorkspace
 from ledgerd.run.grades.messages import Task
 from ledgerd.run.grades.workers import Workers
 from ledgerd.run.services import Services
-from ledgerd.study.draft import Draft
+from ledgerd.run.setup.preparing import Starts
 from ledgerd.study.panel import Member, Panel
 from ledgerd_contracts import Evidence, Grade, Outcome, entries
 from ledgerd_contracts.graders import JudgeModel
@@ -29,17 +30,19 @@ class Grading:
     services: Services
     premises: Premises
     plan: PlanState
-    draft: Draft
+    starts: Starts
     panel: Panel
     workers: Workers
 
-    async def grade(self, attempt: AttemptState) -> None:
+    async def grade(self, attempt: AttemptState) -> dict[str, Grade]:
         # Paid evidence is on disk before any grader sees it, and is read from there.
         await self.services.ledger.durable()
+        given = {}
         for name in self.plan.awaited_grades(attempt):
             with suppress(Postponed):
                 if name in self.panel:
-                    self._record(attempt, name, await self._grade(attempt, self.panel[name]))
+                    given[name] = self._record(attempt, name, await self._grade(attempt, self.panel[name]))
+        return given
 
     async def _grade(self, attempt: AttemptState, member: Member) -> Grade:
         case = member.cases[self.plan.case_of(attempt.unit)]
@@ -63,16 +66,15 @@ class Grading:
             return Grade(Outcome.ERROR, f"It could not be graded: {error}")
 
     def _workspace(self, attempt: AttemptState) -> FinalWorkspace:
-        draft = self.draft
-        fixture = draft.cases[self.plan.case_of(attempt.unit)].workspace
-        files = draft.treatments[attempt.unit % len(draft.treatments)].files
         archive = self.services.ledger.reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
-        return FinalWorkspace(fixture | files, draft.contents, archive)
+        return FinalWorkspace(self.starts.of(self.plan, attempt.unit), entries_in(archive))
 
-    def _record(self, attempt: AttemptState, grader: str, grade: Grade) -> None:
+    def _record(self, attempt: AttemptState, grader: str, grade: Grade) -> Grade:
+        """Gives it as it was stored."""
         ledger = self.services.ledger
         reason = self.services.gateway.scrubber.answer(grade.reason.encode())[:MAX_REASON_CHARACTERS]
         scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         reason_blob = ledger.put(reason.decode(errors="ignore").encode()) if reason else None
         graded = entries.Graded(self.plan.digest, attempt.number, grader, grade.outcome, reason_blob, scores)
         ledger.record(grades.grade, self.plan, attempt, graded)
+        return msgspec.structs.replace(grade, reason=reason.decode(errors="ignore"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ledgerd_contracts import Case, Evidence, Grade, ModelRequest
+from ledgerd_contracts import Case, Evidence, Grade, Job, ModelRequest
 from ledgerd_contracts.graders import JudgeModel
 
 LENGTH = struct.Struct(">I")
@@ -33,8 +33,7 @@ class Read(FromWorker):
 
 
 class Run(FromWorker):
-    argv: list[str]
-    stdin: bytes
+    job: Job
 
 
 class Ask(FromWorker):

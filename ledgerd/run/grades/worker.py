@@ -12,7 +12,7 @@ import msgspec
 from ledgerd.plugin_faults import described
 from ledgerd.registry import Registry
 from ledgerd.run.grades import messages
-from ledgerd_contracts import Answer, Grade, Grader, ModelRequest, Outcome, Output
+from ledgerd_contracts import Answer, Grade, Grader, Job, JobResult, ModelRequest, Outcome, Output
 from ledgerd_contracts.graders import JudgeModel
 
 PR_SET_PDEATHSIG = 1
@@ -45,8 +45,11 @@ class Line:
         return next(iter(self.receive(list[bytes])), None)
 
     def run(self, argv: list[str], stdin: bytes = b"") -> Output:
-        self.send(messages.Run(argv, stdin))
-        return self.receive(Output)
+        return self.run_job(Job(argv, stdin)).output
+
+    def run_job(self, job: Job) -> JobResult:
+        self.send(messages.Run(job))
+        return self.receive(JobResult)
 
     def ask(self, request: ModelRequest) -> Answer:
         self.send(messages.Ask(request))
@@ -55,7 +58,7 @@ class Line:
 
 @lru_cache(maxsize=256)
 def _grader(registry: Registry, plugin: str, version: str, options: bytes) -> Grader[Any]:
-    kind = registry.graders.find(plugin)
+    kind = registry.graders.find(plugin, version=version)
     if kind.version != version:
         raise RuntimeError(f"it is now at version {kind.version}, and the plan has {version}")
     return kind(msgspec.json.decode(options, type=kind.options_type))

@@ -5,10 +5,11 @@ from aiohttp import web
 from ledgerd.advice import refusal
 from ledgerd.cluster.adoption import adopt
 from ledgerd.cluster.leases import Lease, claim_of, not_yours
-from ledgerd.cluster.messages import Assignment, Claim, Pulse, Secret
+from ledgerd.cluster.messages import Assignment, Claim, Piece, Pulse, Secret
 from ledgerd.core.state import PlanState
 from ledgerd.errors import Refusal
 from ledgerd.gateway.relaying import MAX_REQUEST_BYTES
+from ledgerd.repositories.packs import Sha256
 from ledgerd.run.errand import Haul
 from ledgerd.run.preparation import NotReady
 from ledgerd.server.routing import UPLOAD, Call, Routes
@@ -49,6 +50,12 @@ async def heartbeat(call: Call, plan: PlanState, attempt: Count, nonce: Secret) 
     """Renews the lease, and tells of a cancellation."""
     lease = _lease(call, plan, attempt, nonce)
     return lease.pulse() if lease else Pulse(expired=True)
+
+
+@route("POST", "/attempts/{plan}/{attempt}/piece", WORKER)
+async def piece(call: Call, plan: PlanState, attempt: Count, nonce: Secret, body: Sha256) -> Piece:
+    """One piece of the repository that its case starts from."""
+    return Piece(_live_lease(call, plan, attempt, nonce).piece(body))
 
 
 @route("POST", "/attempts/{plan}/{attempt}/ask", WORKER, MAX_REQUEST_BYTES)

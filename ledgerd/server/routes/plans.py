@@ -8,13 +8,15 @@ from msgspec import Meta
 
 from ledgerd.advice import refusal
 from ledgerd.core.state import PlanState
-from ledgerd.server import previews, statuses
+from ledgerd.repositories.packs import PIECE_BYTES, Repository
+from ledgerd.server import previews, repositories, statuses
 from ledgerd.server.briefings import briefing_of
 from ledgerd.server.routing import READERS, UPLOAD, Call, Routes
 from ledgerd.server.uploads import Stored, completed
 from ledgerd.study.amending import propose
 from ledgerd.study.draft import Submission
 from ledgerd.study.freezing import freeze
+from ledgerd.study.trial import Trial
 from ledgerd_contracts import views
 from ledgerd_contracts.codes import Reason, Role
 
@@ -39,21 +41,38 @@ async def missing(call: Call, body: views.Wanted) -> list[str]:
 @route("POST", "/previews", WORKING, UPLOAD)
 async def preview(call: Call, body: Submission, effect: Annotated[float, Meta(ge=0, le=1)] = 0) -> views.Preview:
     """Checks a study, and records nothing."""
-    services = call.parts.services
-    examined = await asyncio.to_thread(previews.examine, services, completed(call.ledger, body))
-    return previews.preview(services, *examined, effect)
+    return previews.preview(call.parts.services, *await _examined(call, body), effect)
+
+
+async def _examined(call: Call, body: Submission) -> tuple[Trial, views.Forecast, list[str]]:
+    frozen = [plan.design for plan in call.state.plans.values()]
+    return await asyncio.to_thread(previews.examine, call.parts.services, completed(call.ledger, body), frozen)
+
+
+@route("GET", "/repositories", WORKING)
+async def list_repositories(call: Call) -> list[Repository]:
+    """The histories that are stored, on whose packs a submission may build."""
+    return repositories.stored(call.ledger)[0]
+
+
+@route("POST", "/pieces", [Role.SUBMITTER], PIECE_BYTES)
+async def store_piece(call: Call, body: bytes) -> str:
+    """A piece of a git pack, for a submission to name by the SHA-256 that this gives."""
+    return await asyncio.to_thread(repositories.receive_piece, call.parts.services.home.cache, body)
 
 
 @route("POST", "/plans", [Role.SUBMITTER], UPLOAD)
 async def freeze_plan(call: Call, body: Submission, expect: str = "", new_plan: bool = False) -> views.Preview:
     """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
     services = call.parts.services
-    trial, forecast, warnings = await asyncio.to_thread(previews.examine, services, completed(call.ledger, body))
+    trial, forecast, warnings = await _examined(call, body)
     planned = previews.preview(services, trial, forecast, warnings)
     previews.require_wanted(planned, expect, new_plan)
+    pack_blobs = [] if planned.frozen else await repositories.store(call.parts, body, trial.draft)
     if call.holder and call.holder.revoked:
         raise refusal(Reason.KEY_REVOKED, "")
-    freeze(call.ledger, trial, body.git, call.key)
+    freeze(call.ledger, trial, body.git, call.key, body.repositories, pack_blobs)
+    repositories.clear_waiting(services.home.cache, body.repositories)
     return msgspec.structs.replace(planned, frozen=True)
 
 

@@ -1,0 +1,116 @@
+"""The interface of an environment: where a set-up, an attempt or a grader's command runs.
+
+The life cycle is: start an instance, put files in, run, take files out, stop. Saving an instance as an image prepares
+it once, and each later start from that image is a fresh copy. The daemon touches an instance in no other way, so the
+two need share no file system.
+"""
+
+import asyncio
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+from ledgerd_contracts.sandboxes import Unavailable
+
+# An instance's own folders. The workspace reaches its remote as ../origin.git. An image keeps all but `tmp`.
+Folder = Literal["workspace", "origin.git", "home", "tmp"]
+Kind = Literal["file", "link", "folder", "absent"]  # A pipe, socket or device counts as absent.
+
+
+class Entry(NamedTuple):
+    path: str  # Relative, with forward slashes.
+    kind: Kind = "file"
+    data: bytes | Path = b""  # A Path is a large file on the daemon's side, and is only ever put in.
+    executable: bool = False
+    link: str = ""
+
+
+class Stamp(NamedTuple):
+    kind: Kind
+    executable: bool
+    size: int
+    version: int  # Differs after any write, whatever a program does to the file's times.
+
+
+@dataclass(frozen=True, slots=True)
+class Requirements:
+    image: str | None = None  # None: its folders are empty.
+    shared: Sequence[Path] = ()  # The daemon's programs and toolchains that it needs: read-only, under their own paths.
+    hidden: Sequence[Path] = ()  # Must stay out of sight even where they lie within those.
+    network: bool = False  # Only a set-up has it.
+    read_only: bool = False  # For the workspace and its remote.
+    # Give this a listening socket, to which connections to `gateway_port` on the instance's loopback lead.
+    serve_gateway: Callable[[socket.socket], None] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """Runs in the workspace, with these variables and no others."""
+
+    argv: Sequence[str]
+    variables: Mapping[str, str]
+    stdin: bytes
+    on_stdout: Callable[[bytes], None]
+    on_stderr: Callable[[bytes], None]
+    ended: asyncio.Event  # Once it is set, end the command.
+
+
+class Instance(ABC):
+    """Its methods raise OSError. Those for files are called from threads while no command runs, and follow no link."""
+
+    gateway_port: int
+
+    @abstractmethod
+    def path(self, folder: Folder) -> str:
+        """As its programs see it."""
+
+    @abstractmethod
+    def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+        """In order. Each replaces what is in its way, except that a folder keeps an existing folder's contents."""
+
+    @abstractmethod
+    def walk(self, folder: Folder, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
+        """Each path not at or under `skip`, folders before their contents. Nothing if `below` is no folder."""
+
+    @abstractmethod
+    def take(self, folder: Folder, paths: Iterable[str]) -> Iterator[Entry]:
+        """One entry for each path, in order."""
+
+    @abstractmethod
+    async def run(self, command: Command) -> int | None:
+        """Gives the exit code, or None if it was ended. Even when cancelled, it leaves no process behind."""
+
+    @abstractmethod
+    async def save(self, image: str) -> None:
+        """The image appears whole or not at all. What it has installed must work in every copy."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Removes all of it."""
+
+
+class Environment(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, storage: Path, label: str) -> None:
+        """`storage` is a folder for what it keeps, and may not exist yet. `label` marks this process's instances."""
+        self.storage, self.label = storage, label
+
+    @abstractmethod
+    def unavailable(self) -> Unavailable | None:
+        """Why it cannot be used on this machine, found by trying it."""
+
+    @abstractmethod
+    def has(self, image: str) -> bool:
+        """An image's name is 64 hexadecimal digits."""
+
+    @abstractmethod
+    async def start(self, requirements: Requirements) -> Instance:
+        """Raises OSError."""
+
+    @abstractmethod
+    async def clear_leftovers(self) -> None:
+        """Removes the instances with this label, which a process that died has left."""

@@ -1,0 +1,94 @@
+"""One command under its reaper, from launch until its whole process tree is gone."""
+
+import asyncio
+import json
+import os
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ledgerd.programs import OWN_PYTHON
+from ledgerd_contracts.environments import Command
+
+REAPER_SOURCE = Path(__file__).with_name("reaper.py").read_text()
+EXIT_PATIENCE_S = 10
+CHUNK_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Process:
+    command: Command
+    cwd: str
+    confine: Callable[[Sequence[str]], list[str]]
+    port: int
+    on_listener: Callable[[socket.socket], None] | None  # If given, the reaper opens the port from inside.
+
+    async def run(self) -> int | None:
+        control, theirs = socket.socketpair()
+        with control:
+            with theirs:
+                argv = self.confine([OWN_PYTHON.path, "-I", "-S", "-c", REAPER_SOURCE, str(theirs.fileno())])
+                # Spawned from the loop's thread: a sandbox dies with the thread that started it.
+                pipes = asyncio.subprocess.PIPE
+                reaper = await asyncio.create_subprocess_exec(
+                    *argv,
+                    stdin=pipes,
+                    stdout=pipes,
+                    stderr=pipes,
+                    env={},
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            return await self._supervise(reaper, control)
+
+    async def _supervise(self, reaper: asyncio.subprocess.Process, control: socket.socket) -> int | None:
+        readers = [_read(reaper.stdout, self.command.on_stdout), _read(reaper.stderr, self.command.on_stderr)]
+        done: asyncio.Future[Any] = asyncio.gather(reaper.wait(), *readers)
+        helpers = [asyncio.create_task(each) for each in (self.command.ended.wait(), self._instruct(reaper, control))]
+        try:
+            await asyncio.wait([done, helpers[0]], return_when=asyncio.FIRST_COMPLETED)
+            return reaper.returncode
+        finally:
+            for helper in helpers:
+                helper.cancel()
+            with suppress(OSError):
+                control.shutdown(socket.SHUT_RDWR)
+            await asyncio.wait([done], timeout=EXIT_PATIENCE_S)
+            if reaper.returncode is None:
+                with suppress(ProcessLookupError):
+                    reaper.kill()
+                await asyncio.wait([done], timeout=EXIT_PATIENCE_S)
+            done.cancel()
+            await asyncio.wait(helpers)
+
+    async def _instruct(self, reaper: asyncio.subprocess.Process, control: socket.socket) -> None:
+        command, port = self.command, self.port if self.on_listener else None
+        order = {"argv": [*command.argv], "variables": command.variables, "cwd": self.cwd, "port": port}
+        control.setblocking(False)
+        with suppress(OSError):
+            await asyncio.get_running_loop().sock_sendall(control, json.dumps(order).encode() + b"\n")
+            if self.on_listener:
+                await _readable(control)
+                for descriptor in socket.recv_fds(control, 1, 1)[1]:
+                    os.set_inheritable(descriptor, False)
+                    self.on_listener(socket.socket(fileno=descriptor))
+        if reaper.stdin:
+            reaper.stdin.write(command.stdin)
+            reaper.stdin.close()
+
+
+async def _read(pipe: asyncio.StreamReader | None, on_chunk: Callable[[bytes], None]) -> None:
+    while pipe and (chunk := await pipe.read(CHUNK_BYTES)):
+        on_chunk(chunk)
+
+
+async def _readable(connection: socket.socket) -> None:
+    loop, ready, descriptor = asyncio.get_running_loop(), asyncio.Event(), connection.fileno()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)

@@ -1,0 +1,27 @@
+"""Which files of a repository configure a coding agent."""
+
+import re
+
+_INSTRUCTIONS = r"(CLAUDE(\.local)?|AGENTS(\.override)?|GEMINI)\.md"
+_FOLDERS = r"\.(claude|codex|agents|gemini|opencode)"
+_AGENT_FILE = re.compile(rf"(^|/)({_INSTRUCTIONS}$|{_FOLDERS}(/|$))|^(\.mcp\.json|opencode\.jsonc?)$")
+# Other people's, tests' own, or what a CLI keeps there as it works.
+_NOT_OURS = re.compile(
+    rf"(^|/)(node_modules|__pycache__|testdata|fixtures|__fixtures__)/|{_FOLDERS}/(worktrees/|[^/]*\.lock$)|\.DS_Store$"
+)
+_PERSONAL = re.compile(r"\.local\.(md|json)$")
+TOP_LEVEL = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md", ".mcp.json")
+TOP_FOLDERS = (".claude", ".codex", ".agents", ".gemini", ".opencode")
+
+
+def is_agent_file(path: str) -> bool:
+    found = _AGENT_FILE.search(path)
+    if found is None:
+        return False
+    foreign = _NOT_OURS.search(path)
+    # A skill may have fixtures of its own.
+    return foreign is None or (foreign.start() > found.start() and foreign[0].endswith(("fixtures/", "testdata/")))
+
+
+def is_personal(path: str) -> bool:
+    return _PERSONAL.search(path) is not None

@@ -1,0 +1,128 @@
+"""Cases that start from a commit: a case.toml or a row that names one, and SWE-bench's rows."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ledgerd.errors import BadInput
+from ledgerd.repositories.git import Git, is_repository
+from ledgerd.study.cases import CaseFile, is_swe_bench
+from ledgerd.study.rows import GRADERS_ONLY, Columns
+from ledgerd.study.settings import StudyFile
+from ledgerd.study.solutions import patched, solution_in, split_commit
+from ledgerd.study.trees import Trees, leaves_its_tree
+from ledgerd_contracts import Case
+from ledgerd_contracts.cases import Checkout
+from ledgerd_contracts.environments import Entry
+
+_REPOSITORY, _COMMIT = ("repository", "repo"), ("commit", "base_commit")
+_WITHOUT_A_WORKSPACE = ("chat", "stub")
+
+
+class RepositoryCases:
+    def __init__(self, study: StudyFile, root: Path, trees: Trees, shown: Collection[str]) -> None:
+        self._study, self._root, self._trees, self._shown = study, root, trees, shown
+        self._opened: dict[Path, Git] = {}
+        tables = [study.host, *study.arms.values()]
+        self.has_agent = any(each.get("plugin", "chat") not in _WITHOUT_A_WORKSPACE for each in tables)
+        # Before there were such cases, these columns were plain data, and in a study that says no more they still are.
+        self._means_it = bool(study.repository) or any(
+            [study.setup, *("agent_files" in each for each in study.arms.values())]
+            + [each.get("plugin") == "tests" for each in study.graders.values()]
+        )
+
+    def attach(self, found: CaseFile) -> None:
+        for index, (case, place) in enumerate(zip(found.cases, found.places, strict=True)):
+            try:
+                found.cases[index] = self._with_checkout(case, Path(place.file), found)
+            except (ValueError, OSError) as error:
+                raise place.refusal(f"{str(error).rstrip('.')}.") from None
+            except BadInput as error:
+                raise place.locate(error) from None
+        if self._study.repository and not found.repositories:
+            raise BadInput("no case names a `commit`, so nothing would use `repository`.", key=("repository",))
+
+    def _with_checkout(self, case: Case, source: Path, found: CaseFile) -> Case:
+        columns, is_swe = case.columns, is_swe_bench(case.columns)
+        name, written = _first(columns, _REPOSITORY), _first(columns, _COMMIT)
+        if written is None:
+            if name and self._means_it and not case.workspace:
+                raise ValueError("this case names a repository, but no `commit` at which the agent starts")
+            return case
+        is_meant = self._means_it or (self.has_agent and (is_swe or (self._study.edition > 1 and bool(name))))
+        git = self._clone(name, source) if self.has_agent or is_meant else None
+        for secret in sorted(GRADERS_ONLY & {*self._shown}) if is_swe or (git and not case.workspace) else ():
+            raise ValueError(f"the prompt template names `{secret}`, which gives the answer away. Only graders see it")
+        if case.workspace and not (git and self._means_it):
+            return case
+        if case.workspace:
+            raise ValueError("this case has both a workspace/ and a `commit`. Remove one")
+        if git is None:
+            if is_meant:
+                raise ValueError(_no_clone(name, is_swe))
+            note = f"{source}: cases name a commit, but get no workspace. That takes an agent and a local clone."
+            found.notes += [note] * ((is_swe or (self.has_agent and bool(name))) and note not in found.notes[-1:])
+            return case
+        return self._checked_out(case, git, _commit(git, written), found)
+
+    def _checked_out(self, case: Case, git: Git, commit: str, found: CaseFile) -> Case:
+        # Where the clone lies on this machine is no part of the plan.
+        columns = {name: value for name, value in case.columns.items() if name not in ("repository", "setup_commit")}
+        columns |= dict.fromkeys(columns.keys() & _COMMIT, commit)
+        tests: list[Entry] = []
+        if written := columns.get("solution"):
+            columns["solution"] = _commit(git, str(written))
+            if git.is_ancestor(columns["solution"], commit):
+                raise ValueError("`solution` is in the history of `commit`, where the agent would find it. Swap them")
+            command = str(columns.get("test_command", ""))
+            tests, solution = split_commit(git, commit, columns["solution"], command)
+            found.solutions.setdefault(case.id, solution)
+        if patch := columns.get("test_patch"):
+            try:
+                tests += patched(git, commit, str(patch))
+            except OSError as error:
+                raise ValueError(f"its `test_patch` does not apply to commit {commit[:12]}: {error}") from None
+        if patch := columns.get("patch"):
+            found.solutions.setdefault(case.id, solution_in(str(patch), git, commit))
+        hidden = {each.path: self._trees.add(each) for each in tests if each.kind != "absent"}
+        hint = case.columns.get("setup_commit")
+        found.repositories.setdefault(commit, git)
+        return replace(
+            case,
+            columns=columns,
+            checkout=Checkout(commit, _commit(git, str(hint)) if hint else None),
+            hidden={path: file for path, file in hidden.items() if not leaves_its_tree(path, file)}
+            | found.hidden.get(case.id, {}),
+            hidden_deletions=tuple(each.path for each in tests if each.kind == "absent"),
+        )
+
+    def _clone(self, name: str | None, source: Path) -> Git | None:
+        given = self._study.repository
+        if path := given.get(name or "") if isinstance(given, dict) else given:
+            candidates = [self._root / os.path.expanduser(path)]  # noqa: PTH111 (Path raises on an unknown user)
+            if not is_repository(candidates[0]):
+                raise ValueError(f"`repository` in study.toml names {path}, which is not the top of a git repository")
+        else:
+            written = os.path.expanduser(name or "")  # noqa: PTH111
+            candidates = [source / written, self._root / written] if name else []
+        folder = next((Path(os.path.realpath(each)) for each in candidates if is_repository(each)), None)
+        return self._opened.setdefault(folder, Git(folder)) if folder else None
+
+
+def _first(columns: Columns, names: Sequence[str]) -> str | None:
+    return next((str(columns[name]) for name in names if columns.get(name) not in (None, "")), None)
+
+
+def _commit(git: Git, written: str) -> str:
+    if commit := git.commit_of(written):
+        return commit
+    advice = "It is a shallow clone: run `git fetch --unshallow` there" if git.shallow_commits else "Fetch it there"
+    raise ValueError(f"{git.path} has no commit `{written[:80]}`. {advice}")
+
+
+def _no_clone(name: str | None, is_swe: bool) -> str:
+    line = f'repository."{name}" = "../path/to/the/clone"' if is_swe and name else 'repository = "../path/to/the/clone"'
+    what = f"`{name}` is no git repository on this machine" if name else "this case names no `repository`"
+    return f"{what}, and ledgerd downloads nothing. Clone it, and add this at the top of study.toml: {line}"
