@@ -1,72 +1,117 @@
-"""The `command` grader: the case's own tests, on a copy of the final workspace."""
+"""The `tests` grader: every test that the case lists must pass, with the tests and their configuration restored."""
 
-import msgspec
+import shlex
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
-from ledgerd_plugins import rewards
+from ledgerd_plugins.grading import DID_NOTHING, structured
+from ledgerd_plugins.runners import Results, ids, job_for, results_of
+from ledgerd_plugins.runners.restoring import paths_to_restore
+from ledgerd_plugins.runners.verdicts import TIMED_OUT, lacking, named, no_test_ran
 
-USUAL_SCRIPT = "test.sh"
-SHOWN_LINES = 30
-NOT_FOUND = 127
+LISTS = ("fail_to_pass", "pass_to_pass")
 
 
 class TestsOptions(Options):
-    command: str | list[str] | None = None  # Text is given to the shell.
+    command: str | None = None  # For cases without a `test_command`,
+    junit: str | None = None  # or a `junit`.
 
 
 class Tests(Grader[TestsOptions]):
-    name = "command"
+    name = "tests"
     version = "1"
     options_type = TestsOptions
     example_options = {"command": "test -s answer.txt"}
     runs_study_code = True
-    default_timeout_s = 300
+    needs_workspace = True
+    default_timeout_s = 600
 
     def __init__(self, options: TestsOptions) -> None:
         super().__init__(options)
-        if options.command is not None and not "".join(options.command).strip():
+        if options.command is not None and not options.command.strip():
             raise SetupError("`command` is empty, so it would pass everything.", "command")
 
     def check(self, case: Case) -> None:
-        if self.options.command is None and USUAL_SCRIPT not in case.judge and rewards.SCRIPT not in case.judge:
-            raise SetupError(f"this case has no judge/{USUAL_SCRIPT}. Add it, or give the grader a `command`.")
+        _listed(case)
+        self._command(case)
+        _text(case, "junit")
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
         for cut in evidence.truncations:
             if cut.part == "files":
                 return Grade(Outcome.ERROR, f"The workspace was not kept whole: {cut.detail}.")
-        command = self.options.command or ["bash", f"judge/{USUAL_SCRIPT}"]
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        if is_harbor := rewards.SCRIPT in case.judge:
-            argv = rewards.collecting(argv if self.options.command else None)
-        output = bench.run(argv, evidence.final_text.encode())
-        lines = [line.data.decode(errors="replace") for line in output.lines[-SHOWN_LINES:] if line.data.strip()]
-        report = lines.pop() if is_harbor and lines and output.exit_code is not None else ""
-        said = "\n".join([*lines, *output.stderr.splitlines()[-SHOWN_LINES:]])[-4000:]
-        if output.exit_code is None:
-            return Grade(Outcome.FAIL, f"The tests were ended: they timed out, or printed without end.\n{said}")
-        if is_harbor and report != rewards.NO_REWARD:
-            return rewards.grade_of(report, said)
-        program = command.split()[0] if isinstance(command, str) else command[0]
-        # A program on the PATH is none of the agent's doing.
-        if (
-            output.exit_code == NOT_FOUND
-            and "/" not in program
-            and (f"{program}: not found" in said or f"directory: '{program}'" in said)
-        ):
-            return Grade(Outcome.ERROR, f"The sandbox has no program `{program}`. An `environment` can add it.")
-        outcome = Outcome.FAIL if output.exit_code else Outcome.PASS
-        reason = f"The tests exited with {output.exit_code}.\n{said}".strip()
-        try:
-            return msgspec.convert({"outcome": outcome, "reason": reason, "scores": _scores(lines)}, Grade)
-        except ValueError as error:
-            return Grade(Outcome.ERROR, f"The tests' scores are not valid: {error}.\n{reason}")
+        grade = self._run(case, evidence, bench)
+        return DID_NOTHING if evidence.is_empty and grade.outcome is Outcome.PASS else grade
+
+    def _run(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
+        command, listed, junit = self._command(case), _listed(case), _text(case, "junit") or self.options.junit
+        job = job_for(command, junit)
+        changes = evidence.workspace.files if evidence.workspace else ()
+        results = results_of(bench.run_job(replace(job, discarded=paths_to_restore(command, case, changes, bench))))
+        if results.exit_code is None:
+            return _grade(Outcome.FAIL, results, TIMED_OUT, *named("did not end", results.unfinished))
+        problems = list(_unmet(listed, results) if listed else _unlisted(results))
+        if not problems:
+            passed = f"All listed tests passed ({len(listed)})." if listed else "The tests exited with 0."
+            return Grade(Outcome.PASS, passed)
+
+        def untouched() -> Results:
+            return results_of(bench.run_job(replace(job, untouched=True))) if changes else results
+
+        if results.missing_runner:
+            if untouched().missing_runner == results.missing_runner:
+                return lacking(results)
+            problems.insert(0, f"After the agent's changes, `{results.missing_runner}` is missing.")
+        elif listed and not junit and (results.runner, results.exit_code) == (None, 0) and not untouched().runner:
+            unread = "The command reports no single tests. Have it write JUnit XML and set `junit`, or list no tests."
+            return _grade(Outcome.ERROR, results, unread)
+        return _grade(Outcome.FAIL, results, *problems)
+
+    def _command(self, case: Case) -> str:
+        if command := _text(case, "test_command") or self.options.command:
+            return command
+        if files := ids.pytest_files(_listed(case)):
+            return shlex.join(["python", "-m", "pytest", *(f"./{each}" if each[0] in "-@" else each for each in files)])
+        raise SetupError("this case has no `test_command`. Add that column, or give the grader a `command`.")
 
 
-def _scores(lines: list[str]) -> object:
-    """From a last line such as {"scores": {"coverage": 0.8}}."""
-    is_given = lines and lines[-1].replace(" ", "").startswith('{"scores":')
-    return msgspec.json.decode(lines[-1])["scores"] if is_given else {}
+def _text(case: Case, name: str) -> str | None:
+    value = case.columns.get(name)
+    if not isinstance(value, str | None):
+        raise SetupError(f"this case's `{name}` must be text.")
+    return value if value and value.strip() else None
+
+
+def _listed(case: Case) -> list[str]:
+    tests = []
+    for name in LISTS:
+        value = structured(case.columns.get(name) or [], name)
+        if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):
+            raise SetupError(f"this case's `{name}` must be a list of tests' ids.")
+        tests += value
+    return list(dict.fromkeys(tests))
+
+
+def _unmet(listed: list[str], results: Results) -> Iterator[str]:
+    statuses = ids.statuses(listed, results)
+    for status, words in (("failed", "failed"), ("skipped", "skipped"), ("absent", "did not run")):
+        yield from named(words, [test for test in listed if statuses[test] == status], len(listed))
+
+
+def _unlisted(results: Results) -> Iterator[str]:
+    if results.exit_code:
+        yield f"The tests exited with {results.exit_code}."
+        yield from named("failed", results.failed)
+    elif problem := no_test_ran(results):
+        yield problem
+    elif results.missing_runner:
+        yield "No test ran."
+
+
+def _grade(outcome: Outcome, results: Results, *problems: str) -> Grade:
+    return Grade(outcome, "\n".join([*problems, "", results.tail]).strip())
 
 
 @hookimpl
