@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
+RUNNERS := jest@29.7.0 mocha@10.8.2 vitest@3.2.7
 HARBOR := harbor==0.26.0
 INSPECT := inspect-ai==0.3.298
 SEED ?= 1
@@ -13,7 +14,7 @@ JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 1 + (os.cpu_count() or 1)
 demo: .venv/installed
 	$(BIN)/trialctl demo
 
-test: lint .cache/harbor/installed .cache/pandas/installed
+test: lint .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
 
 test-agents: .venv/installed-opencode .cache/agents/installed
@@ -71,6 +72,13 @@ $(BIN)/python:
 	mkdir -p .cache/agents
 	npm install --prefix .cache/agents --no-fund --no-audit --no-package-lock $(AGENTS)
 	touch $@
+
+# Without npm, the tests that need these are skipped.
+.cache/runners/installed: Makefile
+	if command -v npm > /dev/null; then \
+		mkdir -p .cache/runners && \
+		npm install --prefix .cache/runners --no-fund --no-audit --no-package-lock --save-exact $(RUNNERS) && touch $@; \
+	fi
 
 .cache/harbor/installed: Makefile | $(BIN)/python
 	rm -rf .cache/harbor

@@ -85,7 +85,7 @@ def _text(case: Case, name: str) -> str | None:
 
 
 def _listed(case: Case) -> list[str]:
-    tests = []
+    tests: list[str] = []
     for name in LISTS:
         value = structured(case.columns.get(name) or [], name)
         if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):

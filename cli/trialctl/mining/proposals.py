@@ -16,7 +16,8 @@ _TEST_NAMES = ("tests", "test", "testing")
 _DEVELOPMENT_NAMES = ("dev", "develop", "development")
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _NODE_RUNNER = re.compile(
-    r"(?:cross-env )?((?:\w+=\S+ +)*)(?:(?:npx|nyc|c8)(?: +--\S+)* +)*(jest|vitest|mocha|node(?= .*--test\b))(?= |$)(.*)"
+    r"(?:cross-env )?((?:\w+=\S+ +)*)(?:(?:npx|nyc|c8)(?: +--\S+)* +)*"
+    r"(jest|vitest|mocha|node(?= .*--test\b))(?= |$)(.*)"
 )
 _NODE_BUILD = re.compile(r"(npx )?(tsc(?!.*--noEmit)|tsup|rollup|babel|esbuild|webpack|unbuild|vite build)\b")
 
@@ -107,6 +108,9 @@ def _python(files: _Files) -> Proposal | None:
         needed = ["pytest"]
         if "pytest-benchmark" in declared:
             needed, test = [*needed, "pytest-benchmark"], f"{test} --benchmark-disable"
+        if re.search(r"filterwarnings\W+error\b", declared + files.text("pytest.ini")):
+            # Otherwise what today's pytest deprecates keeps an older commit's tests from loading.
+            test += " -W ignore::pytest.PytestDeprecationWarning"
         packages += [name for name in needed if not any(re.match(rf"{name}(?![\w.-])", each) for each in packages)]
     if test and not is_packaged and any(each.startswith("src/") for each in files.paths):
         test = f"PYTHONPATH=src {test}"
@@ -204,7 +208,8 @@ def _node_setup(files: _Files, package: dict[str, Any]) -> str:
         return "YARN_NODE_LINKER=node-modules npx --yes corepack yarn install"
     if files.has("yarn.lock") and not files.has("package-lock.json"):
         return "npx --yes yarn@1 install --pure-lockfile --ignore-engines"
-    return "npm install --no-save"
+    # Install scripts often download a browser or the like, from hosts that a package mirror does not cover.
+    return "npm install --no-save || npm install --no-save --ignore-scripts"
 
 
 def _node_test(files: _Files, package: dict[str, Any]) -> str | None:
@@ -263,8 +268,9 @@ def _needs_build(files: _Files, package: dict[str, Any], options: str) -> bool:
 
 def _go(files: _Files) -> Proposal | None:
     if module := re.search(r'^module\s+"?([^\s"]+)', files.text("go.mod"), re.M):
-        # Commits from before modules have no go.mod.
-        return Proposal(f"[ -f go.mod ] || go mod init {shlex.quote(module[1])}; go mod download", "go test ./...")
+        # Commits from before modules have no go.mod, and today's vet refuses code that was accepted in its day.
+        setup = f"[ -f go.mod ] || go mod init {shlex.quote(module[1])}; go mod download"
+        return Proposal(setup, "go test -vet=off ./...")
     return None
 
 

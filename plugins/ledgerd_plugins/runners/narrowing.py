@@ -33,7 +33,7 @@ _OPTIONS = {
     ),
     "mocha": (
         r"-[bcC]|--(bail|check-leaks|recursive|exit|colors?|parallel|forbid-\w+|full-trace|no-[\w-]+|trace-[\w-]+)",
-        r"-[Rrutgs]|--(reporter|require|import|loader|ui|timeout|grep|slow|config|file|extension|ignore|exclude)",
+        r"-[Rrutgsj]|--(jobs|reporter|require|import|loader|ui|timeout|grep|slow|config|file|extension|ignore|exclude)",
     ),
     "node": (
         r"--(test|test-only|test-force-exit|no-[\w-]+|experimental-[\w-]+|enable-source-maps)",
@@ -114,7 +114,9 @@ def _chosen(paths: Sequence[str], holds_tests: Callable[[str], object]) -> list[
 
 def _unittest(before: list[str], head: list[str], words: list[str], paths: list[str]) -> str | None:
     """Discovery stays, since it decides the modules' names, and so the ids. It takes one pattern at a time."""
-    kept, positional, rest = [], [], [each for each in words if each != "discover"]
+    kept: list[str] = []
+    positional: list[str] = []
+    rest = [each for each in words if each != "discover"]
     while rest:
         word = rest.pop(0)
         if word in ("-s", "--start-directory", "-t", "--top-level-directory", "-k") and rest:

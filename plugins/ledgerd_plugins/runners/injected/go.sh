@@ -39,7 +39,7 @@ run() {
 
 run "$@"
 read -r status < "$status_file"
-if [ "$status" != 0 ] && ! grep -q '"Action"' "$events"; then
+if [ "$status" != 0 ] && ! grep -q -e '"Action"' -e '^FAIL' "$events"; then
     # Older versions of Go test nothing if one package has an import that cannot be found.
     found=
     for word; do

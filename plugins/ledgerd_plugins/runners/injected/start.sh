@@ -3,7 +3,7 @@ LEDGERD_REPORTING=${0%/*}
 pwd -P > "$LEDGERD_REPORTING/results/workspace"
 if [ "$1" != watch ]; then
     # Otherwise npx spends minutes trying to download a runner that is missing.
-    export npm_config_offline=true
+    export npm_config_offline=true npm_config_update_notifier=false
 fi
 if [ "$1" != plain ]; then
     mkdir "$LEDGERD_REPORTING/bin"

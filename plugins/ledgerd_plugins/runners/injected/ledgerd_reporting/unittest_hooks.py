@@ -53,7 +53,7 @@ def _recorded(method: Any) -> Any:
 def _watched(method: Any) -> Any:
     @functools.wraps(method)
     def call(test: Any, *args: Any, **options: Any) -> Any:
-        result = args[0] if args else options.get("result")
+        result: Any = args[0] if args else options.get("result")
         if _State.record is None or _State.is_running or not hasattr(result, "__dict__"):
             return method(test, *args, **options)
         if _State.record.runs_all:
