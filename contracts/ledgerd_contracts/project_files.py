@@ -18,6 +18,8 @@ _RUNNER_CONFIGURATION = re.compile(
     |(site|user)customize\.py|[^/]*\.pth
     |package\.json|\.npmrc|\.mocharc(\.\w+)?|mocha\.opts|\.babelrc(\.\w+)?|tsconfig[^/]*\.json
     |(jest|vitest|vite|babel)\.(config|setup|workspace)\.\w+|setupTests\.\w+
+    |\.yarnrc(\.yml)?|\.swcrc|\.(nyc|c8)rc(\.\w+)?|Cargo\.toml|\.cargo/config(\.toml)?
+    |pom\.xml|\.mvn/.+|(build|settings)\.gradle(\.kts)?|gradle\.properties
     |go\.(mod|sum|work)|(GNUm|M|m)akefile|[Jj]ustfile|Taskfile\.ya?ml|Rakefile|\.rspec|phpunit\.xml(\.dist)?)$""",
     re.X,
 )

@@ -15,6 +15,9 @@ _PREFIX = re.compile(
 )
 _CONFIGURING = ("-c", "--config", "--config-file", "--rcfile", "--opts", "--require", "-r", "--import", "--loader")
 _SETTING_UP = (*_CONFIGURING, "--file", "--setupFiles", "--setupFilesAfterEnv", "--globalSetup")
+_TOOLING = re.compile(
+    r"test|spec|check|verify|setup|conf|makefile|(^|/)(run|ci|scripts?|tools?|hack)[/._-]|\.(ini|cfg|toml|mk)$", re.I
+)
 _OWN_FOLDER = re.compile(r"""\$\(dirname\s+"?\$\{?(0|BASH_SOURCE[^)"]*?)\}?"?\)|\$\{0%/\*\}""")
 _NODE_CONFIGURATION = {
     "jest": ("package.json", *(f"jest.config.{kind}" for kind in ("js", "cjs", "mjs", "ts", "json"))),
@@ -40,10 +43,11 @@ class _Walk:
         self._seen: set[tuple[str, str]] = set()
         self.found: set[str] = set()
 
-    def shell(self, text: str, folder: str) -> None:
+    def shell(self, text: str, folder: str, *, is_script: bool = False) -> None:
         if (text, folder) in self._seen or len(self._seen) > MOST_STEPS:
             return
         self._seen.add((text, folder))
+        before = set(self.found)
         for words in _commands(text):
             while words and _PREFIX.fullmatch(words[0]):
                 del words[0]
@@ -51,6 +55,9 @@ class _Walk:
                 folder = _joined(folder, words[1]) or folder
             elif words:
                 self._command(words[0], words[1:], folder)
+        # A script, or a line such as `./calc 1 2 | grep 3`, may be a test that runs the program under test.
+        if is_script or re.search(r"(?<!\|)\|(?!\|)|<|>(?!&)|\$\(", text):
+            self.found = {each for each in self.found if each in before or _TOOLING.search(each)}
 
     def _command(self, program: str, words: list[str], folder: str) -> None:
         name = posixpath.basename(program) or program
@@ -97,7 +104,7 @@ class _Walk:
         text = self._read(path)
         if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z)?sh\b", text):
             own = posixpath.relpath(f"/{posixpath.dirname(path)}", f"/{folder}")
-            self.shell(_OWN_FOLDER.sub(lambda _: own, text), folder)
+            self.shell(_OWN_FOLDER.sub(lambda _: own, text), folder, is_script=True)
 
     def _set_up_files(self, configurations: list[str], folder: str) -> None:
         for path in filter(None, (_joined(folder, each) for each in configurations)):

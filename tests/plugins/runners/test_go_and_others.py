@@ -50,6 +50,12 @@ def test_fresh_junit_reports_are_read_and_other_files_are_not(tmp_path, junit):
     assert results.runner == "junit"
 
 
+def test_ids_do_not_depend_on_where_the_workspace_is():
+    events = b'["passed", "a.py::t[/work/data]"]\n["passed", "_/work/p::T"]\n["passed", "a/work/b::t[/works]"]'
+    results = results_of(JobResult(Output([], "", 0), {"workspace": b"/work\n", "pytest.1.jsonl": events}))
+    assert results.passed == {"a.py::t[./data]", "./p::T", "a/work/b::t[/works]"}
+
+
 def test_nonsense_in_the_results_is_passed_over():
     lines = b'\xff\n[1]\n["won", "a"]\n' + b"[" * 100_000 + b'\n["passed", "b\\ud800"]\n["passed", "cut'
     bomb = b'<!DOCTYPE t [<!ENTITY a "b">]><testsuite><testcase name="&a;"/></testsuite>'

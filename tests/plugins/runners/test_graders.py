@@ -190,6 +190,9 @@ def test_a_node_command_needs_a_test_that_ran(tmp_path, command):
             ["package.json", "ci/a.js", "node_modules/jest/index.js"],
             ["index.js", "b.js"],
         ),
+        ("python calc.py 1 | grep 2; ./run-all.sh", {}, ["run-all.sh"], ["calc.py"]),
+        ("sh all.sh", {"all.sh": "./calc 1 2\npython ci/more.py"}, ["all.sh", "ci/more.py"], ["calc"]),
+        ("cargo test", {}, ["Cargo.toml", ".cargo/config.toml"], ["src/lib.rs"]),
         ("npx jest", {"jest.config.js": "setupFiles: ['<rootDir>/boot.js']"}, ["boot.js"], ["index.js"]),
         (
             "make -j 2 test",

@@ -11,7 +11,7 @@ PYTEST_PROJECT = {
         import pytest
 
         def test_fails(): assert False
-        @pytest.mark.parametrize("text", ["a b", "é::]\\n", __file__])
+        @pytest.mark.parametrize("text", ["a b", "é::]\\n"])
         def test_odd(text): pass
         @pytest.mark.skip
         def test_skipped(): pass
@@ -76,7 +76,7 @@ def within(prefix, *names):
 def test_pytest_reports_every_test_whatever_fails_first(tmp_path, command):
     results = run(tmp_path, PYTEST_PROJECT, command)
     file = "tests/test_all.py::"
-    odd = ("test_odd[a b]", "test_odd[\\xe9::]\\n]", "test_odd[./tests/test_all.py]")
+    odd = ("test_odd[a b]", "test_odd[\\xe9::]\\n]")
     assert results.passed == within(file, *odd, "test_nested"), results.tail
     assert results.failed == {"tests/test_broken.py", *within(file, "test_fails", "test_teardown", "Parts::test_parts")}
     assert results.skipped == within(file, "test_skipped", "test_expected")

@@ -3,6 +3,8 @@ results=$LEDGERD_REPORTING/results mode=$LEDGERD_MODE
 unset LEDGERD_REPORTING LEDGERD_MODE LEDGERD_SHIM
 for word; do
     case $word in -c | -h | -help | --help) exec go "$@" ;; -args) break ;; esac
+    # Benchmarks are meant to run without tests.
+    case $mode$word in watch-bench | watch-bench=*) exec go "$@" ;; esac
 done
 if [ "$mode" = watch ]; then
     : > "$results/go.$$.unwatched"

@@ -45,8 +45,8 @@ class JestReporter {
   onTestResult(test, result) {
     if (result.testExecError) record("failed", test.path);
     for (const each of result.testResults) {
-      const status = each.status === "failed" ? "failed" : each.status === "passed" && !each.failing ? "passed" : "skipped";
-      record(status, test.path, [...each.ancestorTitles, each.title]);
+      const hasResult = each.status === "failed" || (each.status === "passed" && !each.failing);
+      record(hasResult ? each.status : "skipped", test.path, [...each.ancestorTitles, each.title]);
     }
   }
 }
@@ -55,7 +55,8 @@ function adaptJest(jestConfig) {
   const withReporter = (configs) => {
     const { reporters, bail } = configs.globalConfig;
     const all = [...(reporters || [["default", {}]]), [__filename, {}]];
-    return { ...configs, globalConfig: Object.freeze({ ...configs.globalConfig, reporters: all, bail: runsAll ? 0 : bail }) };
+    const globalConfig = Object.freeze({ ...configs.globalConfig, reporters: all, bail: runsAll ? 0 : bail });
+    return { ...configs, globalConfig };
   };
   const readConfigs = (...args) => {
     const isOutermost = claim("jest");
@@ -80,7 +81,8 @@ function adaptMocha(Mocha) {
     const load = Mocha.prototype[name];
     if (!load) continue;
     Mocha.prototype[name] = function (...args) {
-      if (!isOutermost(this) || !runsAll || args.some((each) => typeof each === "function")) return load.apply(this, args);
+      const hasCallback = name === "loadFiles" && args[0];
+      if (!isOutermost(this) || !runsAll || hasCallback) return load.apply(this, args);
       // One at a time, so that a file which cannot be loaded is one failure.
       const files = this.files;
       const loadOne = (file) => ((this.files = [file]), load.apply(this, args));
@@ -183,7 +185,8 @@ function watchNodeTest() {
     const isSkipped = test.skipped || test.isTodo || test.filtered || test.expectFailure;
     const status = isSkipped ? "skipped" : test.passed ? "passed" : test.endTime ? "failed" : "started";
     hasFailed = hasFailed || status === "failed";
-    if (test.constructor.name !== "Suite" || status === "failed") record(status, script || (test.loc || {}).file, titles);
+    const file = script || (test.loc || {}).file;
+    if (test.constructor.name !== "Suite" || status === "failed") record(status, file, titles);
     for (const each of test.subtests) visit(each, titles);
   };
   const report = (code) => {
