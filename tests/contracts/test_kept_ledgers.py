@@ -15,7 +15,7 @@ def test_this_version_has_its_fixture():
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(each.parent for each in FIXTURES.glob("*/ledger.db")), ids=lambda each: each.name
+    "folder", sorted(each.parent for each in FIXTURES.glob("*.*/ledger.db")), ids=lambda each: each.name
 )
 def test_a_kept_ledger_opens_verifies_and_goes_on(site, folder):
     shutil.copy(folder / "ledger.db", site.home.database)
