@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from trialctl.mining.code import Edit, Literal, mentions
 
 _PLACEHOLDER = re.compile(r"[$#]?\{[^{}\n]*\}|%(?:\(\w+\))?[-+#0-9.*]*[a-zA-Z]")
-_FLAG = re.compile(r"--?[A-Za-z][\w-]*")
+_FLAG = re.compile(r"--[A-Za-z][\w-]*|-[a-z][\w-]*|-[A-Z]")
 _LEAST_SHARED = 12
 _MOST_COMPARED = 2000
 
@@ -23,7 +23,9 @@ class ExactText:
 def exact_texts(sources: Sequence[Edit], tests: Sequence[Edit]) -> list[ExactText]:
     expected = list(dict.fromkeys(text for edit in tests for text in _expected(edit)))
     earlier = [each.text for edit in sources for each in edit.before.literals]
-    known = "\0".join([*earlier, *(edit.before.text for edit in sources if edit.before.language == "data")])
+    known = "\0".join(
+        [*map(_template, earlier), *(edit.before.text for edit in sources if edit.before.language == "data")]
+    )
     old_words = {*earlier, *(each.text for edit in tests for each in edit.before.literals)}
     found: dict[str, ExactText] = {}
     for edit in sources:
@@ -35,7 +37,7 @@ def exact_texts(sources: Sequence[Edit], tests: Sequence[Edit]) -> list[ExactTex
                 if _FLAG.fullmatch(text) or text not in old_words:
                     found |= {each.text: each for each in _word(text, edit, literal, expected)}
             elif shown := _phrase(literal.text, expected, known):
-                found[shown] = ExactText(shown, path, "text")
+                found[shown.strip()] = ExactText(shown.strip(), path, "text")
     return list(found.values())
 
 
@@ -85,7 +87,7 @@ def _word(text: str, edit: Edit, literal: Literal, expected: Sequence[str]) -> I
 
 def _phrase(text: str, expected: Sequence[str], known: str) -> str | None:
     """As much of the text as the tests need, if they need any part that is new."""
-    pieces = [each for each in _PLACEHOLDER.split(text) if re.search(r"[^\W\d_]{2}", each)]
+    pieces = [each for each in re.split(r"<\w+>", _template(text)) if re.search(r"[^\W\d_]{2}", each)]
     parts = []
     for piece in (each for each in pieces if each not in known):
         for each in expected:
@@ -119,4 +121,4 @@ def _template(text: str) -> str:
         quote = "'" if re.search(r"!r\}$|^%.*r$", found[0]) else '"' if re.fullmatch("%.*q", found[0]) else ""
         return f"{quote}<{name[1] if name else 'value'}>{quote}"
 
-    return _PLACEHOLDER.sub(value, text).strip()
+    return _PLACEHOLDER.sub(value, text)

@@ -75,7 +75,10 @@ def _too_vague(description: str, names: Sequence[NewName], size: int) -> tuple[s
     words = re.findall(r"\w+(?:[.']\w+)*", description.lower())
     telling = {each for each in words if not _EMPTY_WORDS.fullmatch(each)}
     # "Add a median function" is enough, since the name says what it is to do.
-    names_a_feature = any(_explains(description, each.name) for each in names if not each.is_private)
+    public = [each.name for each in names if not each.is_private]
+    names_a_feature = any(_explains(description, name) for name in public) or any(
+        len(word) > 4 and word in name.lower() for word in telling for name in public
+    )
     credit = 3 * names_a_feature + bool(_CIRCUMSTANCE.search(description))
     if not telling or len(telling) + credit < 3:
         return "Its message does not say what is to change.", kind
