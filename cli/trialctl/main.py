@@ -16,6 +16,7 @@ from trialctl.commands import (
     authorizing,
     contracts,
     exchanging,
+    mining,
     planning,
     plugins,
     reading,
@@ -42,6 +43,8 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": starting.demo,
     "init": starting.init,
+    "mine": mining.mine,
+    "check": mining.check,
     "plan": planning.plan,
     "freeze": planning.freeze,
     "authorize": authorizing.authorize,

@@ -11,7 +11,9 @@ from ledgerd.files import replacing, require_same_kind
 from ledgerd.home import Home, require_replaceable
 from ledgerd.lock import lock_holder
 from ledgerd.money import to_microusd
+from ledgerd.remote import Remote
 from ledgerd.reporting.phrases import short
+from ledgerd.study.reading import study_folder
 from ledgerd.terminal import tell
 from ledgerd_contracts.codes import Isolation, Reason
 from ledgerd_contracts.reports import Report
@@ -113,8 +115,12 @@ def submit(
     isolation: Isolation | str = Isolation.SANDBOX,
     cluster: bool = False,
     yes: bool = False,
+    check: bool = True,
 ) -> Plan:
-    """Freezes a study and starts or resumes it, without waiting. `max_usd` also signs for that much."""
+    """Freezes a study and starts or resumes it, without waiting. `max_usd` also signs for that much.
+
+    With `check`, a folder's cases that have a solution are checked before the plan's first attempt.
+    """
     try:
         cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
     except ValueError as error:
@@ -123,6 +129,7 @@ def submit(
         raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
     if expires_s is not None and cap is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
+    read = references.read_study(os.fspath(study)) if study_folder(os.fspath(study)) else None
     client, status, preview = references.frozen(
         os.fspath(study),
         launch.Need.RUN,
@@ -130,15 +137,23 @@ def submit(
         expect=expect_plan,
         new_plan=new_plan,
         players=players,
+        study=read,
     )
     if status.finished:
         tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
     elif cap is not None and status.design.needs_authorization:
         validity_ms = None if expires_s is None else max(1, round(expires_s * 1000))
-        signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
+        status = signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
     if preview and cap is not None:
         signing.warn_of_a_low_cap(preview, cap)
-    client.start_run(status.plan, RunOrder(concurrency, confinement, cluster=cluster))
+    checked = []
+    # After signing, so that nobody has to wait to be asked for a passphrase.
+    if check and read and read.solutions and status.authorization and not (status.attempts or status.running):
+        from trialctl.checking import before_submitting
+
+        checked = before_submitting(read, confinement, isinstance(client.place, Remote))
+        client = launch.connect(launch.Need.RUN)  # A local daemon may have left meanwhile, for being idle.
+    client.start_run(status.plan, RunOrder(concurrency, confinement, cluster=cluster, checked_cases=checked))
     return Plan(client, status.plan)
 
 

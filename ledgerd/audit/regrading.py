@@ -24,6 +24,7 @@ from ledgerd.run.agents.changes import entries_in
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.agents.premises import Premises
 from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
+from ledgerd.run.grades.local_bench import LocalBench, Skipped
 from ledgerd.run.setup.building import Builder
 from ledgerd.run.setup.recipes import Recipe, Recipes
 from ledgerd.study.amending import amended_draft
@@ -33,14 +34,9 @@ from ledgerd.study.plugin_settings import split_settings
 from ledgerd.study.settings import GraderSection
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import (
-    Answer,
     Evidence,
     Grader,
-    Job,
-    JobResult,
-    ModelRequest,
     Outcome,
-    Output,
     entries,
 )
 
@@ -50,34 +46,6 @@ class Regrade:
     registry: Registry
     scratch: Path
     premises: Premises | None  # Given only if the auditor allows study-supplied code, and then with a sandbox.
-
-
-class Skipped(Exception):
-    pass
-
-
-@dataclass
-class _Bench:
-    workspace: FinalWorkspace
-    jobs: Jobs | None
-    judge: None = None
-
-    def paths(self) -> list[str]:
-        return self.workspace.paths()
-
-    def read(self, path: str) -> bytes | None:
-        return self.workspace.read(path)
-
-    def ask(self, request: ModelRequest) -> Answer:
-        raise Skipped("it asks a model")
-
-    def run(self, argv: list[str], stdin: bytes = b"") -> Output:
-        return self.run_job(Job(argv, stdin)).output
-
-    def run_job(self, job: Job) -> JobResult:
-        if self.jobs is None:
-            raise Skipped("it runs the study's code, which needs --run-study-code")
-        return asyncio.run(self.jobs.run(self.workspace, job))
 
 
 class _Regrader:
@@ -142,7 +110,7 @@ class _Regrader:
         evidence = msgspec.json.decode(self._archive.blob(attempt.evidence_blob or ""), type=Evidence)
         premises, timeout_s = self._regrade.premises, settings.timeout_s or grader.default_timeout_s
         jobs = Jobs(premises, Toolchain(), draft.cases[case], draft.contents, timeout_s) if premises else None
-        bench = _Bench(FinalWorkspace(start, changes), jobs)
+        bench = LocalBench(FinalWorkspace(start, changes), jobs)
         grade = grader.examine(draft.cases[case], msgspec.structs.replace(evidence, delivery={}), bench)
         scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         if (grade.outcome, scores) == (graded.outcome, graded.scores):

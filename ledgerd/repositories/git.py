@@ -109,7 +109,7 @@ class Git:
 
     def differences(self, before: str, after: str) -> dict[str, TreeEntry | None]:
         """What each changed path is afterwards. None: it is gone."""
-        parts = fields(self.run("diff-tree", "-rz", "--no-renames", before, after))
+        parts = fields(self.run("diff-tree", "-r", "-z", "--no-renames", before, after))
         rows = ((facts.split(" "), path) for facts, path in zip(parts[::2], parts[1::2], strict=True))
         return {path: None if facts[4] == "D" else TreeEntry(facts[1], facts[3]) for facts, path in rows}
 

@@ -49,7 +49,7 @@ def resolve_panel(draft: Draft, config: Config, registry: Registry, frozen: Sequ
         raise BadInput(f"a study can have at most {MAX_GRADERS} graders.", key=("graders",))
     versions = {(each.plain_name, each.plugin): each.version for each in frozen}
     panel = {
-        name: _member(name, table, draft, config, registry, versions.get((name, str(table.get("plugin")))))
+        name: resolve_member(name, table, draft, config, registry, versions.get((name, str(table.get("plugin")))))
         for name, table in sorted(draft.settings.graders.items())
     }
     required = [member.design for member in panel.values() if member.design.required]
@@ -65,7 +65,9 @@ def resolve_panel(draft: Draft, config: Config, registry: Registry, frozen: Sequ
     return panel
 
 
-def _member(name: str, table: Table, draft: Draft, config: Config, registry: Registry, version: str | None) -> Member:
+def resolve_member(
+    name: str, table: Table, draft: Draft, config: Config, registry: Registry, version: str | None = None
+) -> Member:
     path: KeyPath = ("graders", name)
     require_name(name, path)
     settings, plugin, options = split_settings(table, GraderSection, registry.graders, lambda _: path, version=version)

@@ -12,7 +12,7 @@ from ledgerd.study.cases import CaseFile, is_swe_bench
 from ledgerd.study.rows import GRADERS_ONLY, Columns
 from ledgerd.study.settings import StudyFile
 from ledgerd.study.solutions import patched, solution_in, split_commit
-from ledgerd.study.trees import Trees, leaves_its_tree
+from ledgerd.study.trees import Trees
 from ledgerd_contracts import Case
 from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.environments import Entry
@@ -86,16 +86,15 @@ class RepositoryCases:
                 raise ValueError(f"its `test_patch` does not apply to commit {commit[:12]}: {error}") from None
         if patch := columns.get("patch"):
             found.solutions.setdefault(case.id, solution_in(str(patch), git, commit))
-        hidden = {each.path: self._trees.add(each) for each in tests if each.kind != "absent"}
+        hidden, deleted = self._trees.add_changes(tests)
         hint = case.columns.get("setup_commit")
         found.repositories.setdefault(commit, git)
         return replace(
             case,
             columns=columns,
             checkout=Checkout(commit, _commit(git, str(hint)) if hint else None),
-            hidden={path: file for path, file in hidden.items() if not leaves_its_tree(path, file)}
-            | found.hidden.get(case.id, {}),
-            hidden_deletions=tuple(each.path for each in tests if each.kind == "absent"),
+            hidden=hidden | found.hidden.get(case.id, {}),
+            hidden_deletions=deleted,
         )
 
     def _clone(self, name: str | None, source: Path) -> Git | None:

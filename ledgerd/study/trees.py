@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ledgerd.errors import BadInput, KeyPath
@@ -48,11 +48,38 @@ def leaves_its_tree(path: str, file: File) -> bool:
     return os.path.normpath(PurePosixPath(path).parent / (file.link or "")).split("/")[0] in ("", "..")
 
 
-class Trees:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+class Contents:
+    """The files that a study will send, each once."""
+
+    def __init__(self) -> None:
         self._bytes = 0
         self.contents: dict[str, bytes] = {}
+
+    def add(self, entry: Entry, key: KeyPath = ()) -> File:
+        workspace_path(entry.path, key)
+        data = entry.data if isinstance(entry.data, bytes) else b""
+        return File(link=entry.link) if entry.kind == "link" else self._stored(entry.path, data, entry.executable, key)
+
+    def add_changes(self, changes: Sequence[Entry]) -> tuple[Tree, tuple[str, ...]]:
+        """Gives the files, and the paths that are deleted."""
+        tree = {each.path: self.add(each) for each in changes if each.kind != "absent"}
+        placeable = {path: file for path, file in tree.items() if not leaves_its_tree(path, file)}
+        return placeable, tuple(each.path for each in changes if each.kind == "absent")
+
+    def _stored(self, name: str, data: bytes, executable: bool, key: KeyPath) -> File:
+        digest = hashlib.sha256(data).hexdigest()
+        self._bytes += 0 if digest in self.contents else len(data)
+        self.contents.setdefault(digest, data)
+        if self._bytes > MAX_TOTAL_BYTES or len(self.contents) > MAX_TREE_FILES:
+            limits = f"{MAX_TOTAL_BYTES >> 20} MB and {MAX_TREE_FILES:,} different files"
+            raise BadInput(f"with `{name}`, the study passes its limit of {limits}.", key=key)
+        return File(digest, executable)
+
+
+class Trees(Contents):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__()
+        self._folder = folder
         self.sources: dict[Path, tuple[str, KeyPath]] = {}  # Of all that an agent will see.
 
     def read(self, source: str, place: str, key: KeyPath = (), *, for_agent: bool = True) -> Tree:
@@ -68,7 +95,8 @@ class Trees:
             file = self._link(root, relative, name, key) if (root / relative).is_symlink() else self._file(name, key)
             tree[str(workspace_path(str(target / relative), key))] = file
             if len(tree) > MAX_TREE_FILES:
-                raise BadInput(f"`{source}` has more than the limit of {MAX_TREE_FILES:,} files.", key=key)
+                advice = "For a large project, name its `repository` and a `commit` in case.toml instead."
+                raise BadInput(f"`{source}` has more than the limit of {MAX_TREE_FILES:,} files. {advice}", key=key)
         return tree
 
     def _walk(self, root: Path, below: PurePosixPath, source: str, key: KeyPath) -> list[PurePosixPath]:
@@ -91,21 +119,6 @@ class Trees:
     def _file(self, name: str, key: KeyPath) -> File:
         data = self._folder.read(name, key)
         return self._stored(name, data, bool(self._folder.locate(name).stat().st_mode & stat.S_IXUSR), key)
-
-    def add(self, entry: Entry, key: KeyPath = ()) -> File:
-        """A file that was read from a repository."""
-        workspace_path(entry.path, key)
-        data = entry.data if isinstance(entry.data, bytes) else b""
-        return File(link=entry.link) if entry.kind == "link" else self._stored(entry.path, data, entry.executable, key)
-
-    def _stored(self, name: str, data: bytes, executable: bool, key: KeyPath) -> File:
-        digest = hashlib.sha256(data).hexdigest()
-        self._bytes += 0 if digest in self.contents else len(data)
-        self.contents.setdefault(digest, data)
-        if self._bytes > MAX_TOTAL_BYTES or len(self.contents) > MAX_TREE_FILES:
-            limits = f"{MAX_TOTAL_BYTES >> 20} MB and {MAX_TREE_FILES:,} different files"
-            raise BadInput(f"with `{name}`, the study passes its limit of {limits}.", key=key)
-        return File(digest, executable)
 
     def require_unseen(self, judge_only: Path) -> None:
         for root, (source, key) in self.sources.items():

@@ -29,6 +29,7 @@ def submit(
     isolation: options.IsolationOption = Isolation.SANDBOX,
     cluster: options.OnCluster = False,
     yes: options.Yes = False,
+    check: Annotated[bool, typer.Option(help="First check the cases that have a solution.")] = True,
     json: Json = False,
 ) -> None:
     """Freeze a study and run it, or resume it.
@@ -49,6 +50,7 @@ def submit(
         isolation=isolation,
         cluster=cluster,
         yes=yes,
+        check=check,
     )
     conclusion.conclude(plan, json=json, detach=detach)
 

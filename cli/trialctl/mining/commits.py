@@ -3,8 +3,8 @@
 import heapq
 import itertools
 import re
-from collections.abc import Generator, Iterator
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ledgerd.repositories.git import Git, fields, lines_in
 
@@ -47,7 +47,7 @@ class Commits:
         self._paths: dict[str, dict[str, bool]] = {}
 
     def close(self) -> None:
-        cast(Generator[bytes, None, None], self._output).close()
+        self._output.close()
 
     def __iter__(self) -> Iterator[Commit]:
         for position in itertools.count():

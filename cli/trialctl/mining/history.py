@@ -1,7 +1,7 @@
 """Finds the commits and merged branches that change both source and tests, each change once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -51,7 +51,7 @@ def is_source(path: str) -> bool:
     return not any(matches(path) for matches in others)
 
 
-def changes(git: Git, since: str | None) -> Iterator[Change | Rejection]:
+def changes(git: Git, since: str | None) -> Generator[Change | Rejection, None, None]:
     """From HEAD back to `since`, which is left out, newest first. A merge stands for the commits of its branch."""
     start = git.commit_of(since) if since else None
     if since and not start:

@@ -1,0 +1,209 @@
+"""Grades each case untouched and with its known solution, to find those that could tell no agent from another."""
+
+from collections.abc import Sequence
+from concurrent.futures import as_completed
+from hashlib import sha256
+
+from msgspec import Struct
+
+from ledgerd.errors import BadInput, CheckFailed, Refusal
+from ledgerd.plugin_faults import described
+from ledgerd.programs import ProgramProblem
+from ledgerd.reporting.phrases import count
+from ledgerd.run.agents.layout import Start
+from ledgerd.run.grades.local_bench import Stopped
+from ledgerd.run.setup.recipes import Recipes
+from ledgerd.study.draft import Treatment, digest_of
+from ledgerd.study.panel import Member, resolve_member
+from ledgerd.study.reading import Study
+from ledgerd.study.wording import text_of
+from ledgerd.terminal import quoted, tell
+from ledgerd_contracts import Evidence, Grade, Outcome
+from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.files import FileChange, WorkspaceChanges
+from trialctl import leaks
+from trialctl.local_runs import LocalRuns, local_runs
+
+SHOWN_LINES = 12
+
+
+class CaseCheck(Struct):
+    id: str
+    place: str
+    untouched: Outcome | None = None  # None: not graded.
+    solved: Outcome | None = None
+    problems: list[str] = []
+    output: str = ""  # The reason of the grade that went wrong.
+
+
+class StudyCheck(Struct):
+    ok: bool
+    cases: list[CaseCheck]
+
+
+def file_changes(start: Start, changes: Sequence[Entry]) -> tuple[FileChange, ...]:
+    """As an agent's would be recorded."""
+    before = start.paths()
+    return tuple(
+        FileChange(
+            each.path,
+            "deleted" if each.kind == "absent" else "changed" if each.path in before else "created",
+            each.link or None,
+        )
+        for each in changes
+    )
+
+
+class Checker:
+    def __init__(self, study: Study, runs: LocalRuns) -> None:
+        self._study, self._draft, self._runs = study, study.draft, runs
+        self._members: list[Member] = []
+        self._is_judged = False  # A model must pass them too, which may be what makes them fail untouched.
+        with study.locating_errors():
+            for name, table in self._draft.settings.graders.items():
+                plugin = runs.registry.graders.find(str(table.get("plugin")), ("graders", name, "plugin"))
+                if table.get("required", True) and plugin.uses_model:
+                    self._is_judged = True
+                elif table.get("required", True):
+                    self._members.append(resolve_member(name, table, self._draft, runs.config, runs.registry))
+            recipes = Recipes.of_study(self._draft.settings, runs.config, runs.premises.name)
+        try:
+            self._recipes = recipes.for_cases(self._draft.cases, study.repositories)
+        except (OSError, ProgramProblem) as error:
+            raise BadInput(f"The cases cannot be prepared: {str(error).rstrip('.')}.") from None
+        self._texts = {
+            f"{name} of the arm `{arm}`": text
+            for (arm, _), given in zip(self._draft.settings.arms, self._draft.treatments, strict=True)
+            for name, text in self._texts_of(given).items()
+        }
+
+    def check(self, cases: Sequence[int], remember: bool = False) -> StudyCheck:
+        """With `remember`, a case that has passed in this very form is not run again."""
+        self._set_up(cases)
+        futures = [self._runs.pool.submit(self._check, index, remember) for index in cases]
+        for number, future in enumerate(as_completed(futures), 1):
+            found, was_run = future.result()
+            if was_run:
+                tell(f"[{number}/{len(cases)}] {found.id}: {'PROBLEM' if found.problems else 'ok'}")
+        checked = [each.result()[0] for each in futures]
+        return StudyCheck(not any(each.problems for each in checked), checked)
+
+    def _set_up(self, cases: Sequence[int]) -> None:
+        recipes = list({each.image: each for index in cases if (each := self._recipes[index])}.values())
+        if fresh := sum(bool(each.setup) and not self._runs.premises.environment.has(each.image) for each in recipes):
+            tell(f"Running the set-up for {count(fresh, 'set')} of dependency files.")
+        futures = [self._runs.pool.submit(self._runs.build, each, self._draft.contents) for each in recipes]
+        for recipe, future in zip(recipes, futures, strict=True):
+            if (built := future.result()).problem:
+                message = f"The set-up failed: {built.explained(recipe)}\nThis command spent nothing."
+                raise CheckFailed(f"{message} Correct [setup] in study.toml, and try again.", code="setup_failed")
+
+    def _check(self, index: int, remember: bool) -> tuple[CaseCheck, bool]:
+        case = self._draft.cases[index]
+        found = CaseCheck(case.id, self._study.place_of(index))
+        git = self._study.repositories[case.checkout.commit] if case.checkout else None
+        start = Start(case, Treatment(), self._draft.contents, git, self._recipes[index])
+        members = [each for each in self._members if each.design.applies_to(index)]
+        try:
+            known = self._study.solutions.get(case.id)
+            solution = known.changes() if known else None
+            lines = leaks.telling_lines(start, solution or [])
+            found.problems += leaks.quotes(start, lines, self._texts)
+            record = self._runs.premises.cache / "checks" / self._name(start, solution, members)
+            if remember and record.exists():
+                found.untouched, found.solved = Outcome.FAIL, Outcome.PASS
+                return found, False
+            self._grade(found, start, solution, members)
+            toolchain = members[0].environment if members else None
+            if toolchain and (copy := leaks.later_copy(start, lines, self._runs.bench(start, [], toolchain, 600))):
+                found.problems.append(copy)
+            if found.solved is Outcome.PASS and not found.problems:
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.touch()
+        except OSError as error:
+            found.problems.append(f"It cannot be checked: {error}")
+        return found, True
+
+    def _grade(self, found: CaseCheck, start: Start, solution: list[Entry] | None, members: list[Member]) -> None:
+        if members:
+            untouched = self._worst(start, [], members)
+            found.untouched = untouched.outcome
+            if untouched.outcome is Outcome.ERROR:
+                found.problems.append("It cannot be graded.")
+                found.output = untouched.reason
+                return
+            if untouched.outcome is Outcome.PASS and not self._is_judged:
+                found.problems.append("It passes untouched.")
+        # A solution is only files, so it says nothing to graders of answers, traces or commits.
+        testing = [each for each in members if each.design.runs_study_code]
+        if solution is not None and testing:
+            solved = self._worst(start, solution, testing)
+            found.solved = solved.outcome
+            if solved.outcome is not Outcome.PASS:
+                found.problems.append("It fails when solved.")
+                found.output = solved.reason
+
+    def _worst(self, start: Start, changes: list[Entry], members: list[Member]) -> Grade:
+        text = "This is a check, and no agent's answer."
+        evidence = Evidence(text, (text,), workspace=WorkspaceChanges(file_changes(start, changes)))
+        grades = []
+        for member in members:
+            bench = self._runs.bench(start, changes, member.environment, member.timeout_s)
+            try:
+                grades.append(member.grader.examine(start.case, evidence, bench))
+            except Stopped:
+                raise
+            except Exception as error:
+                grades.append(Grade(Outcome.ERROR, f"The grader failed: {described(error)}"))
+        return max(grades, key=lambda each: list(Outcome).index(each.outcome))
+
+    def _name(self, start: Start, solution: list[Entry] | None, members: list[Member]) -> str:
+        graders = [(each.design.version, self._draft.settings.graders[each.design.name]) for each in members]
+        solved = sha256(ascii(solution).encode()).hexdigest()
+        return digest_of([start.case, start.recipe and start.recipe.image, self._runs.premises.name, solved, graders])
+
+    def _texts_of(self, treatment: Treatment) -> dict[str, str]:
+        files = {path: text_of(self._draft.contents.get(file.sha256, b"")) for path, file in treatment.files.items()}
+        texts = {"The text": "\n".join([treatment.instructions, treatment.inlined, treatment.prompt_template or ""])}
+        return texts | {path: text for path, text in files.items() if text}
+
+
+def describe(found: StudyCheck) -> str:
+    parts = []
+    for case in (each for each in found.cases if each.problems):
+        parts += [f"{case.id} ({case.place})", *(f"  {each}" for each in case.problems)]
+        lines = case.output.split("\n")
+        shown = lines if len(lines) <= SHOWN_LINES else [*lines[: SHOWN_LINES // 2], "...", *lines[-SHOWN_LINES // 2 :]]
+        parts += [quoted("\n".join(line[:300] for line in shown))] * bool(case.output)
+    fine = [each for each in found.cases if not each.problems]
+    solved, graded = sum(each.solved is not None for each in fine), sum(each.untouched is not None for each in fine)
+    groups = {
+        "with a problem": len(found.cases) - len(fine),
+        "failing untouched and passing when solved": solved,
+        "graded untouched, with no solution to try": graded - solved,
+        "not graded, since only a model or a person can": len(fine) - graded,
+    }
+    summary = "; ".join(f"{number:,} {words}" for words, number in groups.items() if number)
+    return "\n".join([*parts, *[""] * bool(parts), f"Checked {count(len(found.cases), 'case')}: {summary}."])
+
+
+def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> list[int]:
+    """Gives the cases that passed, which are all that have a solution. Raises CheckFailed."""
+    cases = [index for index, case in enumerate(study.draft.cases) if case.id in study.solutions]
+    try:
+        with local_runs(isolation) as runs:
+            checker = Checker(study, runs)
+            tell(f"Checking {count(len(cases), 'case')} first. Keep this terminal open until the run has started.")
+            found = checker.check(cases, remember=True)
+    except (Refusal, BadInput) as problem:
+        # A shared daemon may have a sandbox, toolchains and plugins that this machine lacks.
+        if not is_shared and isinstance(problem, BadInput):
+            raise
+        if is_shared:
+            tell(f"Warning: the cases cannot be checked on this machine. {problem}")
+        return []
+    if not found.ok:
+        advice = "Correct or delete those cases and submit again, or run them as they are with --no-check."
+        raise CheckFailed(f"{describe(found)}\nThis command spent nothing. {advice}")
+    return [index for index, each in zip(cases, found.cases, strict=True) if each.solved]

@@ -1,0 +1,160 @@
+"""The folder that `mine` writes: a study, its cases, and a record from which mining resumes."""
+
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import msgspec
+import tomli_w
+
+from ledgerd.config import Config
+from ledgerd.errors import BadInput
+from ledgerd.files import replacing, replacing_folder
+from ledgerd.gateway.prices import find_price
+from ledgerd.study.editions import LATEST
+from ledgerd.study.reading import STUDY_FILE
+from trialctl.mining.history import Change
+from trialctl.mining.trying import Tried
+
+RECORD = "mined.json"
+# Newest first. The installed price list may not have them all.
+_MODELS = {
+    "claude": ("anthropic", ("claude-sonnet-5-6", "claude-sonnet-5-5", "claude-sonnet-5", "claude-sonnet-4-6")),
+    "codex": ("openai", ("gpt-6.2-sol", "gpt-5.5", "gpt-5")),
+}
+_STUDY = """\
+edition = {edition}
+{name}cases = "cases"
+{setup}
+[host]
+plugin = "{host}"
+model = "{model}"
+max_usd_per_attempt = 2
+timeout_s = 1800
+
+[arms.control]
+agent_files = "HEAD"           # any git ref
+
+[arms.candidate]
+agent_files = "working-tree"
+
+[graders.tests]
+plugin = "tests"               # the test command and lists come from each case
+{timeout}"""
+
+
+class Commands(msgspec.Struct, frozen=True):
+    setup: str
+    test: str
+    junit: str | None = None
+    python: str | None = None
+
+
+class MinedCase(msgspec.Struct):
+    id: str
+    commit: str
+    solution: str
+    fail_to_pass: list[str]
+    pass_to_pass: list[str]
+
+
+class _Record(msgspec.Struct):
+    commands: Commands
+    kept: dict[str, str] = {}  # Each case's id, by its solution.
+    unfit: dict[str, tuple[str, str]] = {}  # The kind and the reason, where trying again would give the same.
+
+
+class StudyFolder:
+    def __init__(self, path: Path, repository: Path) -> None:
+        self.path, self._repository = path, repository
+        self._record: _Record | None = None
+        try:
+            if (path / RECORD).exists():
+                self._record = msgspec.json.decode((path / RECORD).read_bytes(), type=_Record)
+            elif path.exists() and any(not each.name.startswith(".writing-") for each in path.iterdir()):
+                message = "this folder is in use, and not by `mine`, so nothing was written. Name a new one."
+                raise BadInput(message, file=str(path))
+        except (OSError, ValueError) as error:
+            raise BadInput(f"this folder cannot be used: {error}. Name a new one.", file=str(path)) from None
+
+    @property
+    def earlier_commands(self) -> Commands | None:
+        return self._record.commands if self._record else None
+
+    def begin(self, commands: Commands) -> None:
+        if self._record and self._record.commands != commands and self._record.kept:
+            message = (
+                "its cases were mined with other commands. Leave those options out to go on, or name a new folder."
+            )
+            raise BadInput(message, file=str(self.path))
+        self._state = self._record if self._record and self._record.commands == commands else _Record(commands)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"cannot make this folder: {error.strerror}.", file=str(self.path)) from None
+        self._save()
+
+    def earlier(self, solution: str) -> MinedCase | tuple[str, str] | None:
+        """A case stays as the user has left it, also if that is deleted."""
+        if (name := self._state.kept.get(solution)) is None:
+            return self._state.unfit.get(solution)
+        try:
+            table = tomllib.loads((self.path / "cases" / name / "case.toml").read_text("utf-8-sig"))
+            return msgspec.convert({"fail_to_pass": [], "pass_to_pass": []} | table | {"id": name}, MinedCase)
+        except (OSError, ValueError):
+            return "removed or rewritten since", "Its case was mined before, and has been removed or rewritten."
+
+    def note_unfit(self, solution: str, kind: str, reason: str) -> None:
+        self._state.unfit[solution] = kind, reason
+        self._save()
+
+    def add(self, name: str, change: Change, task: str, tried: Tried) -> MinedCase:
+        table = {
+            "repository": str(self._repository),
+            "commit": change.commit,
+            "solution": change.solution,
+            **({"setup_commit": tried.setup_commit} if self._state.commands.setup else {}),
+            "test_command": tried.test_command,
+            **({"junit": junit} if (junit := self._state.commands.junit) else {}),
+            "fail_to_pass": tried.fail_to_pass,
+            "pass_to_pass": tried.pass_to_pass,
+        }
+        folder = self.path / "cases" / name
+        folder.parent.mkdir(exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)  # Written just before a crash, and never recorded.
+        with replacing_folder(folder) as draft:
+            (draft / "task.md").write_text(task.rstrip() + "\n", "utf-8")
+            (draft / "case.toml").write_text(tomli_w.dumps(table), "utf-8")
+        self._state.kept[change.solution] = name
+        self._save()
+        return MinedCase(name, change.commit, change.solution, tried.fail_to_pass, tried.pass_to_pass)
+
+    def write_study(self, config: Config, timeout_s: float) -> None:
+        """Never over the user's edits."""
+        if (self.path / STUDY_FILE).exists():
+            return
+        commands, host = self._state.commands, _host(config)
+        provider, models = _MODELS[host]
+        setup = {"command": commands.setup} | ({"python": commands.python} if commands.python else {})
+        heading = "\n[setup]                        # runs with the network; attempts have none\n"
+        name = re.sub(r"[^A-Za-z0-9.+_-]+", "-", self._repository.name.removesuffix(".git")).strip(".+-")[:50]
+        text = _STUDY.format(
+            edition=LATEST,
+            name=tomli_w.dumps({"name": f"{name or 'my'}-agent-files"}),
+            setup=heading + tomli_w.dumps(setup) if commands.setup else "",
+            host=host,
+            model=next((each for each in models if find_price(provider, config.providers[provider], each)), models[0]),
+            timeout=f"timeout_s = {3 * timeout_s:.0f}\n" if timeout_s > 200 else "",
+        )
+        with replacing(self.path / STUDY_FILE) as draft:
+            draft.write_text(text, "utf-8")
+
+    def _save(self) -> None:
+        with replacing(self.path / RECORD) as draft:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self._state)) + b"\n")
+
+
+def _host(config: Config) -> str:
+    installed = [name for name in _MODELS if name in config.programs or shutil.which(name)]
+    return installed[0] if installed else "claude"
