@@ -17,7 +17,7 @@ demo: .venv/installed
 test: lint .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
 
-test-agents: .venv/installed-opencode .cache/agents/installed
+test-agents: .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
 	REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto plugins/ledgerd-opencode
 
@@ -79,6 +79,11 @@ $(BIN)/python:
 		mkdir -p .cache/runners && \
 		npm install --prefix .cache/runners --no-fund --no-audit --no-package-lock --save-exact $(RUNNERS) && touch $@; \
 	fi
+
+# For the set-up of a generated project, which then needs no network.
+.cache/wheels/downloaded: | $(BIN)/python
+	$(BIN)/pip download --quiet --dest .cache/wheels pytest setuptools wheel
+	touch $@
 
 .cache/harbor/installed: Makefile | $(BIN)/python
 	rm -rf .cache/harbor

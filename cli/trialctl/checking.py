@@ -10,6 +10,7 @@ from ledgerd.errors import BadInput, CheckFailed, Refusal
 from ledgerd.plugin_faults import described
 from ledgerd.programs import ProgramProblem
 from ledgerd.reporting.phrases import count
+from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.grades.local_bench import Stopped
 from ledgerd.run.setup.recipes import Recipes
@@ -22,6 +23,7 @@ from ledgerd_contracts import Evidence, Grade, Outcome
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import FileChange, WorkspaceChanges
+from ledgerd_contracts.project_files import is_prose
 from trialctl import leaks
 from trialctl.local_runs import LocalRuns, local_runs
 
@@ -34,7 +36,12 @@ class CaseCheck(Struct):
     untouched: Outcome | None = None  # None: not graded.
     solved: Outcome | None = None
     problems: list[str] = []
+    leaks: list[str] = []  # Where the agent could read the solution.
     output: str = ""  # The reason of the grade that went wrong.
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.problems or self.leaks)
 
 
 class StudyCheck(Struct):
@@ -85,9 +92,9 @@ class Checker:
         for number, future in enumerate(as_completed(futures), 1):
             found, was_run = future.result()
             if was_run:
-                tell(f"[{number}/{len(cases)}] {found.id}: {'PROBLEM' if found.problems else 'ok'}")
+                tell(f"[{number}/{len(cases)}] {found.id}: {'ok' if found.is_sound else 'PROBLEM'}")
         checked = [each.result()[0] for each in futures]
-        return StudyCheck(not any(each.problems for each in checked), checked)
+        return StudyCheck(all(each.is_sound for each in checked), checked)
 
     def _set_up(self, cases: Sequence[int]) -> None:
         recipes = list({each.image: each for index in cases if (each := self._recipes[index])}.values())
@@ -109,7 +116,7 @@ class Checker:
             known = self._study.solutions.get(case.id)
             solution = known.changes() if known else None
             lines = leaks.telling_lines(start, solution or [])
-            found.problems += leaks.quotes(start, lines, self._texts)
+            found.leaks += leaks.quotes(start, lines, self._texts)
             record = self._runs.premises.cache / "checks" / self._name(start, solution, members)
             if remember and record.exists():
                 found.untouched, found.solved = Outcome.FAIL, Outcome.PASS
@@ -117,8 +124,8 @@ class Checker:
             self._grade(found, start, solution, members)
             toolchain = members[0].environment if members else None
             if toolchain and (copy := leaks.later_copy(start, lines, self._runs.bench(start, [], toolchain, 600))):
-                found.problems.append(copy)
-            if found.solved is Outcome.PASS and not found.problems:
+                found.leaks.append(copy)
+            if found.solved is Outcome.PASS and found.is_sound:
                 record.parent.mkdir(parents=True, exist_ok=True)
                 record.touch()
         except OSError as error:
@@ -164,19 +171,23 @@ class Checker:
         return digest_of([start.case, start.recipe and start.recipe.image, self._runs.premises.name, solved, graders])
 
     def _texts_of(self, treatment: Treatment) -> dict[str, str]:
-        files = {path: text_of(self._draft.contents.get(file.sha256, b"")) for path, file in treatment.files.items()}
+        files = {
+            path: text_of(self._draft.contents.get(file.sha256, b""))
+            for path, file in treatment.files.items()
+            if is_agent_file(path) or is_prose(path) or path in (treatment.agent_files or ())
+        }
         texts = {"The text": "\n".join([treatment.instructions, treatment.inlined, treatment.prompt_template or ""])}
         return texts | {path: text for path, text in files.items() if text}
 
 
 def describe(found: StudyCheck) -> str:
     parts = []
-    for case in (each for each in found.cases if each.problems):
-        parts += [f"{case.id} ({case.place})", *(f"  {each}" for each in case.problems)]
+    for case in (each for each in found.cases if not each.is_sound):
+        parts += [f"{case.id} ({case.place})", *(f"  {each}" for each in (*case.problems, *case.leaks))]
         lines = case.output.split("\n")
         shown = lines if len(lines) <= SHOWN_LINES else [*lines[: SHOWN_LINES // 2], "...", *lines[-SHOWN_LINES // 2 :]]
         parts += [quoted("\n".join(line[:300] for line in shown))] * bool(case.output)
-    fine = [each for each in found.cases if not each.problems]
+    fine = [each for each in found.cases if each.is_sound]
     solved, graded = sum(each.solved is not None for each in fine), sum(each.untouched is not None for each in fine)
     groups = {
         "with a problem": len(found.cases) - len(fine),
@@ -203,7 +214,10 @@ def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> li
         if is_shared:
             tell(f"Warning: the cases cannot be checked on this machine. {problem}")
         return []
-    if not found.ok:
+    if any(each.problems for each in found.cases):
         advice = "Correct or delete those cases and submit again, or run them as they are with --no-check."
         raise CheckFailed(f"{describe(found)}\nThis command spent nothing. {advice}")
+    for case in found.cases:
+        for leak in case.leaks:
+            tell(f"Warning: the case {case.id} may be no fair test. {leak}")
     return [index for index, each in zip(cases, found.cases, strict=True) if each.solved]

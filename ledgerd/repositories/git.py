@@ -102,9 +102,10 @@ class Git:
         """A commit counts as its own."""
         return earlier == later or self.text("merge-base", earlier, later, ok=(0, 1, 128)) == earlier
 
-    def tree(self, commit: str) -> dict[str, TreeEntry]:
-        """Every file, link and submodule."""
-        rows = (row.partition("\t") for row in fields(self.run("ls-tree", "-rz", "--full-tree", commit)))
+    def tree(self, commit: str, only: Sequence[str] = ()) -> dict[str, TreeEntry]:
+        """Every file, link and submodule, or those at these paths."""
+        listed = self.run("--literal-pathspecs", "ls-tree", "-rz", "--full-tree", commit, "--", *only)
+        rows = (row.partition("\t") for row in fields(listed))
         return {path: TreeEntry(facts[:6], facts.rpartition(" ")[2]) for facts, _, path in rows}
 
     def differences(self, before: str, after: str) -> dict[str, TreeEntry | None]:

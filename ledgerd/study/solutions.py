@@ -1,14 +1,21 @@
 """A case's known solution. It stays on the user's machine, for `trialctl check`."""
 
+import ast
+import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledgerd.repositories.git import EXECUTABLE, LINK, SUBMODULE, Git, TreeEntry
+from ledgerd.repositories.git import EXECUTABLE, LINK, SUBMODULE, Git, TreeEntry, lines_in
 from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.project_files import is_runner_configuration, is_test, paths_named_by
+
+_NAMES_IN_A_PATCH = re.compile(
+    r"^(?:(?:---|\+\+\+|(?:rename|copy) (?:from|to)) ([^\t\r\n]+)|diff --git (a/\S+) b/\S+$)", re.M
+)
+_QUOTED = re.compile(r'"([ !#-\[\]-~]|\\[0-3][0-7]{2}|\\[tn"\\])*"')
 
 
 @dataclass(frozen=True)
@@ -28,21 +35,31 @@ def split_commit(git: Git, commit: str, solution: str, test_command: str) -> tup
 
 
 def solution_in(patch: str, git: Git, commit: str) -> Solution:
-    paths = re.findall(r"^(?:--- a|\+\+\+ b)/([^\t\n]+)", patch, re.M)
-    return Solution(frozenset(paths), lambda: patched(git, commit, patch))
+    return Solution(frozenset(_paths_in(patch)), lambda: patched(git, commit, patch))
+
+
+def _paths_in(patch: str) -> list[str]:
+    written = (name for names in _NAMES_IN_A_PATCH.findall(patch) for name in names if name)
+    # git writes an unusual name in quotes, with C's escapes.
+    names = (os.fsdecode(ast.literal_eval(f"b{each}")) if _QUOTED.fullmatch(each) else each for each in written)
+    # A removed line of SQL looks like a name too. That does no harm, unless it leads out of the repository.
+    paths = {path for name in names for path in (name, re.sub("^[ab]/", "", name))}
+    return sorted(path for path in paths if {"", ".", ".."}.isdisjoint(path.split("/")))
 
 
 def patched(git: Git, commit: str, patch: str) -> list[Entry]:
-    """What the patch makes of the commit's files. Its index and objects go to a scratch folder. Raises GitError."""
-    objects = git.path / git.text("rev-parse", "--git-path", "objects")
+    """What the patch makes of the commit's files, worked out in a scratch repository. Raises GitError."""
+    touched = git.tree(commit, _paths_in(patch) or ["none"])
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "objects/info").mkdir(parents=True)
-        Path(folder, "objects/info/alternates").write_text(f"{objects.resolve()}\n")
-        scratch = Git(git.path, {"GIT_INDEX_FILE": f"{folder}/index", "GIT_OBJECT_DIRECTORY": f"{folder}/objects"})
-        plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
-        scratch.run(*plain, "read-tree", commit)
-        scratch.run(*plain, "apply", "--cached", "--whitespace=nowarn", stdin=patch.rstrip("\n").encode() + b"\n")
-        return _entries(scratch, scratch.differences(commit, scratch.text(*plain, "write-tree")))
+        scratch = Git(Path(folder), {"GIT_CONFIG_GLOBAL": os.devnull})
+        scratch.run("init", "-q", "--template=", *["--object-format=sha256"] * (len(commit) == 64))
+        for data in git.blobs([each.id for each in touched.values()]):
+            scratch.run("hash-object", "-w", "--stdin", stdin=data or b"")
+        rows = (f"{entry.mode} {entry.id}\t{path}" for path, entry in touched.items())
+        scratch.run("update-index", "-z", "--index-info", stdin=lines_in(rows, b"\0"))
+        before = scratch.text("write-tree")
+        scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=(patch.removesuffix("\n") + "\n").encode())
+        return _entries(scratch, scratch.differences(before, scratch.text("write-tree")))
 
 
 def _entries(git: Git, changed: Mapping[str, TreeEntry | None]) -> list[Entry]:

@@ -1,6 +1,7 @@
 """Measures the speed targets side by side, with full durability, and exits 1 if any is missed.
 
-Usage: make bench, or for some parts: python -m tests.benchmarks.speed cpu commands gateway scale
+Usage: make bench, or for some parts: python -m tests.benchmarks.speed cpu commands gateway scale repository
+The part large_repository needs 15 GB of disk, and runs only when it is named.
 """
 
 import sys
@@ -9,11 +10,12 @@ from pathlib import Path
 
 from tests.benchmarks.against_inspect import commands, cpu
 from tests.benchmarks.first_byte import gateway
+from tests.benchmarks.repository import large_repository, repository
 from tests.benchmarks.scale import scale
 from tests.support.manual import ROOT
 from tests.support.provider import Provider
 
-PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale)}
+PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale, repository, large_repository)}
 
 
 def main(names):
@@ -29,4 +31,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    sys.exit(not main(sys.argv[1:] or PARTS))
+    sys.exit(not main(sys.argv[1:] or list(PARTS)[:-1]))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agents import ASK, processes_with
 from tests.support.site import JUDGE_ONLY, KEY
+from tests.support.stand_ins import LEAKY
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -96,21 +97,6 @@ def test_running_without_a_sandbox_takes_a_signature_for_that_and_is_named(site)
     assert site.json("report", study)["isolation"] == "none"
     codes = {each["name"]: each["code"] for each in site.json("doctor")}
     assert (codes["absent"], codes["openai"], codes["local"]) == ("sandbox_unknown", "key_missing", None)
-
-
-LEAKY = """
-from ledgerd_contracts import Sandbox, hookimpl
-
-class Leaky(Sandbox):
-    name, has_own_network = "leaky", False
-    unavailable = lambda self: None
-    inside = lambda self, folder: str(folder)
-    command = lambda self, confinement, argv: list(argv)
-
-@hookimpl
-def ledgerd_sandboxes():
-    return [Leaky]
-"""
 
 
 def test_a_sandbox_that_leaks_fails_the_probe_which_refuses_the_run(site, provider):

@@ -30,3 +30,18 @@ def install(site, version="1.0", more=""):
 def host_of(name, more=""):
     provider = "local-anthropic" if name == "claude" else "local"
     return f'plugin = "{name}"\nprovider = "{provider}"\nmodel = "my-model"\nmax_usd_per_attempt = 1\n{more}'
+
+
+LEAKY = """
+from ledgerd_contracts import Sandbox, hookimpl
+
+class Leaky(Sandbox):
+    name, has_own_network = "leaky", False
+    unavailable = lambda self: None
+    inside = lambda self, folder: str(folder)
+    command = lambda self, confinement, argv: list(argv)
+
+@hookimpl
+def ledgerd_sandboxes():
+    return [Leaky]
+"""

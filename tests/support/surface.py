@@ -191,7 +191,9 @@ def _json():
         yield f"schema {name}", schema_facts(document)
         for title, schema in document["$defs"].items():
             yield f"{group} {title}", schema_facts(schema, is_input=name != "report")
-    for title, schema in msgspec.json.schema(Config)["$defs"].items():
+    # Users write the tables' keys, and never the names of the classes behind them.
+    settings = json.loads(json.dumps(msgspec.json.schema(Config)).replace("Toolchain", "Environment"))
+    for title, schema in settings["$defs"].items():
         yield f"ledgerd.toml {title}", schema_facts(schema)
 
 

@@ -15,7 +15,6 @@ from ledgerd.repositories.git import Git, GitError, repository_around
 from ledgerd.run.setup.recipes import Recipes
 from ledgerd.study.agent_files import WORKING_TREE, AgentFiles
 from ledgerd.study.settings import SetupSection
-from ledgerd.study.wording import text_of
 from ledgerd.terminal import tell
 from trialctl.local_runs import local_runs, usual_jobs
 from trialctl.mining import advice
@@ -62,13 +61,11 @@ def mine(order: Order) -> tuple[MineResult, str, str]:
         warnings = list(advice.warnings_about(git, commands))
         for warning in warnings:
             tell(f"Warning: {warning}")
-        versions = _agent_files(git)
-        texts = {path: "\n".join(each.get(path, "") for each in versions) for files in versions for path in files}
         with local_runs(jobs=jobs) as runs, closing(changes(git, order.since)) as history:
             folder.begin(commands)
             setup = SetupSection(commands.setup, python=commands.python) if commands.setup else None
             recipes = Recipes(setup, Toolchain(), runs.config, runs.premises.name)
-            trier = Trier(runs, git, recipes, commands.test, commands.junit, order.timeout_s, texts)
+            trier = Trier(runs, git, recipes, commands.test, commands.junit, order.timeout_s)
             mined = Miner(trier, folder, order.cases, jobs, tell).mine(history)
             if mined.cases:
                 folder.write_study(runs.config, order.timeout_s)
@@ -76,7 +73,7 @@ def mine(order: Order) -> tuple[MineResult, str, str]:
         hint = " If it is a partial clone, clone it again without --filter." * isinstance(error, GitError)
         raise BadInput(f"it cannot be mined: {str(error).rstrip('.')}.{hint}", file=str(order.repository)) from None
     result = MineResult(mined.cases, [Rejected(each.solution, each.reason) for each in mined.rejected])
-    return result, advice.describe(mined, order.folder, order.cases, warnings), _next_step(order, versions)
+    return result, advice.describe(mined, order.folder, order.cases, warnings), _next_step(order, git)
 
 
 def _opened(given: Path) -> Git:
@@ -116,20 +113,17 @@ def _commands(git: Git, order: Order, earlier: Commands | None) -> Commands:
     return Commands((setup or "").strip(), test.strip(), junit or None, python or None)
 
 
-def _agent_files(git: Git) -> list[dict[str, str]]:
-    """Of the two arms that the study will have. `plan` says what is wrong with those that cannot be read."""
-    versions = []
-    for ref in ("HEAD", WORKING_TREE):
-        with suppress(BadInput):
-            files = AgentFiles(git, ["HEAD"], ()).at(ref, ())
-            texts = {path: text_of(each.data) for path, each in files.items() if isinstance(each.data, bytes)}
-            versions.append({path: text or "" for path, text in texts.items()})
-    return versions
+def _has_edited_agent_files(git: Git) -> bool:
+    """`plan` says what is wrong with those that cannot be read."""
+    with suppress(BadInput):
+        files = AgentFiles(git, ["HEAD"], ())
+        return files.at("HEAD", ()) != files.at(WORKING_TREE, ())
+    return False
 
 
-def _next_step(order: Order, versions: list[dict[str, str]]) -> str:
+def _next_step(order: Order, git: Git) -> str:
     submit = f"trialctl submit {shlex.quote(str(order.folder))} --max-usd N"
-    if len(versions) == 2 and versions[0] != versions[1]:
+    if _has_edited_agent_files(git):
         return f"Compare your uncommitted agent files with those of HEAD: {submit}"
     return (
         "The arms take the agent files of HEAD and of the working tree, which are the same so far. Edit CLAUDE.md or "

@@ -17,7 +17,7 @@ from trialctl.mining.trying import HANGS, NO_RUNNER, SETUP_FAILS, Tried, Trier, 
 MOST_MISSES_IN_A_ROW = 40
 MOST_MISSES_WITH_NO_TEST_RUN = 8
 MOST_HANGS_WITH_NO_TEST_RUN = 4
-_MAY_PASS = (SETUP_FAILS, NO_RUNNER, HANGS, "unreadable", "agent files quote the solution")  # So tried again.
+_MAY_PASS = (SETUP_FAILS, NO_RUNNER, HANGS, "unreadable")  # So tried again.
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Runs a change's tests before and after it, twice over, and keeps those that tell the two apart."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -55,7 +55,6 @@ class Trier:
     test_command: str
     junit: str | None
     timeout_s: float
-    agent_texts: Mapping[str, str]
     longest_s: dict[bool, float] = field(default_factory=dict)  # Of finished runs, by whether it was the whole suite.
     is_slow: bool = False
 
@@ -79,14 +78,12 @@ class Trier:
         hidden, deleted = trees.add_changes(tests)
         case = Case("", {}, checkout=Checkout(change.commit), hidden=hidden, hidden_deletions=deleted)
         start = Start(case, Treatment(), trees.contents, self.git, recipe)
-        lines = leaks.telling_lines(start, solution)
-        for quote in leaks.quotes(start, lines, self.agent_texts):
-            raise Unfit("agent files quote the solution", quote)
         if (built := self.runs.build(recipe, {})).problem:
             raise Unfit(SETUP_FAILS, f"The set-up {built.problem}.", built.output)
         command, after = self._first_run(start, solution, change)
         befores, afters = [self._run(start, [], command)], [after]
         _lists(befores, afters, change)
+        lines = leaks.telling_lines(start, solution)
         if copy := leaks.later_copy(start, lines, self.runs.bench(start, [], Toolchain(), self.timeout_s)):
             raise Unfit("set-up installs the solution", f"{copy}.")
         afters.append(self._run(start, solution, command))
