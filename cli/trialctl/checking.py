@@ -207,6 +207,8 @@ def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> li
             checker = Checker(study, runs)
             tell(f"Checking {count(len(cases), 'case')} first. Keep this terminal open until the run has started.")
             found = checker.check(cases, remember=True)
+    except CheckFailed as failed:
+        raise Refusal(failed.message, code=failed.code) from None  # As when the daemon's own set-up fails.
     except (Refusal, BadInput) as problem:
         # A shared daemon may have a sandbox, toolchains and plugins that this machine lacks.
         if not is_shared and isinstance(problem, BadInput):

@@ -15,6 +15,7 @@ class Checkout(Record):
 
     commit: CommitId
     setup_commit: CommitId | None = None  # An ancestor with the same dependency files, at which set-up may run.
+    instructions: Tree = {}  # Its top-level CLAUDE.md and the like, on which it depends whether a host loads an arm's.
 
 
 class Case(Record):

@@ -25,6 +25,7 @@ from ledgerd.study.settings import AnalysisSection
 from ledgerd.study.template import variables
 from ledgerd.study.trial import Trial
 from ledgerd_contracts import Case, Cause, Evidence, Failure
+from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.codes import Isolation, Mode, Reason
 
 TAKEN = "taken"
@@ -117,7 +118,7 @@ class Lease:
         arm, case, draft = self.run.arm, self.run.case, self._trial.draft
         needed = {*variables(arm.treatment.prompt_template), *arm.private(case)}
         columns = {name: value for name, value in case.columns.items() if name in needed}
-        own_case = Case("", columns, case.workspace, checkout=case.checkout)
+        own_case = Case("", columns, case.workspace, checkout=case.checkout and Checkout(case.checkout.commit))
         settings = replace(
             draft.settings,
             arms=[(arm.design.name, arm.overrides)],

@@ -2,15 +2,16 @@
 
 import re
 
-_INSTRUCTIONS = r"(CLAUDE(\.local)?|AGENTS(\.override)?|GEMINI)\.md"
+_NAMES = r"(CLAUDE(\.local)?|AGENTS(\.override)?|GEMINI)\.md"
 _FOLDERS = r"\.(claude|codex|agents|gemini|opencode)"
-_AGENT_FILE = re.compile(rf"(^|/)({_INSTRUCTIONS}$|{_FOLDERS}(/|$))|^(\.mcp\.json|opencode\.jsonc?)$")
+_AGENT_FILE = re.compile(rf"(^|/)({_NAMES}$|{_FOLDERS}(/|$))|^(\.mcp\.json|opencode\.jsonc?)$")
 # Other people's, tests' own, or what a CLI keeps there as it works.
 _NOT_OURS = re.compile(
     rf"(^|/)(node_modules|__pycache__|testdata|fixtures|__fixtures__)/|{_FOLDERS}/(worktrees/|[^/]*\.lock$)|\.DS_Store$"
 )
 _PERSONAL = re.compile(r"\.local\.(md|json)$")
 TOP_LEVEL = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md", ".mcp.json")
+INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "AGENTS.override.md")
 TOP_FOLDERS = (".claude", ".codex", ".agents", ".gemini", ".opencode")
 
 

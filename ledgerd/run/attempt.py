@@ -26,7 +26,8 @@ class AttemptRun:
         self.arm, self.case = trial.arms[index], trial.draft.cases[plan.case_of(attempt.unit)]
         self.session = services.gateway.open(plan, attempt, self.arm.terms)
         self.session.observers.append(self.see)
-        self._delivery = DeliveryWatch(trial.own_texts[index], trial.foreign_lines(index), bool(self.case.checkout))
+        # A repository's own files and history may hold any arm's lines, and every arm has those alike.
+        self._delivery = DeliveryWatch(trial.own_texts[index], {} if self.case.checkout else trial.foreign_lines(index))
         self._trace = TraceWatch()
         self._was_declined = False
         self.started_ms = now_ms()

@@ -16,10 +16,9 @@ _MUST_ARRIVE = (Loading.ALWAYS, Loading.BY_DESCRIPTION)
 
 
 class DeliveryWatch:
-    def __init__(self, own: OwnText, foreign: Mapping[str, str], has_history: bool = False) -> None:
+    def __init__(self, own: OwnText, foreign: Mapping[str, str]) -> None:
         """`foreign` gives the arm that each of the other arms' own lines belongs to."""
         self._pieces, self._foreign = own.pieces, foreign
-        self._has_history = has_history
         self._unseen = {text for piece in own.pieces for text in (*piece.lines, piece.description) if text}
         self._known: set[int] = set()
         self._written: set[str] = set()
@@ -41,9 +40,6 @@ class DeliveryWatch:
         # What the model wrote may come back in a tool's result or a subagent's task.
         answered = "\n".join(map(plain, _answered(exchange)))
         self._written.update(line for line in self._foreign if line in answered)
-        # A repository's other files and history may hold any arm's lines, and reading them is the agent's doing.
-        if self._has_history:
-            self._foreign = {}
 
     def levels(self) -> dict[str, Delivery]:
         return {piece.name: self._level(piece) for piece in self._pieces}

@@ -56,6 +56,7 @@ class Draft(Section):
         return [
             *(each.files for each in self.treatments),
             *(tree for case in self.cases for tree in (case.workspace, case.judge, case.hidden)),
+            *(case.checkout.instructions for case in self.cases if case.checkout),
         ]
 
 

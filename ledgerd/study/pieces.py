@@ -97,7 +97,9 @@ def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
     if any(case.checkout for case in draft.cases) and (arm.host.mode is Mode.MODEL or arm.setup.contained):
         raise BadInput("cases that start from a commit need an agent with tools as their host.", key=arm.key("plugin"))
     loadings = {}
-    for layout in {frozenset(case.workspace.items()): case.workspace for case in draft.cases}.values():
+    keeps_own = not arm.treatment.replaces_agent_files
+    layouts = [case.checkout.instructions if case.checkout and keeps_own else case.workspace for case in draft.cases]
+    for layout in {frozenset(each.items()): each for each in layouts}.values():
         tree = merged(layout, arm.treatment.files, key=key)
         files = {path: draft.contents.get(file.sha256, b"") for path, file in tree.items()}
         with setup_errors(f"the host `{arm.host.name}` would not load the arm `{name}`", lambda _: key):

@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ledgerd.errors import BadInput
-from ledgerd.repositories.git import Git, is_repository
+from ledgerd.repositories.agent_files import INSTRUCTIONS
+from ledgerd.repositories.git import LINK, Git, is_repository
 from ledgerd.study.cases import CaseFile, is_swe_bench
 from ledgerd.study.rows import GRADERS_ONLY, Columns
 from ledgerd.study.settings import StudyFile
@@ -16,6 +17,7 @@ from ledgerd.study.trees import Trees
 from ledgerd_contracts import Case
 from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.files import Tree
 
 _REPOSITORY, _COMMIT = ("repository", "repo"), ("commit", "base_commit")
 _WITHOUT_A_WORKSPACE = ("chat", "stub")
@@ -92,10 +94,15 @@ class RepositoryCases:
         return replace(
             case,
             columns=columns,
-            checkout=Checkout(commit, _commit(git, str(hint)) if hint else None),
+            checkout=Checkout(commit, _commit(git, str(hint)) if hint else None, self._instructions(git, commit)),
             hidden=hidden | found.hidden.get(case.id, {}),
             hidden_deletions=deleted,
         )
+
+    def _instructions(self, git: Git, commit: str) -> Tree:
+        files = {path: each for path, each in git.tree(commit, INSTRUCTIONS).items() if each.mode != LINK}
+        texts = zip(files, git.blobs([each.id for each in files.values()]), strict=True)
+        return {path: self._trees.add(Entry(path, data=data or b"")) for path, data in texts}
 
     def _clone(self, name: str | None, source: Path) -> Git | None:
         given = self._study.repository

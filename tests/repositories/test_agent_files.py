@@ -5,6 +5,7 @@ import pytest
 from ledgerd.errors import BadInput
 from ledgerd.study.reading import Study
 from tests.support import stand_ins
+from tests.support.agents import ASK
 from tests.support.projects import AGENT, shell_project, study_of
 
 ARMS = '[arms.control]\nagent_files = "HEAD"\n[arms.candidate]\nagent_files = "working-tree"'
@@ -141,3 +142,19 @@ def test_a_case_with_a_slip_is_refused_with_its_place(site, old, new, message):
     with pytest.raises(BadInput, match=message) as refusal:
         Study(study)
     assert refusal.value.file == str(file.parent)
+
+
+def test_an_edit_of_the_commits_own_instructions_contaminates_no_arm(site, sandbox):
+    history, _ = shell_project(site, 0)
+    kept = "This line is in the commit, and in the edited file as well.\n"
+    commit = history.commit("Instruct", {"CLAUDE.md": kept})
+    site.write(history.path, {"CLAUDE.md": f"{kept}Be quick.\n"})
+    arms = '[arms.control]\n[arms.candidate]\nfiles."CLAUDE.md" = "../repo/CLAUDE.md"'
+    agent = f"python3 - <<'END'\n{ASK}\nprint(ask(open('CLAUDE.md').read()))\nEND"
+    study = study_of(site, history, {"one": [commit]}, agent, arms=arms)
+    assert site.json("submit", study, "--max-usd", 1)["units"] == {"SUCCEEDED": 2}
+
+    stand_ins.install(site)
+    settings = (study / "study.toml").read_text().replace(AGENT, stand_ins.host_of("claude"))
+    site.write(study, {"study.toml": settings.replace('files."CLAUDE.md"', 'files."AGENTS.md"')})
+    assert "ignores AGENTS.md in a workspace that has a CLAUDE.md" in site.run("plan", study, code=2).stderr

@@ -89,7 +89,8 @@ async def _set_up(workplace: Workplace, recipe: Recipe, home_files: Mapping[str,
         options = [] if recipe.setup else ["--without-pip", "--system-site-packages"]
         steps.append([recipe.python.path, "-I", "-m", "venv", *options, f"{workplace.place.home}/{VENV}"])
     if recipe.setup:
-        steps.append(["bash", "-e", "-o", "pipefail", "-c", recipe.setup.command])
+        # One line means what it means when typed. Several are a script, which must not go on past a failure.
+        steps.append(["bash", "-ec" if "\n" in recipe.setup.command.strip() else "-c", recipe.setup.command])
     timeout_s, said = recipe.setup.timeout_s if recipe.setup else None, ""
     for argv in steps:
         program = Program(["/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *argv], home_files=home_files)
