@@ -29,6 +29,8 @@ _PATH = re.compile(r"""(?:(?<=file://)|(?<![^\s="',]))/[^\s"',|]+""")
 _SETTING = re.compile(r"^([\w.-]+)[ \t]*[=:](.*(?:\n[ \t]+.*)*)", re.M)
 _PLACES_TO_WRITE = re.compile(rb"^(prefix|cache|cache-dir|target|user|GOPATH|GOMODCACHE|GOCACHE|GOBIN) *=.*$", re.M)
 _SECRET_NAME = re.compile("TOKEN|PASSWORD|AUTH", re.I)
+_SECRET_SETTING = re.compile(r"""(?:token|password|_auth)\W{1,4}([^\s"'<]+)""", re.I)
+_TOKEN = re.compile(r"[\w-]{16,}")  # Some indexes take one in the address's path.
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 
 
@@ -37,13 +39,11 @@ class PackageSettings:
     variables: dict[str, str]
     home_files: dict[str, bytes]
     paths: list[str]  # Further settings, certificates and local indexes, to be shown read-only.
+    secrets: list[str]
 
     def without_secrets(self, text: str) -> str:
         """A set-up's output is stored and exported."""
-        secrets = [value for name, value in self.variables.items() if _SECRET_NAME.search(name)]
-        for data in self.home_files.values():
-            secrets += re.findall(r"(?i)(?:token|password|_auth)\W{1,4}([^\s\"'<]+)", data.decode(errors="replace"))
-        for secret in (each for each in secrets if len(each) >= 8):
+        for secret in self.secrets:
             text = text.replace(secret, "[removed]")
         return _PASSWORD_IN_URL.sub("[removed]", text)
 
@@ -70,8 +70,13 @@ def package_settings(key_variables: Collection[str | None], holds_key: Callable[
     # A local index links to files beside it.
     paths = [re.sub(r"(?<=.)/simple/?$", "", path) for path in paths]
     paths = [path for path in paths if not Path.home().is_relative_to(path) and path != "/dev/null"]
+    secrets = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
+    for text in (*variables.values(), *(data.decode(errors="replace") for data in texts.values())):
+        secrets += _SECRET_SETTING.findall(text)
+        secrets += (token for url in re.findall(r"https?://[^/\s]+(/\S+)", text) for token in _TOKEN.findall(url))
     return PackageSettings(
         variables,
         {name: _PLACES_TO_WRITE.sub(b"", data) for name, data in texts.items() if name in _HOME_FILES},
         [*(name for name in texts if name in _SYSTEM_FILES), *paths],
+        [each for each in secrets if len(each) >= 8],
     )

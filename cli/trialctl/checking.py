@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import as_completed
+from dataclasses import replace
 from hashlib import sha256
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from ledgerd.plugin_faults import described
 from ledgerd.programs import ProgramProblem
 from ledgerd.reporting.phrases import count
 from ledgerd.repositories.agent_files import is_agent_file
+from ledgerd.run.agents.changes import as_recorded
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.grades.local_bench import Stopped
 from ledgerd.run.setup.recipes import Recipes
@@ -79,6 +81,12 @@ class Checker:
             self._recipes = recipes.for_cases(self._draft.cases, study.repositories)
         except (OSError, ProgramProblem) as error:
             raise BadInput(f"The cases cannot be prepared: {str(error).rstrip('.')}.") from None
+        # An arm's scripts and other code can break the tests. Its instructions cannot, and need no run of their own.
+        placed = [
+            {path: file for path, file in given.files.items() if not (is_agent_file(path) or is_prose(path))}
+            for given in self._draft.treatments
+        ]
+        self._treatments = [Treatment(files=files) for files in {digest_of(each): each for each in placed}.values()]
         self._texts = {
             f"{name} of the arm `{arm}`": text
             for (arm, _), given in zip(self._draft.settings.arms, self._draft.treatments, strict=True)
@@ -114,14 +122,16 @@ class Checker:
         members = [each for each in self._members if each.design.applies_to(index)]
         try:
             known = self._study.solutions.get(case.id)
-            solution = known.changes() if known else None
+            solution = as_recorded(start, known.changes()) if known else None
             lines = leaks.telling_lines(start, solution or [])
             found.leaks += leaks.quotes(start, lines, self._texts)
             record = self._runs.premises.cache / "checks" / self._name(start, solution, members)
             if remember and record.exists():
                 found.untouched, found.solved = Outcome.FAIL, Outcome.PASS
                 return found, False
-            self._grade(found, start, solution, members)
+            for treatment in self._treatments:
+                if not found.problems:
+                    self._grade(found, replace(start, treatment=treatment), solution, members)
             toolchain = members[0].environment if members else None
             if toolchain and (copy := leaks.later_copy(start, lines, self._runs.bench(start, [], toolchain, 600))):
                 found.leaks.append(copy)
@@ -168,7 +178,16 @@ class Checker:
     def _name(self, start: Start, solution: list[Entry] | None, members: list[Member]) -> str:
         graders = [(each.design.version, self._draft.settings.graders[each.design.name]) for each in members]
         solved = sha256(ascii(solution).encode()).hexdigest()
-        return digest_of([start.case, start.recipe and start.recipe.image, self._runs.premises.name, solved, graders])
+        return digest_of(
+            [
+                start.case,
+                start.recipe and start.recipe.image,
+                self._runs.premises.name,
+                solved,
+                graders,
+                self._treatments,
+            ]
+        )
 
     def _texts_of(self, treatment: Treatment) -> dict[str, str]:
         files = {

@@ -19,6 +19,7 @@ from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.attempt import AttemptRun
 from ledgerd.run.errand import Haul
+from ledgerd.run.readiness import Obstacle
 from ledgerd.run.services import Services
 from ledgerd.study.draft import Draft
 from ledgerd.study.settings import AnalysisSection
@@ -91,14 +92,16 @@ class Lease:
         if self.is_live:
             self._haul.set_result(haul)
 
-    async def see_through(self) -> None:
+    async def see_through(self) -> Obstacle | None:
         """Until its result is recorded: the worker's, or else that it is unknown."""
         while self.is_live and (left_s := self._heard_s + self._lease_s - time.monotonic()) > 0:
             await asyncio.wait([self._haul], timeout=left_s)
         silence = Failure(Cause.WORKER_LOST, f"its worker was silent for {self._lease_s:g} s")
         self.deliver(Haul(Evidence(), ended_by=silence))
-        await self.run.record(self._haul.result())
+        await self.run.record(haul := self._haul.result())
         self.recorded.set()
+        failure = haul.evidence.failure
+        return (Reason.CLUSTER_UNAVAILABLE, f"Cause: {failure.detail}") if haul.setup_failed and failure else None
 
     def piece(self, name: str) -> bytes:
         if self._repository is None or name not in pieces_of([self._repository]):

@@ -75,10 +75,7 @@ class Cluster:
         self.leases[plan.digest, attempt.number] = lease
         offer = _Offer(run_attempt, (f"{plan.digest}/{attempt.number}", lease.ticket), lease)
         try:
-            obstacle = await self._place(plan, offer)
-            if obstacle is None:
-                await lease.see_through()
-            return obstacle
+            return await self._place(plan, offer) or await lease.see_through()
         finally:
             del self.leases[plan.digest, attempt.number]
 

@@ -17,7 +17,7 @@ from ledgerd.home import Home
 from ledgerd.programs import ProgramProblem
 from ledgerd.registry import Registry
 from ledgerd.remote import Remote
-from ledgerd.repositories.cache import unpack
+from ledgerd.repositories.cache import remove_unused, unpack
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.agents.premises import Premises, confined, unconfined
 from ledgerd.run.errand import Errand, Haul
@@ -26,7 +26,7 @@ from ledgerd.run.setup.recipes import Recipes
 from ledgerd.study.arms import Arm, resolve_arm
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Unavailable
-from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.codes import Isolation, Reason
 
 CLAIM_PATIENCE_S = 10
 PIECE_PATIENCE_S = 60
@@ -35,6 +35,7 @@ CONNECT_TIMEOUT_S = 10
 SILENCE_S = 7200  # Longer than the gateway waits for any provider.
 
 _registry = cache(Registry)
+_tidy_once = cache(remove_unused)
 
 
 def _joined() -> Remote:
@@ -72,7 +73,10 @@ async def work(attempt_id: str, ticket: str) -> None:
             start = await _start(link, assignment, premises, config)
             haul = await Errand(line, premises, arm, start, bytes).run()
         except (Problem, ProgramProblem, OSError, *UNREACHABLE) as problem:
-            haul = Haul(Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")))
+            haul = Haul(
+                Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")),
+                setup_failed=getattr(problem, "code", None) == Reason.SETUP_FAILED,
+            )
         try:
             await link.insist("result", haul, bool, RESULT_PATIENCE_S)
         finally:
@@ -106,6 +110,8 @@ async def _start(link: Link, assignment: Assignment, premises: Premises, config:
     if assignment.base is None:
         return Start(case, treatment, draft.contents)
 
+    await asyncio.to_thread(_tidy_once, premises.cache)
+
     def fetch(name: str) -> bytes:
         return asyncio.run_coroutine_threadsafe(link.insist("piece", name, Piece, PIECE_PATIENCE_S), loop).result().data
 
@@ -114,5 +120,5 @@ async def _start(link: Link, assignment: Assignment, premises: Premises, config:
             git = await asyncio.to_thread(unpack, assignment.repository, fetch, premises.cache)
     recipe = await asyncio.to_thread(Recipes.of_study(draft.settings, config, premises.name).at, assignment.base, git)
     if (built := await Builder(premises, config, draft.contents).build(recipe)).problem:
-        raise Refusal(f"the set-up failed: {built.explained(recipe)}")
+        raise Refusal(f"the set-up failed: {built.explained(recipe)}", code=Reason.SETUP_FAILED)
     return Start(case, treatment, draft.contents, git, recipe)

@@ -9,7 +9,8 @@ _AGENT_FILE = re.compile(rf"(^|/)({_NAMES}$|{_FOLDERS}(/|$))|^(\.mcp\.json|openc
 _NOT_OURS = re.compile(
     rf"(^|/)(node_modules|__pycache__|testdata|fixtures|__fixtures__)/|{_FOLDERS}/(worktrees/|[^/]*\.lock$)|\.DS_Store$"
 )
-_PERSONAL = re.compile(r"\.local\.(md|json)$")
+_SHAREABLE = re.compile(rf"\.md$|^{_FOLDERS}/(skills|commands|agents|rules|hooks)/")
+_PERSONAL = re.compile(r"\.local\.|/\.env|secret|credential|\.(pem|key|log)$", re.I)
 TOP_LEVEL = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md", ".mcp.json")
 INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "AGENTS.override.md")
 TOP_FOLDERS = (".claude", ".codex", ".agents", ".gemini", ".opencode")
@@ -24,5 +25,6 @@ def is_agent_file(path: str) -> bool:
     return foreign is None or (foreign.start() > found.start() and foreign[0].endswith(("fixtures/", "testdata/")))
 
 
-def is_personal(path: str) -> bool:
-    return _PERSONAL.search(path) is not None
+def is_shareable(path: str) -> bool:
+    """Of an agent file that git ignores. Some people keep instructions out of git, and all keep keys out."""
+    return _SHAREABLE.search(path) is not None and _PERSONAL.search(path) is None

@@ -32,6 +32,7 @@ class Haul(msgspec.Struct, frozen=True):
     archive: bytes = b""
     duration_ms: Count | None = None
     ended_by: Failure | None = None  # What cut it short, which goes before the host's own account.
+    setup_failed: bool = False  # On its worker, where the next attempt's would fail too.
 
 
 @dataclass

@@ -13,7 +13,10 @@ from ledgerd_contracts.codes import Reason
 WATCHED_BLOCKS = 2
 SHOWN_LINES = 25
 _VARYING = re.compile(r"\d+\.\d+ ?m?s?\b|\d+ ?ms\b|0x[0-9a-f]+|\d\d:\d\d:\d\d|ledgerd-[\w-]+|/tmp[\w/.-]+")
-_NOTHING_RAN = re.compile(r"No module named|Cannot find (module|package)|: not found|command not found")
+_NOTHING_RAN = re.compile(
+    r"No module named|Cannot find (module|package)|: not found|command not found|ImportError|SyntaxError"
+    r"|errors? during collection|\[(build|setup) failed\]|go\.sum|error while loading"
+)
 
 
 class FirstFailures:
@@ -24,12 +27,15 @@ class FirstFailures:
         self._blocks = min(WATCHED_BLOCKS, max(1, plan.design.blocks - 1))
         self._units = range(self._blocks * len(plan.design.arms))
         self._failures: dict[int, Grade] = {}
+        self._awaited = set(self._units)
         graders = {each.name for each in plan.design.graders if each.runs_study_code and each.required}
         is_checked = any(plan.case_of(unit) in checked_cases for unit in self._units)
         self._graders = set() if is_checked or plan.attempts else graders
 
     def see(self, attempt: AttemptState, grades: Mapping[str, Grade]) -> None:
-        if self._graders and attempt.unit in self._units:
+        self._awaited.discard(attempt.unit)
+        # An attempt that was never graded, as after a provider's fault, speaks neither way.
+        if self._graders & grades.keys() and attempt.unit in self._units:
             failed = [grades[name] for name in sorted(self._graders & grades.keys())]
             failed = [each for each in failed if each.outcome is not Outcome.PASS and _tells_something(each)]
             self._failures |= {attempt.unit: failed[0]} if failed else {}
@@ -38,14 +44,18 @@ class FirstFailures:
 
     def may_pause(self, block: int) -> bool:
         """Whether that block should wait for the grades that will tell."""
-        return bool(self._graders) and block >= self._blocks and 0 < len(self._failures) < len(self._units)
+        return bool(self._graders) and block >= self._blocks and bool(self._failures and self._awaited)
 
     def obstacle(self) -> Obstacle | None:
-        if not self._graders or len(self._failures) < len(self._units):
+        arms, failures = len(self._plan.design.arms), self._failures
+        is_everywhere = (
+            len({unit % arms for unit in failures}) == arms and len({unit // arms for unit in failures}) == self._blocks
+        )
+        if not self._graders or self._awaited or not is_everywhere:
             return None
-        lines = self._failures[0].reason.split("\n")
+        lines = failures[min(failures)].reason.split("\n")
         shown = "\n".join([lines[0], *lines[1:][-SHOWN_LINES:]])
-        return Reason.SAME_FAILURE, f"The first {len(self._units)} units all failed like this:\n{quoted(shown)}"
+        return Reason.SAME_FAILURE, f"The first {len(failures)} graded units all failed like this:\n{quoted(shown)}"
 
     def _are_alike(self) -> bool:
         grades = self._failures.values()

@@ -7,11 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from ledgerd.errors import BadInput
+from ledgerd.files import remove_folder
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
-from ledgerd.repositories.cache import piece_blobs, stored_repositories, unpack
+from ledgerd.repositories.cache import pack_folder, piece_blobs, stored_repositories, unpack
 from ledgerd.repositories.git import Git
 from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.server.parts import Parts
@@ -66,7 +67,16 @@ async def store(parts: Parts, submission: Submission, draft: Draft) -> list[str]
         for each in repositories:
             git = unpack(each, read, cache)
             if not blobs.keys() >= {*pieces_of([each])}:
-                _require_no_key(git, services.gateway.scrubber)
+                try:
+                    _require_no_key(git, services.gateway.scrubber)
+                except BadInput:
+                    clear_waiting(cache, repositories)
+                    for folder in (
+                        git.path,
+                        *(pack_folder(pack, cache) for pack in each.packs if pack.pieces[0] not in blobs),
+                    ):
+                        remove_folder(folder)
+                    raise
 
     try:
         await parts.reading(check)

@@ -6,9 +6,10 @@ import re
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.repositories.agent_files import TOP_FOLDERS, TOP_LEVEL, is_agent_file, is_personal
+from ledgerd.repositories.agent_files import TOP_FOLDERS, TOP_LEVEL, is_agent_file, is_shareable
 from ledgerd.repositories.git import EXECUTABLE, LINK, SUBMODULE, Git, fields
 from ledgerd.study.folder import MAX_FILE_BYTES
 from ledgerd.study.wording import text_of
@@ -16,6 +17,7 @@ from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.project_files import is_dependency_file, is_prose, is_test
 
 WORKING_TREE = "working-tree"
+_WORKING_TREE = re.compile(r"work(ing)?[ _-]?(tree|copy)", re.I)
 MAX_FILES = 5000
 MAX_LINKS = 8
 COMMITS_SEARCHED = 50
@@ -28,6 +30,14 @@ _WORD = re.compile(r"[\w@.+/-]+")
 _RUN_BY = re.compile(r"\b(?:python[\d.]*|node|bash|sh|zsh|ruby|perl|tsx|bun|run|source)\s+(?:-\S+\s+)*([\w@.+/-]+)")
 _NEIGHBOUR = re.compile(r"^\s*(?:from\s+\.?(\w+)\s+import|import\s+(\w+))", re.M)
 _SCRIPT_ENDINGS = ("", ".js", ".mjs", ".ts")
+_TOOLING = re.compile(r"(scripts?|tools?|tooling|hooks|hack|ci|dev|\.[^/]+)/|.*\.(sh|bash)$")
+_SOURCE = ("src/", "lib/", "app/", "pkg/", "cmd/")
+
+
+class _Use(Enum):
+    IMPORTED = auto()
+    CALLED = auto()
+    CONFIGURED = auto()  # As a hook or a server.
 
 
 class _Version:
@@ -37,14 +47,24 @@ class _Version:
         self._git, self._tree = git, git.tree(commit) if commit else None
         self.ignored: set[str] = set()
         if self._tree is not None:
-            self.paths = {path for path, entry in self._tree.items() if entry.mode != SUBMODULE}
+            self.paths = set(self._tree)
             return
         listing = ("ls-files", "-z", "--others", "--exclude-standard")
         self.ignored = set(fields(git.run(*listing, "--ignored", "--", *TOP_LEVEL, *TOP_FOLDERS)))
         self.paths = {*fields(git.run(*listing, "--cached")), *filter(is_agent_file, self.ignored)}
 
-    def entry(self, path: str) -> Entry | None:
+    def is_script(self, path: str) -> bool:
+        if path.endswith((".sh", ".bash")):
+            return True
         if self._tree is not None:
+            return self._tree[path].mode == EXECUTABLE
+        return (self._git.path / path).is_file() and os.access(self._git.path / path, os.X_OK)
+
+    def entry(self, path: str) -> Entry | None:
+        """A folder is another repository."""
+        if self._tree is not None:
+            if self._tree[path].mode == SUBMODULE:
+                return Entry(path, "folder")
             data = self._git.blobs([self._tree[path].id])[0] or b""
             is_link, is_executable = (self._tree[path].mode == mode for mode in (LINK, EXECUTABLE))
             return Entry(path, "link", link=os.fsdecode(data)) if is_link else Entry(path, "file", data, is_executable)
@@ -52,6 +72,8 @@ class _Version:
             status = (file := self._git.path / path).lstat()
             if stat.S_ISLNK(status.st_mode):
                 return Entry(path, "link", link=str(file.readlink()))
+            if stat.S_ISDIR(status.st_mode):
+                return Entry(path, "folder")
             if status.st_size > MAX_FILE_BYTES:
                 raise OSError(f"`{path}` is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
             if stat.S_ISREG(status.st_mode):
@@ -74,7 +96,7 @@ class AgentFiles:
 
     def last_difference(self, ref: str, files: Collection[str]) -> str:
         """A sentence that names the latest commit before `ref` whose agent files are other ones."""
-        start = "HEAD" if ref == WORKING_TREE else ref
+        start = "HEAD" if _WORKING_TREE.fullmatch(ref) else ref
         tip = self._git.commit_of(start) or ""
         now = self._gather(_Version(self._git, tip), [])
         paths = [*(f":(literal){each}" for each in (*files, *TOP_LEVEL, *TOP_FOLDERS)), "*/CLAUDE.md", "*/AGENTS.md"]
@@ -90,7 +112,7 @@ class AgentFiles:
         return f"No earlier commit has other ones. Write or edit a CLAUDE.md or AGENTS.md in {self._git.path} first."
 
     def _commit(self, ref: str, key: KeyPath) -> str | None:
-        if re.fullmatch(r"work(ing)?[ _-]?(tree|copy)", ref, re.I):
+        if _WORKING_TREE.fullmatch(ref):
             if self._git.is_bare:
                 raise BadInput(f"{self._git.path} is a bare repository, with no working tree. Name a ref.", key=key)
             return None
@@ -103,8 +125,8 @@ class AgentFiles:
     def _gather(self, version: _Version, notes: list[str]) -> dict[str, Entry]:
         found: dict[str, Entry] = {}
         waiting = sorted(filter(is_agent_file, version.paths))
-        for path in [each for each in waiting if each in version.ignored and is_personal(each)]:
-            notes.append(f"{path} is personal and ignored by git, so no arm gets it.")
+        for path in [each for each in waiting if each in version.ignored and not is_shareable(each)]:
+            notes.append(f"{path} is ignored by git and may be personal, so no arm gets it.")
             waiting.remove(path)
         seen = set(waiting)
         while waiting:
@@ -119,25 +141,31 @@ class AgentFiles:
 
     def _wanted_by(self, entry: Entry, version: _Version, notes: list[str]) -> Iterator[str]:
         text = text_of(entry.data) if isinstance(entry.data, bytes) else None
-        for path, is_import in _references(entry.path, text or "", version):
+        for path, use in _references(entry.path, text or "", version):
             if is_agent_file(path):
                 continue
-            if not is_prose(path) and self._belongs_to_the_cases(path, is_import):
+            if self._belongs_to_the_cases(path, use):
                 notes.append(f"{entry.path} uses {path}, which is part of the project, so each case keeps its own.")
             else:
                 yield path
 
-    def _belongs_to_the_cases(self, path: str, is_import: bool) -> bool:
+    def _belongs_to_the_cases(self, path: str, use: _Use) -> bool:
         """Today's version of the project's own code would break an older commit, or give its solution away."""
         if path in self._solved or is_test(path) or is_dependency_file(path):
             return True
-        return is_import and any(each is not None for each in self._git.blobs([f"{c}:{path}" for c in self._commits]))
+        is_tooling = use is not _Use.IMPORTED and _TOOLING.match(path)
+        if is_prose(path) or is_tooling or (use is _Use.CONFIGURED and not path.startswith(_SOURCE)):
+            return False
+        return any(each is not None for each in self._git.blobs([f"{c}:{path}" for c in self._commits]))
 
 
 def _followed(version: _Version, path: str, place: str, notes: list[str], hops: int = 0) -> Iterator[Entry]:
     entry = version.entry(path)
     if entry is None or entry.kind == "file":
         yield from [entry._replace(path=place)] if entry else []
+        return
+    if entry.kind == "folder":
+        notes.append(f"{place} is a repository of its own, so no arm gets it. An arm's `files` can place it.")
         return
     target = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.link))
     inside = sorted(each for each in version.paths if each == target or each.startswith(f"{target}/"))
@@ -148,8 +176,8 @@ def _followed(version: _Version, path: str, place: str, notes: list[str], hops: 
         yield from _followed(version, each, place + each.removeprefix(target), notes, hops + 1)
 
 
-def _references(path: str, text: str, version: _Version) -> Iterator[tuple[str, bool]]:
-    """Files of the repository, each with whether it is imported rather than called."""
+def _references(path: str, text: str, version: _Version) -> Iterator[tuple[str, _Use]]:
+    """The files of the repository that a text uses."""
 
     def existing(words: Collection[str], endings: Collection[str] = ("",)) -> set[str]:
         folders = (posixpath.dirname(path), "")
@@ -161,26 +189,21 @@ def _references(path: str, text: str, version: _Version) -> Iterator[tuple[str, 
     text = _PROJECT_FOLDER.sub(" ", text)
     if is_prose(path):
         imported = [each.replace("\\ ", " ").partition("#")[0] for each in _IMPORT.findall(_CODE.sub("", text))]
-        yield from ((each, True) for each in existing(imported))
+        yield from ((each, _Use.IMPORTED) for each in existing(imported))
         # An imported README names all sorts of files. Only the agent's own files are instructions to use them.
         if is_agent_file(path):
             code = "\n".join(_CODE.findall(text))
             called = existing(_RUN_BY.findall(code)) | {
-                each for each in existing(_WORD.findall(code)) if _is_script(each, version)
+                each for each in existing(_WORD.findall(code)) if version.is_script(each)
             }
-            yield from ((each, False) for each in called)
+            yield from ((each, _Use.CALLED) for each in called)
     elif is_agent_file(path) and path.endswith((".json", ".jsonc", ".toml")):
         # Permissions name files too, which nothing calls.
         commands = re.findall(r'(?:command|args|instructions)"?\s*[:=]\s*("(?:\\.|[^"\\])*"|\[[^\]]*\])', text)
-        yield from ((each, False) for each in existing(_WORD.findall(" ".join(commands))))
+        yield from ((each, _Use.CONFIGURED) for each in existing(_WORD.findall(" ".join(commands))))
     else:
         modules = [f"{name}.py" for pair in _NEIGHBOUR.findall(text) for name in pair if name and path.endswith(".py")]
         for each in existing([*_WORD.findall(re.sub(r"""[)}]["']?/""", " ", text)), *modules], _SCRIPT_ENDINGS):
             is_near = "/" in path and each.startswith(f"{posixpath.dirname(path)}/")
-            if is_near or _is_script(each, version):
-                yield each, False
-
-
-def _is_script(path: str, version: _Version) -> bool:
-    entry = version.entry(path)
-    return entry is not None and (entry.executable or path.endswith((".sh", ".bash")))
+            if is_near or version.is_script(each):
+                yield each, _Use.CALLED

@@ -53,7 +53,9 @@ def read_cases(
     for place, columns in _rows(data, file, shown, sheet, found.notes):
         try:
             case = case_of(
-                _as_a_case(columns) if for_agents or "prompt" in shown else columns, len(found.cases) + 1, shown
+                _as_a_case(columns) if for_agents or {"prompt"} & {*shown} - columns.keys() else columns,
+                len(found.cases) + 1,
+                shown,
             )
         except ValueError as error:
             raise place.refusal(str(error)) from None

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledgerd.errors import BadInput
@@ -131,9 +131,12 @@ class Study:
         arms = [(overrides, given) for (_, overrides), given in zip(draft.settings.arms, draft.treatments, strict=True)]
         for (name, _), ref, arm in zip(draft.settings.arms, refs, arms, strict=True):
             if self._agent_files and ref and refs[0] and ref != refs[0] and arm == arms[0]:
+                hint = ""
+                with suppress(OSError):
+                    hint = self._agent_files.last_difference(refs[0], draft.treatments[0].files)
                 message = (
                     f"`{name}` and the control are identical, because `{ref}` and `{refs[0]}` have the same agent "
-                    f"files. {self._agent_files.last_difference(refs[0], draft.treatments[0].files)}"
+                    f"files. {hint}"
                 )
                 with self._document.locating_errors():
                     raise BadInput(message, code="identical_arms", key=("arms", name, "agent_files"))

@@ -56,7 +56,9 @@ class RepositoryCases:
         is_meant = self._means_it or (self.has_agent and (is_swe or (self._study.edition > 1 and bool(name))))
         git = self._clone(name, source) if self.has_agent or is_meant else None
         for secret in sorted(GRADERS_ONLY & {*self._shown}) if is_swe or (git and not case.workspace) else ():
-            raise ValueError(f"the prompt template names `{secret}`, which gives the answer away. Only graders see it")
+            raise ValueError(
+                f"the prompt template names `{secret}`, which gives the answer away. To show it on purpose, rename it"
+            )
         if case.workspace and not (git and self._means_it):
             return case
         if case.workspace:

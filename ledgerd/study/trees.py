@@ -64,7 +64,7 @@ class Contents:
         """Gives the files, and the paths that are deleted."""
         tree = {each.path: self.add(each) for each in changes if each.kind != "absent"}
         placeable = {path: file for path, file in tree.items() if not leaves_its_tree(path, file)}
-        return placeable, tuple(each.path for each in changes if each.kind == "absent")
+        return placeable, tuple(str(workspace_path(each.path)) for each in changes if each.kind == "absent")
 
     def _stored(self, name: str, data: bytes, executable: bool, key: KeyPath) -> File:
         digest = hashlib.sha256(data).hexdigest()

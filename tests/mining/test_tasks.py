@@ -236,3 +236,14 @@ def test_tests_of_a_private_helper_that_the_message_does_not_explain_are_rejecte
 )
 def test_an_id_is_a_short_safe_name(messages, slug):
     assert case_id(Change("0" * 40, "abcdef1" + "0" * 33, messages, (), ())) == f"{slug}-abcdef1"
+
+
+@pytest.mark.parametrize(
+    ("message", "is_told"), [("Give zero for an empty list", True), ("Make mean give zero for an empty list", False)]
+)
+def test_a_short_message_that_names_no_function_is_told_where_the_change_shows(fix, message, is_told):
+    assert fix(message).endswith("The change must show in calls of `mean`.\n") is is_told
+
+
+def test_a_fix_that_calls_itself_a_move_of_code_is_left_out(fix):
+    assert "reshaping" in fix("Move logic to guard empty lists into function").reason

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -19,9 +20,12 @@ def texts_of(study, arm):
 
 
 def test_they_bring_what_they_import_or_call_and_never_the_projects_own_code(site):
-    history, commits = shell_project(site, 1)
+    history, _ = shell_project(site, 0)
+    commits = [history.commit("Add", {"app.py": ""}), history.commit("Fix", {"lib.sh": "", "CHANGES.md": "Fixed."})]
     files = {
-        "AGENTS.md": "@docs/style.md and @lib.sh. Not `@README.md`. Test with `sh tests/run.sh`. Mail me@unused.md",
+        "AGENTS.md": "@docs/style.md and @lib.sh. Not `@README.md`. Test with `sh tests/run.sh`. Mail me@unused.md"
+        "\nRun `sh lib.sh`, `python app.py` and `./big.bin`, and read @CHANGES.md.",
+        "app.py": "Today's code.",
         "docs/style.md": "See @more.md",
         "docs/more.md": "More.",
         "pkg/deep/CLAUDE.md": "Deep.",
@@ -31,14 +35,17 @@ def test_they_bring_what_they_import_or_call_and_never_the_projects_own_code(sit
         "tools/release.py": "import versions",
         **dict.fromkeys(["tools/common.sh", "tools/versions.py", "tools/other.py", "README.md", "unused.md"], "x"),
         "node_modules/theirs/CLAUDE.md": "Not ours.",
-        ".gitignore": "*.local.*\n.claude/commands\n",
+        ".gitignore": "*.local.*\n.claude/commands\n.env\n",
     }
     history.commit("Instruct", files)
     (history.path / "CLAUDE.md").symlink_to("AGENTS.md")
     (history.path / ".claude/skills").symlink_to("../.agents/skills")
     history.commit("Link", {})
     edits = {"docs/more.md": "Edited.", "CLAUDE.local.md": "Mine.", ".claude/commands/go.md": "Go."}
-    site.write(history.path, edits | {".claude/worktrees/a/CLAUDE.md": "A copy."})
+    site.write(
+        history.path, edits | {".claude/worktrees/a/CLAUDE.md": "A copy.", ".claude/.env": "TOKEN=1", "big.bin": ""}
+    )
+    os.truncate(history.path / "big.bin", 2**27)
     study = study_of(site, history, {"one": commits}, arms=ARMS)
 
     control, candidate = texts_of(study, 0), texts_of(study, 1)
@@ -50,7 +57,14 @@ def test_they_bring_what_they_import_or_call_and_never_the_projects_own_code(sit
     assert control["CLAUDE.md"] == files["AGENTS.md"]
     assert candidate == control | {"docs/more.md": "Edited.", ".claude/commands/go.md": "Go."}
     notes = "\n".join(Study(study).notes)
-    assert all(text in notes for text in ("uses lib.sh, which is part of the project", "CLAUDE.local.md is personal"))
+    assert all(
+        text in notes
+        for text in (
+            "uses lib.sh, which is part of the project",
+            "CLAUDE.local.md is ignored",
+            ".claude/.env is ignored",
+        )
+    )
 
 
 def test_they_replace_the_commits_own_in_a_way_that_git_does_not_undo(site, sandbox):

@@ -105,6 +105,7 @@ def test_a_history_that_holds_a_providers_key_is_not_stored(site):
     error = site.json("freeze", study_of(site, history, {"one": [commit]}), code=2)["error"]
     assert "Revoke that key" in error["message"]
     assert site.sql("SELECT count(*) FROM blobs") == [(0,)]
+    assert list(site.home.cache.glob("*/*")) == []
 
 
 def test_swe_bench_rows_run_from_a_local_clone_and_never_show_their_patch(site):
@@ -155,3 +156,24 @@ def test_a_laptops_repository_reaches_a_shared_daemon_and_its_workers(site, dask
     }
     assert all(each.get("worker") for each in site.bodies("PREPARED"))
     assert len(list(dask.machine.root.glob("ledgerd/cache/images/*"))) == 1
+
+    # It needs a setting that the worker lacks.
+    site.kill_daemon()
+    site.env["PIP_INDEX_URL"] = "https://index.invalid"
+    site.share()
+    setup = "setup.command = 'echo no index; test $PIP_INDEX_URL'\nrepetitions = 5"
+    study = study_of(laptop, history, {"one": commits[:1]}, top=setup, name="lacking")
+    said_then = laptop.run("submit", study, "--max-usd", 1, "--cluster", "--concurrency", 1, code=3).stderr
+    assert ("  | no index" in said_then, laptop.json("status", study)["attempts"]) == (True, 2)
+
+
+def test_leftovers_and_edits_of_a_set_up_at_an_earlier_commit_hide_none_of_the_agents_work(site):
+    history, _ = shell_project(site, 0)
+    first = history.commit("Add", {"old/a.txt": "a", "patched.txt": "as committed\n", "moving.txt": "1\n"})
+    later = history.commit("Remove", {"old/a.txt": None, "moving.txt": "2\n"})
+    setup = "setup.command = 'mkdir old/__pycache__; touch old/__pycache__/a; echo built | tee patch*.txt mov*.txt'"
+    agent = "cat patched.txt moving.txt; git stash -q; git stash pop -q; echo back > old/b.txt"
+    site.run("submit", study_of(site, history, {"one": [later], "two": [first]}, agent, setup), "--max-usd", 1)
+    evidence = site.evidence()
+    assert evidence["final_text"].split() == ["built", "2"]
+    assert evidence["workspace"]["files"] == [{"path": "old/b.txt", "change": "created"}]

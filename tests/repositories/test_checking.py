@@ -59,3 +59,16 @@ def test_a_run_whose_first_units_all_fail_alike_pauses_once(site):
 @pytest.mark.parametrize("command", ["cat task; exit 1", "test -f answer"])
 def test_failures_that_differ_or_say_nothing_do_not_pause_it(site, command):
     assert site.json("submit", failing_study(site, command), "--max-usd", 1)["units"] == {"SUCCEEDED": 8}
+
+
+def test_check_grades_what_an_agent_would_really_start_with_and_hand_in(site):
+    history, commits = shell_project(site, 1)
+    (history.path / "target").mkdir()
+    (history.path / "target/new.sh").write_text("true")
+    history.run("add", "-f", "target")
+    commits.append(history.commit("Add a file that git ignores", {"tests/run.sh": "sh target/new.sh"}))
+    (ignored,) = site.json("check", study_of(site, history, {"one": commits[1:]}), code=1)["cases"]
+    arms = '[arms.control]\n[arms.candidate]\nfiles."lib.sh" = "mended.sh"'
+    study = site.write(study_of(site, history, {"one": commits[:2]}, arms=arms), {"mended.sh": f"echo {word(1)}"})
+    (given,) = site.json("check", study, code=1)["cases"]
+    assert (ignored["problems"], given["problems"]) == (["It fails when solved."], ["It passes untouched."])

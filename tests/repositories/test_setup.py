@@ -41,7 +41,10 @@ def test_it_runs_after_authorization_once_for_each_set_of_dependency_files(site)
 
 
 def test_it_has_the_network_and_the_package_settings_and_an_attempt_has_neither(site):
-    site.env |= {"PIP_INDEX_URL": "https://me:index-secret@index.invalid/simple", "OTHER_SECRET": "unrelated"}
+    site.env |= {
+        "PIP_INDEX_URL": "https://me:index-secret@index.invalid/path-secret-0123456789/simple",
+        "OTHER_SECRET": "unrelated",
+    }
     site.env |= {"HTTPS_PROXY": "http://proxy.invalid:1", "PIP_EXTRA_INDEX_URL": f"https://{KEY}@index.invalid"}
     site.write(site.root, {".npmrc": "registry=https://npm.invalid\n//npm.invalid/:_authToken=npm-secret-1\n"})
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -49,7 +52,9 @@ def test_it_has_the_network_and_the_package_settings_and_an_attempt_has_neither(
         study = site.agent_study(f"{look}; cat made; echo yes", top=f'setup.command = "{look}; echo built > made"')
         site.run("submit", study, "--max-usd", 1)
     output = site.blob(site.bodies("SETUP")[0]["output_blob"]).decode()
-    assert all(text in output for text in ("index.invalid/simple", "proxy.invalid", "npm.invalid", "connected"))
+    assert all(
+        text in output for text in ("index.invalid/[removed]/simple", "proxy.invalid", "npm.invalid", "connected")
+    )
     assert not any(text in output for text in (KEY, "[key removed]", "unrelated", "index-secret", "npm-secret"))
     evidence = site.evidence()
     assert not any(

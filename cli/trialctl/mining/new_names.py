@@ -96,6 +96,18 @@ def new_names(sources: Sequence[Edit], test_edits: Sequence[Edit]) -> list[NewNa
     return list({each.description: each for each in names}.values())
 
 
+def names_called(sources: Sequence[Edit], test_edits: Sequence[Edit]) -> list[str]:
+    """The public functions of the changed files that were there before, and that the new tests call."""
+    tests = _Tests(test_edits)
+    found = (
+        each.name
+        for edit in sources
+        for each in _definitions(edit.before)
+        if each.parameters is not None and not _is_private(edit.before, each.name) and each.name not in _CONSTRUCTORS
+    )
+    return sorted({name for name in found if name not in tests.own and tests.has(r"NAME\(", name)})
+
+
 def _key(code: Code, found: Definition) -> tuple[str, str, str]:
     """In Go a name belongs to its folder, so it may move between files."""
     return str(PurePosixPath(code.path).parent) if code.language == "go" else code.path, found.owner, found.name

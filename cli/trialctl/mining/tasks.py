@@ -8,14 +8,19 @@ import unicodedata
 from collections.abc import Sequence
 
 from ledgerd.repositories.git import Git, GitError
-from trialctl.mining.code import edits_of, mentions, quoted
+from trialctl.mining.code import edits_of, listed, mentions, quoted
 from trialctl.mining.exact_texts import ExactText, exact_texts
 from trialctl.mining.history import Change, Rejection, unreadable
 from trialctl.mining.messages import Solution, description_of
-from trialctl.mining.new_names import NewName, new_names
+from trialctl.mining.new_names import NewName, names_called, new_names
 
-FRAMING = "Make the following change in this repository. Its message may be written as if it had been made already."
+FRAMING = (
+    "Make the following change in this repository. It may be described as if it had been made already, "
+    "and existing tests may still expect the old behaviour."
+)
 NAMES_HEADING = "Tests that you cannot see will check it. They rely on these, so spell them exactly so:"
+SHORT_MESSAGE_WORDS = 30
+MAX_CALLED = 3
 MAX_NAMES = 15
 MAX_PRIVATE_NAMES = 2
 MAX_TEXTS = 8
@@ -35,6 +40,7 @@ _CIRCUMSTANCE = re.compile(r"\S (when|if|for|with|without|on|to|from|after|befor
 _WITHOUT_EXTENT = re.compile(r"(\w+: )?(loosen|relax|tighten|improve|enhance|adjust|tweak)", re.I)
 _RESHAPING = re.compile(
     r"(\w+: )?(refactor|clean ?up|simplif|streamlin|reorgani[sz]|restructur|rework|rewrit|tidy|optimi[sz]|speed up"
+    r"|(mov|extract)\w* (.* )?(logic|code|into (an? )?(own |separate )?(function|method|helper))\b"
     r"|faster|benchmark|document\b|bump|upgrade|.*\b(perf|performance|lint\w*|pre-commit|typing)\b"
     r"|(add|more|update|improve|fix)\w* (\w+ )?(tests?|coverage|typing)\b)",
     re.I,
@@ -58,6 +64,10 @@ def task_for(git: Git, change: Change) -> str | Rejection:
     if objection := _too_vague(description, names, size) or _too_specific(description, names, texts):
         return Rejection(change.solution, *objection)
     needs = [f"- {each.description}" for each in names] + [f"- {_text_description(each)}" for each in texts]
+    # Its author knew where the fault shows, as anyone who reports one does, and often saw no need to say it.
+    called = names_called(sources, tests) if not names and len(description.split()) < SHORT_MESSAGE_WORDS else []
+    if 0 < len(called) <= MAX_CALLED and not any(mentions(description, name) for name in called):
+        description += f"\n\nThe change must show in calls of {listed([f'`{name}`' for name in called])}."
     return "\n\n".join([FRAMING, description, *([NAMES_HEADING, "\n".join(needs)] if needs else [])]) + "\n"
 
 

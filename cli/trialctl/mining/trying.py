@@ -9,6 +9,7 @@ import msgspec
 from ledgerd.config import Toolchain
 from ledgerd.errors import BadInput
 from ledgerd.repositories.git import Git
+from ledgerd.run.agents.changes import as_recorded
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.grades.local_bench import Stopped
 from ledgerd.run.setup.recipes import Recipe, Recipes
@@ -78,6 +79,7 @@ class Trier:
         hidden, deleted = trees.add_changes(tests)
         case = Case("", {}, checkout=Checkout(change.commit), hidden=hidden, hidden_deletions=deleted)
         start = Start(case, Treatment(), trees.contents, self.git, recipe)
+        solution = as_recorded(start, solution)
         if (built := self.runs.build(recipe, {})).problem:
             raise Unfit(SETUP_FAILS, f"The set-up {built.problem}.", built.output)
         command, after = self._first_run(start, solution, change)

@@ -4,7 +4,7 @@ import io
 import os
 import tarfile
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -55,6 +55,8 @@ class Snapshot:
         # The rules as they were, so that the agent cannot hide its work by adding one.
         rules = [path for path in self._before if path.endswith(".gitignore")] if self._generated is not None else []
         self._ignore_files = list(instance.take("workspace", rules))
+        small = [path for path in layout.edited if path in self._before and self._before[path].size < MAX_STORED_BYTES]
+        self._edited = {each.path: each for each in instance.take("workspace", small)}
 
     def compare(self, scrub: Callable[[bytes], bytes]) -> Difference:
         """The archive holds what is new or changed, .git included, and marks each deleted file with a named pipe."""
@@ -91,7 +93,11 @@ class Snapshot:
 
     def _really_changed(self, touched: dict[str, Stamp], difference: Difference) -> dict[str, Stamp]:
         new = {path: stamp for path, stamp in touched.items() if path not in self._before and not _in_git(path)}
-        unchanged = _ignored(new, self._ignore_files) if new and self._generated is not None else set()
+        unchanged = (
+            _ignored({path: each.kind for path, each in new.items()}, self._ignore_files)
+            if new and self._generated is not None
+            else set()
+        )
         if len(new) - len(unchanged) > MAX_NEW_ENTRIES and not difference.truncations:
             difference.truncations.append(_unreadable(OSError(0, f"it has more than {MAX_NEW_ENTRIES:,} new entries")))
         unchanged.update(islice((path for path in new if path not in unchanged), MAX_NEW_ENTRIES, None))
@@ -103,7 +109,8 @@ class Snapshot:
         for paths in _batches(alike):
             now = self._instance.take("workspace", paths)
             for entry, original in zip(now, self._start.originals(paths), strict=True):
-                if (os.fsencode(entry.link) if entry.kind == "link" else entry.data) == original:
+                content = os.fsencode(entry.link) if entry.kind == "link" else entry.data
+                if entry == self._edited[entry.path] if entry.path in self._edited else content == original:
                     unchanged.add(entry.path)
         return {path: stamp for path, stamp in touched.items() if path not in unchanged}
 
@@ -159,7 +166,17 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
     yield from [batch] * bool(batch)
 
 
-def _ignored(new: Mapping[str, Stamp], ignore_files: Collection[Entry]) -> set[str]:
+def as_recorded(start: Start, changes: Sequence[Entry]) -> list[Entry]:
+    """Of these changes, those that would count if an agent made them."""
+    paths = start.paths()
+    new: dict[str, Kind] = {each.path: each.kind for each in changes if each.path not in paths}
+    names = [path for path in paths if path.endswith(".gitignore")] if new and start.recipe else []
+    rules = [Entry(path, data=data or b"") for path, data in zip(names, start.originals(names), strict=True)]
+    ignored = _ignored(new, rules) if new and start.recipe else set()
+    return [each for each in changes if each.path not in ignored]
+
+
+def _ignored(new: Mapping[str, Kind], ignore_files: Collection[Entry]) -> set[str]:
     """Asks a git of our own, which sees nothing of the agent's but the paths."""
     files = {f".git/{name}": data for name, data in skeleton("", {}, ()).items()}
     files |= {".git/info/exclude": lines_in(USUALLY_IGNORED), ".git/objects/none": b"", ".git/refs/none.lock": b""}
@@ -169,7 +186,7 @@ def _ignored(new: Mapping[str, Stamp], ignore_files: Collection[Entry]) -> set[s
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(data)
         git = Git(Path(folder), {"HOME": folder, "XDG_CONFIG_HOME": folder, "GIT_CONFIG_NOSYSTEM": "1"})
-        asked = lines_in((f"./{path}{'/' * (stamp.kind == 'folder')}" for path, stamp in new.items()), b"\0")
+        asked = lines_in((f"./{path}{'/' * (kind == 'folder')}" for path, kind in new.items()), b"\0")
         said = git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1))
     found = {path[2:].rstrip("/") for path in fields(said)}
     # `out/*` matches the name `out/`, and leaves room for a later `!out/kept`.

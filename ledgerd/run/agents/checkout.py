@@ -28,7 +28,10 @@ merge = refs/heads/main
 MOVE = """
 if [ "$1" != "$2" ]; then
     git index-pack .git/objects/pack/pack-later.pack > /dev/null
-    git read-tree -m -u "$1" "$2" 2> /dev/null || git read-tree --reset -u "$2"
+    git read-tree -m -u "$1" "$2" 2> /dev/null || {
+        git diff-tree -r -z --name-only --diff-filter=a "$1" "$2" | git checkout-index -f -u -z --stdin &&
+        git read-tree -m -u "$1" "$2"
+    } 2> /dev/null || git read-tree --reset -u "$2"
 fi
 """
 

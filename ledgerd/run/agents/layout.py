@@ -37,10 +37,7 @@ git push -q -u origin main; git rev-parse HEAD
 """
 # An arm's files must not show as edits, which `git stash` or `git checkout .` would undo.
 _HIDE_FROM_GIT = "git update-index --skip-worktree -z --stdin\n"
-_LIST_GENERATED = """
-git ls-files -z -o --exclude-standard --directory --no-empty-directory > "$TMPDIR/generated"
-git ls-files -z -o --exclude-standard --directory --ignored >> "$TMPDIR/generated"
-"""
+_LIST_GENERATED = 'git status --porcelain -z --ignored=matching --no-renames --ignore-submodules > "$TMPDIR/status"\n'
 _EXCLUDE = ".git/info/exclude"
 
 
@@ -48,6 +45,7 @@ _EXCLUDE = ".git/info/exclude"
 class Layout:
     refs: dict[str, str] = field(default_factory=dict)  # Empty where there is no repository.
     generated: frozenset[str] | None = None  # By the set-up. None: every file counts, also an ignored one.
+    edited: frozenset[str] = frozenset()  # The commit's files that the set-up changed.
 
 
 @dataclass(frozen=True)
@@ -103,15 +101,17 @@ class Start:
             await workplace.put("workspace", [*placed, *[exclude] * bool(self.recipe)])
             script = _START_REPOSITORY + _LIST_GENERATED * bool(self.recipe)
             refs = {"refs/heads/main": await workplace.script(script, stdin=lines_in(self._placed, b"\0"))}
-        return Layout(refs, await self._generated(workplace) if self.recipe else None)
+        return await self._with_generated(workplace, refs) if self.recipe else Layout(refs)
 
-    async def _generated(self, workplace: Workplace) -> frozenset[str]:
-        listed = fields((await workplace.read("tmp", ["generated"]))["generated"])
-        generated = frozenset(path.rstrip("/") for path in listed)
-        literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(generated | {*self.treatment.files}))
-        await workplace.put("tmp", [Entry("generated", "absent")])
+    async def _with_generated(self, workplace: Workplace, refs: dict[str, str]) -> Layout:
+        rows = fields((await workplace.read("tmp", ["status"])).get("status", b""))
+        states = {row[3:].rstrip("/"): row[:2] for row in rows}
+        untracked = {*(path for path, state in states.items() if state == "??"), *self.treatment.files}
+        literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(untracked))
+        await workplace.put("tmp", deletions(["status"]))
         await workplace.put("workspace", [Entry(_EXCLUDE, data=lines_in([*USUALLY_IGNORED, *literal]))])
-        return generated
+        generated = frozenset(path for path, state in states.items() if state in ("??", "!!"))
+        return Layout(refs, generated, frozenset(states.keys() - generated - self._placed.keys()))
 
     @cached_property
     def _placed(self) -> Tree:

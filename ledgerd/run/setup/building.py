@@ -69,7 +69,7 @@ class Builder:
     async def _run(self, recipe: Recipe, settings: PackageSettings) -> tuple[str, str]:
         toolchain = recipe.toolchain.over(Toolchain(settings.paths, [], _QUIET | settings.variables))
         has_venv, is_online = recipe.python is not None, recipe.setup is not None
-        equipment = Equipment(toolchain=toolchain, has_venv=has_venv, hidden=recipe.hidden, network=is_online)
+        equipment = Equipment(toolchain=toolchain, has_venv=has_venv, network=is_online)
         async with Workplace(self._premises, equipment) as workplace:
             if recipe.git and recipe.commit:
                 await check_out(workplace, recipe.git, recipe.commit)

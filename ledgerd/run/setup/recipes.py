@@ -13,7 +13,7 @@ from ledgerd.programs import OWN_PYTHON, InstalledProgram, find_program
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import SUBMODULE, Git
 from ledgerd.repositories.packs import MAX_FILES
-from ledgerd.run.setup.toolchains import installed_tools, other_copies, toolchain_of
+from ledgerd.run.setup.toolchains import installed_tools, not_for_attempts, toolchain_of
 from ledgerd.study.draft import Settings, digest_of
 from ledgerd.study.settings import SetupSection
 from ledgerd_contracts import Case
@@ -115,11 +115,14 @@ class Recipes:
                 "environment": self._environment,
                 "setup": self._setup,
                 "at": base.checkout.commit if base.checkout else key,
+                "shallow": git.shallow_commits if git else [],
                 "dependency_files": sorted(self._dependencies(files)),
                 "toolchain": self._own_toolchain,
                 "programs": {str(each.resolve()): str(each.stat().st_mtime_ns) for each in programs},
             }
-            self._made[key] = Recipe(base, git, self._setup, toolchain, python, list(other_copies(files)), facts)
+            self._made[key] = Recipe(
+                base, git, self._setup, toolchain, python, list(not_for_attempts(toolchain, files)), facts
+            )
         return self._made[key]
 
     @cached_property

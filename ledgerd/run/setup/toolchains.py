@@ -1,6 +1,7 @@
 """Finds the operator's compilers and package managers, so that a project builds with no entry in ledgerd.toml."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ _TOOLS = (
 _MARKS = ("include/node", "pkg/tool", "release", "lib/ruby", "boot", "conda-meta", "Cellar")
 _BEHIND_A_SHIM = {"node": ("-p", "process.execPath"), "go": ("env", "GOROOT")}
 _SETTINGS = ("java-*", "maven", "ssl/openssl.cnf", "protocols", "services", "mime.types", "timezone")  # In /etc.
+_PYTHON_MODULE = re.compile(r"(?:src/|lib/)?(?:(\w+)/__init__\.py|(\w+\.py))")
 ASK_TIMEOUT_S = 30
 
 
@@ -56,13 +58,10 @@ def _is_installation(folder: Path) -> bool:
     return folder not in (*TOO_WIDE, Path("/usr/local")) and any((folder / mark).exists() for mark in _MARKS)
 
 
-def other_copies(paths: Collection[str]) -> Iterator[Path]:
-    """Of the project's own Python packages, on this machine. They may be later than any case."""
-    packages = {
-        parts[-2]
-        for parts in (path.split("/") for path in paths if path.endswith("/__init__.py"))
-        if parts[:-2] in ([], ["src"], ["lib"])
-    }
-    for prefix in {Path(OWN_PYTHON.path).parent.parent, Path("/usr"), Path("/usr/local")}:
-        for folder in prefix.glob("lib*/python3*/*-packages"):
-            yield from (folder / name for name in sorted(packages) if (folder / name).is_dir())
+def not_for_attempts(toolchain: Toolchain, paths: Collection[str]) -> Iterator[Path]:
+    """Installations' index settings, and their copies of the project's Python code, which may be later than a case."""
+    modules = (_PYTHON_MODULE.fullmatch(path) for path in paths if path.endswith(".py"))
+    names = sorted({each[1] or each[2] for each in modules if each})
+    for prefix in {Path(OWN_PYTHON.path).parent.parent, *map(Path, ["/usr", "/usr/local", *toolchain.mounts])}:
+        copies = (folder / name for folder in prefix.glob("lib*/python3*/*-packages") for name in names)
+        yield from (each for each in (*copies, prefix / "etc/npmrc", prefix / ".condarc") if os.path.exists(each))  # noqa: PTH110 (Path raises where it may not look)
