@@ -219,8 +219,16 @@ def describe(found: StudyCheck) -> str:
 
 
 def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> list[int]:
-    """Gives the cases that passed, which are all that have a solution. Raises CheckFailed."""
-    cases = [index for index, case in enumerate(study.draft.cases) if case.id in study.solutions]
+    """Checks the cases that have a solution, and gives those that pass with it. Raises CheckFailed."""
+    # Before there were editions, nothing read a workspace case's solution/, so it may hold anything.
+    is_meant = study.draft.settings.edition > 1
+    cases = [
+        index
+        for index, case in enumerate(study.draft.cases)
+        if case.id in study.solutions and (case.checkout or is_meant)
+    ]
+    if not cases:
+        return []
     try:
         with local_runs(isolation) as runs:
             checker = Checker(study, runs)

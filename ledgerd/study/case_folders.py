@@ -59,10 +59,9 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
     if "judge" in parts:
         judge = trees.read(parts["judge"], ".", KEY, for_agent=False)
         found.judge_only.append(folder.locate(parts["judge"]))
-    for part in parts.keys() & {"hidden", "solution"}:
-        found.judge_only.append(folder.locate(parts[part]))
     if "hidden" in parts and columns.keys() & {"commit", "base_commit"}:
         found.hidden[case.id] = trees.read(parts["hidden"], ".", KEY, for_agent=False)
+        found.judge_only.append(folder.locate(parts["hidden"]))
     elif "hidden" in parts:
         found.notes.append(f"{folder.label(parts['hidden'])} is not used. With a workspace/, tests go in judge/.")
     if "solution" in parts:

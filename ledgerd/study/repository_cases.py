@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import Tree
 
 _REPOSITORY, _COMMIT = ("repository", "repo"), ("commit", "base_commit")
+_KEYS = ("solution", "setup_commit", "test_command", "fail_to_pass", "pass_to_pass", "test_patch", "patch", "junit")
 _WITHOUT_A_WORKSPACE = ("chat", "stub")
 
 
@@ -72,6 +74,10 @@ class RepositoryCases:
         return self._checked_out(case, git, _commit(git, written), found)
 
     def _checked_out(self, case: Case, git: Git, commit: str, found: CaseFile) -> Case:
+        # Any other key is a column for graders, so a misspelt one would be passed over.
+        for key in sorted(case.columns.keys() - set(_KEYS)):
+            if meant := get_close_matches(key, [each for each in _KEYS if each not in case.columns], 1, 0.85):
+                raise ValueError(f"nothing reads `{key}`. Write `{meant[0]}`, or name that column otherwise")
         # Where the clone lies on this machine is no part of the plan.
         columns = {name: value for name, value in case.columns.items() if name not in ("repository", "setup_commit")}
         columns |= dict.fromkeys(columns.keys() & _COMMIT, commit)

@@ -83,6 +83,12 @@ def test_an_unchanged_study_is_not_paid_for_again(kept, sandbox, name):
     assert kept.provider.seen == []
 
 
+def test_plan_says_which_correction_a_new_plan_would_bring(kept):
+    preview = kept.json("plan", "studies/agent")
+    assert preview["plan"] == PLANS["studies/agent"]
+    assert "keeps version 1 of the grader `command`. A new plan, with a higher `round`" in preview["notes"][-1]
+
+
 def test_an_unfinished_study_resumes_under_its_frozen_grader(site, provider, sandbox):
     status = restore(site).json("submit", "studies/halfway", "--max-usd", 1)
     assert (status["plan"], status["finished"]) == (PLANS["studies/halfway"], True)

@@ -144,6 +144,7 @@ def test_an_arms_sources_may_be_the_repositorys_real_files_and_no_others(site):
     [
         ('commit = "', 'commit = "f', "has no commit `f"),
         ("/repo", "/nowhere", "is no git repository on this machine"),
+        ("solution", "soluton", "Write `solution`"),
         ("commit = ", "comit = ", "no `commit`"),
         ('solution = "', 'solution = "HEAD~1"\nother = "', "`solution` is in the history of `commit`"),
     ],

@@ -45,7 +45,7 @@ def test_it_has_the_network_and_the_package_settings_and_an_attempt_has_neither(
         "PIP_INDEX_URL": "https://me:index-secret@index.invalid/path-secret-0123456789/simple",
         "OTHER_SECRET": "unrelated",
     }
-    site.env |= {"HTTPS_PROXY": "http://proxy.invalid:1", "PIP_EXTRA_INDEX_URL": f"https://{KEY}@index.invalid"}
+    site.env |= {"HTTPS_PROXY": "http://proxy.invalid:1", "PIP_EXTRA_INDEX_URL": f"https://index.invalid/?key={KEY}"}
     site.write(site.root, {".npmrc": "registry=https://npm.invalid\n//npm.invalid/:_authToken=npm-secret-1\n"})
     with socket.create_server(("127.0.0.1", 0)) as listener:
         look = f"env; cat ~/.npmrc; bash -c ': > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}' && echo connected"
@@ -55,7 +55,7 @@ def test_it_has_the_network_and_the_package_settings_and_an_attempt_has_neither(
     assert all(
         text in output for text in ("index.invalid/[removed]/simple", "proxy.invalid", "npm.invalid", "connected")
     )
-    assert not any(text in output for text in (KEY, "[key removed]", "unrelated", "index-secret", "npm-secret"))
+    assert not any(text in output for text in (KEY, "?key=", "unrelated", "index-secret", "npm-secret"))
     evidence = site.evidence()
     assert not any(
         text in evidence["final_text"] for text in ("index.invalid", "proxy.invalid", "npm.invalid", "connected")
