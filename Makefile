@@ -9,15 +9,21 @@ SEED ?= 1
 # One more than the cores, since tests often wait for other processes.
 JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 1 + (os.cpu_count() or 1)))')
 
-.PHONY: demo test test-agents torture bench lint example schemas
+.PHONY: demo downloads test test-agents torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
 
-test: lint .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
+FOR_TESTS := .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
+FOR_AGENTS := .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
+
+# Each waits mostly for the network or for one core, so `make -j` gains here.
+downloads: $(FOR_TESTS) $(FOR_AGENTS)
+
+test: lint $(FOR_TESTS)
 	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
 
-test-agents: .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
+test-agents: $(FOR_AGENTS)
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
 	REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto plugins/ledgerd-opencode
 

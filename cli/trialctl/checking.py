@@ -14,6 +14,7 @@ from ledgerd.reporting.phrases import count
 from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.run.agents.changes import as_recorded
 from ledgerd.run.agents.layout import Start
+from ledgerd.run.first_failures import NOTHING_RAN
 from ledgerd.run.grades.local_bench import Stopped
 from ledgerd.run.setup.recipes import Recipes
 from ledgerd.study.draft import Treatment, digest_of
@@ -39,6 +40,7 @@ class CaseCheck(Struct):
     solved: Outcome | None = None
     problems: list[str] = []
     leaks: list[str] = []  # Where the agent could read the solution.
+    doubts: list[str] = []  # For the user to judge.
     output: str = ""  # The reason of the grade that went wrong.
 
     @property
@@ -150,6 +152,11 @@ class Checker:
                 found.problems.append("It cannot be graded.")
                 found.output = untouched.reason
                 return
+            if solution is None and NOTHING_RAN.search(untouched.reason):
+                found.doubts = [
+                    "Untouched, its tests cannot start. That is right only if the agent is to supply what they lack."
+                ]
+                found.output = untouched.reason
             if untouched.outcome is Outcome.PASS and not self._is_judged:
                 found.problems.append("It passes untouched.")
         # A solution is only files, so it says nothing to graders of answers, traces or commits.
@@ -201,8 +208,8 @@ class Checker:
 
 def describe(found: StudyCheck) -> str:
     parts = []
-    for case in (each for each in found.cases if not each.is_sound):
-        parts += [f"{case.id} ({case.place})", *(f"  {each}" for each in (*case.problems, *case.leaks))]
+    for case in (each for each in found.cases if each.doubts or not each.is_sound):
+        parts += [f"{case.id} ({case.place})", *(f"  {each}" for each in (*case.problems, *case.leaks, *case.doubts))]
         lines = case.output.split("\n")
         shown = lines if len(lines) <= SHOWN_LINES else [*lines[: SHOWN_LINES // 2], "...", *lines[-SHOWN_LINES // 2 :]]
         parts += [quoted("\n".join(line[:300] for line in shown))] * bool(case.output)

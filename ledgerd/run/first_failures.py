@@ -13,9 +13,9 @@ from ledgerd_contracts.codes import Reason
 WATCHED_BLOCKS = 2
 SHOWN_LINES = 25
 _VARYING = re.compile(r"\d+\.\d+ ?m?s?\b|\d+ ?ms\b|0x[0-9a-f]+|\d\d:\d\d:\d\d|ledgerd-[\w-]+|/tmp[\w/.-]+")
-_NOTHING_RAN = re.compile(
+NOTHING_RAN = re.compile(
     r"No module named|Cannot find (module|package)|: not found|command not found|ImportError|SyntaxError"
-    r"|errors? during collection|\[(build|setup) failed\]|go\.sum|error while loading"
+    r"|errors? during collection|\[(build|setup) failed\]|go\.sum|error while loading|file or directory not found"
 )
 
 
@@ -62,7 +62,7 @@ class FirstFailures:
         if all(each.outcome is Outcome.ERROR for each in grades):
             return True
         # Different cases' tests name different files, even when none of them can start.
-        is_by_case = all(_NOTHING_RAN.search(each.reason) for each in grades)
+        is_by_case = all(NOTHING_RAN.search(each.reason) for each in grades)
         groups = {unit: unit // len(self._plan.design.arms) * is_by_case for unit in self._failures}
         outputs = {(groups[unit], _VARYING.sub("", each.reason)) for unit, each in self._failures.items()}
         return len(outputs) == len(set(groups.values()))

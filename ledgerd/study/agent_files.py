@@ -31,6 +31,7 @@ _RUN_BY = re.compile(r"\b(?:python[\d.]*|node|bash|sh|zsh|ruby|perl|tsx|bun|run|
 _NEIGHBOUR = re.compile(r"^\s*(?:from\s+\.?(\w+)\s+import|import\s+(\w+))", re.M)
 _SCRIPT_ENDINGS = ("", ".js", ".mjs", ".ts")
 _TOOLING = re.compile(r"(scripts?|tools?|tooling|hooks|hack|ci|dev|\.[^/]+)/|.*\.(sh|bash)$")
+_ABOUT_THE_PROJECT = re.compile(r"(^|/)(readme|change|history|news|release)[^/]*$", re.I)
 _SOURCE = ("src/", "lib/", "app/", "pkg/", "cmd/")
 
 
@@ -192,10 +193,10 @@ def _references(path: str, text: str, version: _Version) -> Iterator[tuple[str, 
         yield from ((each, _Use.IMPORTED) for each in existing(imported))
         # An imported README names all sorts of files. Only the agent's own files are instructions to use them.
         if is_agent_file(path):
-            code = "\n".join(_CODE.findall(text))
-            called = existing(_RUN_BY.findall(code)) | {
-                each for each in existing(_WORD.findall(code)) if version.is_script(each)
-            }
+            named = existing(_WORD.findall(text))
+            guides = (each for each in named if each.endswith(".md") and not _ABOUT_THE_PROJECT.search(each))
+            yield from ((each, _Use.IMPORTED) for each in guides)
+            called = existing(_RUN_BY.findall(text)) | set(filter(version.is_script, named))
             yield from ((each, _Use.CALLED) for each in called)
     elif is_agent_file(path) and path.endswith((".json", ".jsonc", ".toml")):
         # Permissions name files too, which nothing calls.

@@ -1,6 +1,7 @@
 """Cases that start from a commit: a case.toml or a row that names one, and SWE-bench's rows."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,7 +12,7 @@ from ledgerd.errors import BadInput
 from ledgerd.repositories.agent_files import INSTRUCTIONS
 from ledgerd.repositories.git import LINK, Git, is_repository
 from ledgerd.study.cases import CaseFile, is_swe_bench
-from ledgerd.study.rows import GRADERS_ONLY, Columns
+from ledgerd.study.rows import GRADERS_ONLY, USUAL_COLUMNS, Columns
 from ledgerd.study.settings import StudyFile
 from ledgerd.study.solutions import patched, solution_in, split_commit
 from ledgerd.study.trees import Trees
@@ -23,6 +24,12 @@ from ledgerd_contracts.files import Tree
 _REPOSITORY, _COMMIT = ("repository", "repo"), ("commit", "base_commit")
 _KEYS = ("solution", "setup_commit", "test_command", "fail_to_pass", "pass_to_pass", "test_patch", "patch", "junit")
 _WITHOUT_A_WORKSPACE = ("chat", "stub")
+_COPYING_INSTALL = re.compile(r"""pip3? install(?![^&;]*(-e|--editable)\b)[^&;]* ['"]?\.(\[|['"]?( |$))""")
+
+
+def setup_warnings(command: str) -> list[str]:
+    warning = "The set-up installs a copy of the project, which tests may import instead of the agent's. Use pip's -e."
+    return [warning] * bool(_COPYING_INSTALL.search(command))
 
 
 class RepositoryCases:
@@ -45,6 +52,20 @@ class RepositoryCases:
                 raise place.refusal(f"{str(error).rstrip('.')}.") from None
             except BadInput as error:
                 raise place.locate(error) from None
+        found.notes += setup_warnings(self._study.setup.command if self._study.setup else "")
+        own = (case for case in found.cases if case.checkout and not is_swe_bench(case.columns))
+        used = {
+            *_REPOSITORY,
+            *_COMMIT,
+            *_KEYS,
+            *USUAL_COLUMNS,
+            *self._shown,
+            *re.findall(r"\w+", str(self._study.graders)),
+        }
+        for key in sorted({key for case in own for key in case.columns} - used):
+            found.notes.append(
+                f"Some cases have `{key}`, which the study does not use. They can have: {', '.join(_KEYS)}."
+            )
         if self._study.repository and not found.repositories:
             raise BadInput("no case names a `commit`, so nothing would use `repository`.", key=("repository",))
 
@@ -58,9 +79,7 @@ class RepositoryCases:
         is_meant = self._means_it or (self.has_agent and (is_swe or (self._study.edition > 1 and bool(name))))
         git = self._clone(name, source) if self.has_agent or is_meant else None
         for secret in sorted(GRADERS_ONLY & {*self._shown}) if is_swe or (git and not case.workspace) else ():
-            raise ValueError(
-                f"the prompt template names `{secret}`, which gives the answer away. To show it on purpose, rename it"
-            )
+            raise ValueError(f"the prompt template names `{secret}`, which gives the answer away. Rename it to show it")
         if case.workspace and not (git and self._means_it):
             return case
         if case.workspace:
@@ -77,7 +96,9 @@ class RepositoryCases:
         # Any other key is a column for graders, so a misspelt one would be passed over.
         for key in sorted(case.columns.keys() - set(_KEYS)):
             if meant := get_close_matches(key, [each for each in _KEYS if each not in case.columns], 1, 0.85):
-                raise ValueError(f"nothing reads `{key}`. Write `{meant[0]}`, or name that column otherwise")
+                raise ValueError(
+                    f"nothing reads `{key}`. Write `{meant[0]}`, or if it is data of your own, choose a name less like that"
+                )
         # Where the clone lies on this machine is no part of the plan.
         columns = {name: value for name, value in case.columns.items() if name not in ("repository", "setup_commit")}
         columns |= dict.fromkeys(columns.keys() & _COMMIT, commit)

@@ -43,7 +43,7 @@ def test_it_keeps_only_changes_that_fail_before_and_pass_after_and_goes_on_where
     (kept / "task.md").write_text("My own words.")
     shutil.rmtree(removed)
     result = site.run("mine", "repo", "-o", "trial", "--timeout", 2)
-    assert (result.stderr.count("] kept "), "left out add-a-script-that-prints-the-word-idle" in result.stderr) == (
+    assert (result.stderr.count("] kept "), "pass without it" in result.stderr) == (
         1,
         False,
     )

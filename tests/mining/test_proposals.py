@@ -4,7 +4,7 @@ import pytest
 
 from ledgerd_plugins.runners import job_for, results_of
 from tests.support.benches import FolderBench, with_node_runners
-from trialctl.mining.proposals import Proposal, propose
+from trialctl.mining.proposals import Proposal, optional_imports, propose
 
 PYTEST = "python -m pytest"
 TEST = {"tests/test_a.py": "def test_a(): pass"}
@@ -116,3 +116,13 @@ def test_a_commit_with_another_runner_falls_back_to_its_own_script(tmp_path):
 )
 def test_other_kinds_of_project(files, setup, test):
     assert proposed(files) == Proposal(setup, test)
+
+
+def test_what_tests_import_is_installed_only_if_the_project_names_it():
+    files = {
+        "setup.py": b"setup(install_requires=['requests'])",
+        "requirements-dev.txt": b"mock\nsphinx==2\nrequests\n",
+        "tox.ini": b"[testenv]\ndeps =\n    zones: pytz>=2\n",
+        "test_it.py": b"import mock, os\nimport requests\nimport unnamed\ndef test():\n    import pytz\n",
+    }
+    assert optional_imports(files, files.get) == {"mock", "pytz"}

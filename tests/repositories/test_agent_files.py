@@ -10,7 +10,9 @@ from tests.support.agents import ASK
 from tests.support.projects import AGENT, shell_project, study_of
 
 ARMS = '[arms.control]\nagent_files = "HEAD"\n[arms.candidate]\nagent_files = "working-tree"'
-SKILL = "---\nname: ship\ndescription: Use it to ship.\n---\nRun `python tools/release.py`.\n"
+SKILL = (
+    "---\nname: ship\ndescription: Use it to ship.\n---\nRun `python tools/release.py`, ./go.sh and see docs/how.md."
+)
 HOOK = {"type": "command", "command": '"$CLAUDE_PROJECT_DIR"/tools/lint.sh --all'}
 
 
@@ -34,6 +36,7 @@ def test_they_bring_what_they_import_or_call_and_never_the_projects_own_code(sit
         "tools/lint.sh": '. "$(dirname "$0")/common.sh"',
         "tools/release.py": "import versions",
         **dict.fromkeys(["tools/common.sh", "tools/versions.py", "tools/other.py", "README.md", "unused.md"], "x"),
+        **dict.fromkeys(["go.sh", "docs/how.md"], "x"),
         "node_modules/theirs/CLAUDE.md": "Not ours.",
         ".gitignore": "*.local.*\n.claude/commands\n.env\n",
     }
@@ -52,7 +55,7 @@ def test_they_bring_what_they_import_or_call_and_never_the_projects_own_code(sit
     assert control.keys() == {
         *("agent.sh", "AGENTS.md", "CLAUDE.md", "docs/style.md", "docs/more.md", "pkg/deep/CLAUDE.md"),
         *(".agents/skills/ship/SKILL.md", ".claude/skills/ship/SKILL.md", ".claude/settings.json"),
-        *("tools/lint.sh", "tools/common.sh", "tools/release.py", "tools/versions.py"),
+        *("tools/lint.sh", "tools/common.sh", "tools/release.py", "tools/versions.py", "go.sh", "docs/how.md"),
     }
     assert control["CLAUDE.md"] == files["AGENTS.md"]
     assert candidate == control | {"docs/more.md": "Edited.", ".claude/commands/go.md": "Go."}

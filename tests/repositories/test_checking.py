@@ -32,8 +32,9 @@ def test_check_names_each_unsound_case_and_submit_spends_nothing_on_them(site):
 
 
 def test_a_workspace_case_is_checked_with_its_solution_folder(site):
+    doubtful = "[graders.tests]\nplugin = 'command'\ncommand = 'python3 -c \"import nowhere\"'"
+    assert "its tests cannot start" in site.run("check", site.agent_study("echo yes", graders=doubtful)).stdout
     study = site.agent_study("echo yes", graders='[graders.tests]\nplugin = "command"\ncommand = "grep new README.md"')
-    assert "1 graded untouched, with no solution" in site.run("check", study).stdout
     site.write(study, {"cases/one/solution/README.md": "new\n"})
     assert "1 failing untouched and passing when solved" in site.run("check", study).stdout
     lacking = site.agent_study("echo yes", graders='[graders.tests]\nplugin = "command"\ncommand = "no-such-runner"')

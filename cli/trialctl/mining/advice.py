@@ -7,24 +7,25 @@ from pathlib import Path
 
 from ledgerd.reporting.phrases import count
 from ledgerd.repositories.git import SUBMODULE, Git
+from ledgerd.study.repository_cases import setup_warnings
 from ledgerd.terminal import quoted
 from trialctl.mining.miner import Mined
 from trialctl.mining.study_folder import Commands
-from trialctl.mining.trying import FAILS_AFTER, HANGS, NO_RUNNER, SETUP_FAILS
+from trialctl.mining.trying import FAILS_AFTER, HANGS, NO_RUNNER, SETUP_FAILS, SKIPPED
 from trialctl.output import table
 
 FEW_CASES = 6  # Fewer pairs can give no verdict.
 SHOWN_LINES = 15
 _NETWORK = re.compile(
-    r"Network is unreachable|name resolution|getaddrinfo|gaierror|ENOTFOUND|EAI_AGAIN|ENETUNREACH|URLError|dial tcp"
+    r"Network is unreachable|name resolution|getaddrinfo|gaierror|\bENOTFOUND|EAI_AGAIN|ENETUNREACH|URLError|dial tcp"
     r"|Connection ?(refused|Error)|ECONNREFUSED|Could not resolve|fetch failed",
     re.I,
 )
-_COPYING_INSTALL = re.compile(r"""pip3? install(?![^&;]*(-e|--editable)\b)[^&;]* ['"]?\.(\[|['"]?( |$))""")
 _WHAT_TO_TRY = {
     SETUP_FAILS: "Give another --setup, or for another Python --python. It must work at older commits too.",
     NO_RUNNER: "Have --setup install all that the tests need, or give another --test.",
     HANGS: "Tests have no network. If they are only slow, raise --timeout; or leave the hanging ones out with --test.",
+    SKIPPED: "Tests often skip themselves for want of a package or a generated file. Have --setup provide it.",
     FAILS_AFTER: "Tests have no network and no services, and see only what --setup installs.",
 }
 
@@ -45,8 +46,7 @@ def warnings_about(git: Git, commands: Commands) -> Iterator[str]:
             "Files in Git LFS are checked out as pointers. If the tests need their content, have --setup download it, "
             "or leave those tests out with --test."
         )
-    if _COPYING_INSTALL.search(commands.setup):
-        yield "The set-up installs a copy of the project, which tests may import instead of the agent's. Use pip's -e."
+    yield from setup_warnings(commands.setup)
 
 
 def describe(mined: Mined, folder: Path, wanted: int, warnings: list[str]) -> str:

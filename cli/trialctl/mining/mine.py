@@ -4,6 +4,7 @@ import os
 import shlex
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,7 +21,7 @@ from trialctl.local_runs import local_runs, usual_jobs
 from trialctl.mining import advice
 from trialctl.mining.history import changes
 from trialctl.mining.miner import Miner
-from trialctl.mining.proposals import propose
+from trialctl.mining.proposals import optional_imports, propose
 from trialctl.mining.study_folder import Commands, MinedCase, StudyFolder
 from trialctl.mining.trying import Trier
 
@@ -101,6 +102,8 @@ def _commands(git: Git, order: Order, earlier: Commands | None) -> Commands:
     else:
         proposal = propose(git.tree("HEAD"), lambda path: git.read("HEAD", path))
         usual_setup, usual_test = proposal.setup, proposal.test
+        if usual_setup and "pip install" in usual_setup and (names := _optional_imports(git) - {*usual_setup.split()}):
+            usual_setup = f"pip install {' '.join(sorted(names))}; {usual_setup}"
     setup, test = usual_setup if order.setup is None else order.setup, order.test or usual_test
     if not (test and test.strip()):
         message = (
@@ -111,6 +114,13 @@ def _commands(git: Git, order: Order, earlier: Commands | None) -> Commands:
     if python and not (setup or "").strip():
         raise BadInput("--python makes a set-up's virtual environment, so it needs --setup.")
     return Commands((setup or "").strip(), test.strip(), junit or None, python or None)
+
+
+def _optional_imports(git: Git) -> set[str]:
+    """At a few older commits too, since their tests may need what today's have dropped."""
+    commits = git.text("rev-list", "--first-parent", "-200", "HEAD").split()
+    sample = [commits[index] for index in (0, 5, 15, 40, 100, 199) if index < len(commits)]
+    return {name for commit in sample for name in optional_imports(git.tree(commit), partial(git.read, commit))}
 
 
 def _has_edited_agent_files(git: Git) -> bool:

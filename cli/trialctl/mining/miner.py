@@ -98,7 +98,7 @@ class Miner:
             if unfit.kind not in _MAY_PASS:
                 self._folder.note_unfit(change.solution, unfit.kind, unfit.reason)
             self._note_miss(unfit.kind)
-            outcome = f"left out {name}: {unfit.kind}"
+            outcome = f"left out {name}. {unfit.reason}"
         else:
             self._folder.write_study(self._trier.runs.config, self._trier.timeout_s)
             mined.cases.append(self._folder.add(name, change, candidate.task, tried))

@@ -4,6 +4,7 @@ import configparser
 import json
 import re
 import shlex
+import sys
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -72,6 +73,20 @@ def propose(paths: Collection[str], read: Callable[[str], bytes | None]) -> Prop
     target = next((name for name in ("test", "check") if re.search(rf"^{name}\s*:(?!=)", makefile, re.M)), None)
     setup = found[0].setup if found else "" if target else None
     return Proposal(setup, f"make {target}" if target else None)
+
+
+def optional_imports(paths: Collection[str], read: Callable[[str], bytes | None]) -> set[str]:
+    """Packages that Python tests import, and that only a developers' list or tox names. No name is guessed."""
+    files = _Files(frozenset(paths), read)
+    lists = [each for each in paths if re.fullmatch(r"[^/]*requirements[^/]*\.txt|requirements/.*\.txt|tox\.ini", each)]
+    named = set(
+        re.findall(r"(?m)^\s*(?:[\w,!-]+: +)?([a-z]\w*) *(?:[<>=~]=.*|[<>;#].*)?$", "\n".join(map(files.text, lists)))
+    )
+    tests = "\n".join(map(files.text, sorted(filter(_PYTHON_TEST.search, paths))[:TESTS_READ])) if named else ""
+    installed = "\n".join(map(files.text, ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")))
+    own = {part.removesuffix(".py") for each in paths for part in each.split("/")[:2]}
+    imported = set(re.findall(r"(?m)^\s*(?:import|from) (\w+)", tests)) - own - sys.stdlib_module_names - {"pytest"}
+    return {name for name in imported & named if not re.search(rf"""(?m)(^\s*|["']){name}\b""", installed)}
 
 
 def _table(value: Any, *keys: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Runs a change's tests before and after it, twice over, and keeps those that tell the two apart."""
 
+import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -32,7 +33,8 @@ LEAST_PATIENCE_S = 20
 MOST_LISTED = 2500
 
 SETUP_FAILS, NO_RUNNER, HANGS = "set-up fails", "tests cannot start", "tests hang"
-FAILS_AFTER = "tests fail after the change too"
+FAILS_AFTER, SKIPPED = "tests fail after the change too", "tests are skipped"
+_MISSING_MODULE = re.compile(r"""(?:No module named|Cannot find (?:module|package)) ['"]([^'"\n]{1,80})""")
 
 
 class Unfit(Exception):
@@ -142,6 +144,8 @@ def _require_some_pass(after: Results) -> None:
         return
     if after.missing_runner:
         raise Unfit(NO_RUNNER, f"The test command lacks `{after.missing_runner}`.", after.tail)
+    if missing := _MISSING_MODULE.search(after.tail):
+        raise Unfit(NO_RUNNER, f"The tests import `{missing[1]}`, which is not installed.", after.tail)
     if after.runner:
         raise Unfit(NO_RUNNER, "Not one test passes after the change.", after.tail)
     raise Unfit(FAILS_AFTER, f"The test command exits with {after.exit_code} after the change.", after.tail)
@@ -157,6 +161,10 @@ def _lists(befores: list[Results], afters: list[Results], change: Change) -> tup
     # A doctest that comes with the solution's own source is no test that an agent could know to write.
     fixed = passing.difference(*(each.passed for each in befores))
     fixed = {test for test in fixed if test.partition("::")[0] not in change.source_paths}
+    modules = tuple(path.removesuffix(".py").replace("/", ".") + "." for path in change.test_paths)  # For unittest.
+    skips = sorted(test for test in afters[0].skipped if test.startswith((*change.test_paths, *modules)))
+    if not fixed and skips and not afters[0].failed:
+        raise Unfit(SKIPPED, f"No test goes from failing to passing, and {skips[0]} is skipped here.")
     if not fixed and (failed := sorted(afters[0].failed)):
         own = [test for test in failed if any(path in test for path in change.test_paths)] or failed
         raise Unfit(FAILS_AFTER, f"No test goes from failing to passing. {own[0]} fails afterwards.", afters[0].tail)
