@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import get_args
 
@@ -20,6 +21,11 @@ from ledgerd_contracts.environments import Command, Entry, Environment, Folder, 
 INNER_PORT = 47831  # In a network of its own. Unusual, so that an agent's own servers can have the usual ones.
 _SAVED = ("workspace", "origin.git", "home")
 _MENTIONS = "mentions.json"
+REMOVAL_PATIENCE_S = 0.1
+MOST_UNAWAITED = 2  # So that copies cannot pile up on the disk.
+
+_REMOVERS = ThreadPoolExecutor(8, "remover")  # A process waits for these before it exits.
+_removals: set[Future[None]] = set()
 
 
 class LocalEnvironment(Environment):
@@ -91,7 +97,12 @@ class LocalInstance(Instance):
             (draft / _MENTIONS).write_text(json.dumps(await asyncio.to_thread(self._mentions)))
 
     async def stop(self) -> None:
-        await asyncio.to_thread(remove_folder, self._root)
+        # Removing a large copy takes half as long as making it, and the attempt's result need not wait for that.
+        removal = _REMOVERS.submit(remove_folder, self._root)
+        _removals.add(removal)
+        removal.add_done_callback(_removals.discard)
+        may_go_on = self._requirements.image and len(_removals) <= MOST_UNAWAITED
+        await asyncio.to_thread(wait, [removal], REMOVAL_PATIENCE_S if may_go_on else None)
 
     def _confine(self, argv: Sequence[str]) -> list[str]:
         if self._sandbox is None:

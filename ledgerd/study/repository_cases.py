@@ -96,9 +96,7 @@ class RepositoryCases:
         # Any other key is a column for graders, so a misspelt one would be passed over.
         for key in sorted(case.columns.keys() - set(_KEYS)):
             if meant := get_close_matches(key, [each for each in _KEYS if each not in case.columns], 1, 0.85):
-                raise ValueError(
-                    f"nothing reads `{key}`. Write `{meant[0]}`, or if it is data of your own, choose a name less like that"
-                )
+                raise ValueError(f"nothing reads `{key}`. Write `{meant[0]}`, or give data of your own another name")
         # Where the clone lies on this machine is no part of the plan.
         columns = {name: value for name, value in case.columns.items() if name not in ("repository", "setup_commit")}
         columns |= dict.fromkeys(columns.keys() & _COMMIT, commit)

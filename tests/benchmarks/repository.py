@@ -36,7 +36,7 @@ def _copy_s(source):
 
 
 def _attempts_s(site):
-    """From PREPARED to RESULT, which includes removing the copy."""
+    """From PREPARED to RESULT. The copy before it may still be being removed meanwhile."""
     entries = [json.loads(entry) for (entry,) in site.sql("SELECT entry FROM entries ORDER BY seq")]
     began, ended = ([each["at_ms"] for each in entries if each["type"] == kind] for kind in ("PREPARED", "RESULT"))
     return [(end - start) / 1000 for start, end in zip(began, ended, strict=True)]
