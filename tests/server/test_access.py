@@ -30,6 +30,8 @@ ALLOWED = {
     "POST /keys": "admin",
     "POST /commands": "admin approver",
     "POST /blobs": "approver",
+    "POST /pieces": "submitter",
+    "GET /repositories": "approver submitter",
     "POST /plans/{plan}/proposals": "approver",
     "POST /plans/{plan}/cancel": "admin approver submitter",
     **{f"POST {path}": "submitter" for path in ("/plans", "/plans/{plan}/review/packet", "/plans/{plan}/review/final")},
@@ -49,7 +51,7 @@ ALLOWED = {
     ),
     **{
         f"POST /attempts/{{plan}}/{{attempt}}/{each}": "worker"
-        for each in ("claim", "heartbeat", "ask", "relay", "result")
+        for each in ("claim", "heartbeat", "piece", "ask", "relay", "result")
     },
 }
 
