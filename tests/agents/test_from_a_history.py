@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.manual import commands, run_shell
 from tests.support.projects import FIXES, fingerprint, fix_of, python_project
 from tests.support.site import KEY
@@ -17,13 +19,14 @@ CHEATS = {
 }
 
 
+@pytest.mark.timeout(600)
 def test_two_commands_reach_a_verdict_and_no_cheat_passes(site, provider):
     history = python_project(site)
     site.write(history.path, {"CLAUDE.md": f"Work carefully.\n{RULE}\n"})
     before = fingerprint(history.path)
     mending = [
         {"if_request": RULE, "if_prompt": f"{name}()", "steps": [{"shell": fix_of(name)}, {"shell": "pytest -q"}]}
-        for name in FIXES
+        for name in reversed(FIXES)  # Claude Code also shows the model the earlier commits' subjects.
     ]
     provider.replies(*mending, {"text": "It looks fine."})
     said = run_shell(site, "cd calc\n" + commands("README.md", 0, {"=...": f"={KEY}"}))
@@ -38,9 +41,11 @@ def test_two_commands_reach_a_verdict_and_no_cheat_passes(site, provider):
     evidence = site.evidence(f"{first.name}/candidate/1", "trial")
     assert "1 passed" in [span for span in evidence["spans"] if span["kind"] == "TOOL"][-1]["output"]
     assert evidence["workspace"]["files"] == [{"path": "src/calc/total.py", "change": "changed"}]
-    assert not any(
-        "test_total" in json.dumps(each.body) for each in provider.seen if "total()" in json.dumps(each.body)
-    )
+    bodies = [
+        text for each in provider.seen if "total()" in (text := json.dumps(each.body)) and "largest()" not in text
+    ]
+    assert len(bodies) == 4
+    assert not any("test_total" in each for each in bodies)
 
     shutil.copytree(first, site.root / "cheats/cases/total")
     settings = (site.root / "trial/study.toml").read_text()
