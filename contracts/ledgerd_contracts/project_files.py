@@ -55,13 +55,17 @@ def is_prose(path: str) -> bool:
     return _PROSE.search(path) is not None and not path.endswith("CMakeLists.txt") and not is_dependency_file(path)
 
 
-def paths_named_by(command: str) -> set[str]:
-    """The words of a shell command that could be paths in the folder where it runs."""
+def shell_words(command: str) -> list[str]:
+    """Operators are words of their own. With a quote left open, it splits at spaces alone."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
-        words = list(lexer)
+        return list(lexer)
     except ValueError:
-        words = command.split()
-    paths = (PurePosixPath(word.rpartition("=")[2]) for word in words)
+        return command.split()
+
+
+def paths_named_by(command: str) -> set[str]:
+    """The words of a shell command that could be paths in the folder where it runs."""
+    paths = (PurePosixPath(word.rpartition("=")[2]) for word in shell_words(command))
     return {str(path) for path in paths if path.name and not path.is_absolute() and ".." not in path.parts}

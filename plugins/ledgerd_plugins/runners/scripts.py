@@ -6,6 +6,8 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 
+from ledgerd_contracts.project_files import shell_words
+
 MOST_STEPS = 200
 _SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|ruby|perl|php|coverage")
@@ -152,14 +154,8 @@ class _Walk:
 
 def _commands(text: str) -> Iterator[list[str]]:
     for line in text.replace("\\\n", " ").splitlines():
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        try:
-            tokens = list(lexer)
-        except ValueError:
-            tokens = line.split()
         words: list[str] = []
-        for token in [*tokens, ";"]:
+        for token in [*shell_words(line), ";"]:
             if token and not token.strip(";&|()"):
                 yield words
                 words = []
