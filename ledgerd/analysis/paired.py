@@ -95,7 +95,6 @@ def fewest_blocks_for_a_verdict(alpha: float, pairs_per_block: int) -> int:
 
 
 def wilson_interval(passes: int, trials: int, alpha: float) -> tuple[float, float]:
-    # Written out because the library's version costs a second to import.
     z = NormalDist().inv_cdf(1 - alpha / 2)
     centre = (passes + z * z / 2) / (trials + z * z)
     half_width = z * math.sqrt(passes * (trials - passes) / trials + z * z / 4) / (trials + z * z)

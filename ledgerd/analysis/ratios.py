@@ -10,6 +10,7 @@ from ledgerd.core.state import AttemptState
 from ledgerd_contracts.reports import Ratio
 
 NO_VARIANCE = 1e-12
+LARGEST_LOG = 709.78  # Of a float. Two blocks and a small alpha can give a wider interval.
 
 # None where it is not known. Judges are left out, since they are no cost of using the arm.
 _MEASURES: dict[str, Callable[[AttemptState], int | None]] = {
@@ -29,6 +30,8 @@ def geometric_ratio(
     if (spread := stdev(logs)) < NO_VARIANCE:
         return None
     centre, half_width = fmean(logs), t_quantile_above(alpha / 2, len(logs) - 1) * spread / math.sqrt(len(logs))
+    if centre + half_width > LARGEST_LOG:
+        return None
     return math.exp(centre), math.exp(centre - half_width), math.exp(centre + half_width)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -15,7 +16,7 @@ SHAPE = 0.25
 FUTILITY_BOUNDS = {2: 0.0, 3: 0.5, 4: 1.0}  # By look, on the best case's centre over its error.
 BETS = (0.1, 0.2, 0.4, 0.6, 0.8)
 FUTILITY_EVIDENCE = 10
-GRID_POINTS = 401
+GRID_STEPS = 200  # From zero to the boundary.
 
 
 class SequentialTest(ABC):
@@ -68,22 +69,29 @@ def look_alpha(boundary: float, look: int) -> float:
 
 @lru_cache(maxsize=256)
 def boundary_for(alpha: float) -> float:
-    """The constant at which five equally spaced looks together have this two-sided level."""
-    import numpy as np
-    from scipy.optimize import brentq
+    """The constant, to three decimals, at which five equally spaced looks together have this two-sided level."""
+    return (
+        bisect_left(range(8000), True, lo=300, key=lambda each: chance_of_crossing((each + 0.5) / 1000) < alpha) / 1000
+    )
 
-    def chance_of_crossing(boundary: float) -> float:
-        # The density of the running sum among paths that have not stopped, stepped on by Simpson's rule.
-        points, mass = np.zeros(1), np.ones(1)
-        weights = np.r_[1, np.resize([4, 2], GRID_POINTS - 2), 1] / 3
-        for look in range(1, LOOKS + 1):
-            edge = boundary * (LOOKS / look) ** SHAPE * math.sqrt(look)
-            grid = np.linspace(-edge, edge, GRID_POINTS)
-            density = np.exp(-((grid[:, None] - points) ** 2) / 2) @ mass / math.sqrt(2 * math.pi)
-            points, mass = grid, density * weights * (grid[1] - grid[0])
-        return 1 - float(mass.sum())
 
-    return round(float(brentq(lambda each: chance_of_crossing(each) - alpha, 0.3, 8)), 3)
+def chance_of_crossing(boundary: float) -> float:
+    """Steps on the density of the running sum among paths that have not stopped, by Simpson's rule.
+
+    Plans' digests cover the boundary, so even a more exact rule or grid would need a new analysis version.
+    """
+    # The density is even, so each point above zero stands for its mirror too. That turns the normal kernel into a cosh.
+    weights = [2, *[8, 4] * (GRID_STEPS // 2 - 1), 8, 2]
+    points, masses = [0.0], [1.0]
+    for look in range(1, LOOKS + 1):
+        step = boundary * (LOOKS / look) ** SHAPE * math.sqrt(look) / GRID_STEPS
+        damped = [(at, mass * math.exp(-at * at / 2)) for at, mass in zip(points, masses, strict=True)]
+        points, scale = [index * step for index in range(GRID_STEPS + 1)], step / 3 / math.sqrt(2 * math.pi)
+        masses = [
+            weight * scale * math.exp(-to * to / 2) * math.fsum([mass * math.cosh(at * to) for at, mass in damped])
+            for to, weight in zip(points, weights, strict=True)
+        ]
+    return 1 - math.fsum(masses)
 
 
 class Anytime(SequentialTest):
@@ -110,13 +118,14 @@ class Anytime(SequentialTest):
         return self._lower(Counter(worst)), -self._lower(Counter(-each for each in best))
 
     def _lower(self, differences: Mapping[float, int]) -> float:
-        from scipy.optimize import brentq
-
-        def excess(effect: float) -> float:
-            return log_evidence(differences, effect) - math.log(2 / self.alpha)
-
-        least = -1 + 1e-12
-        return -1.0 if excess(least) <= 0 else float(brentq(excess, least, 1, xtol=1e-13))
+        ruled_out, possible = -1.0, 1.0
+        while possible - ruled_out > 2e-12:
+            middle = (ruled_out + possible) / 2
+            if log_evidence(differences, middle) > math.log(2 / self.alpha):
+                ruled_out = middle
+            else:
+                possible = middle
+        return ruled_out
 
 
 def log_evidence(differences: Mapping[float, int], effect: float) -> float:

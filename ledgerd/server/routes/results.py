@@ -1,7 +1,5 @@
 """What a plan has produced."""
 
-import asyncio
-import importlib
 import tempfile
 from contextlib import suppress
 
@@ -16,7 +14,6 @@ from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.transcripts import transcripts_of
 from ledgerd.study.freezing import stored_ids
 from ledgerd_contracts import views
-from ledgerd_contracts.codes import Stopping
 from ledgerd_contracts.reports import Report
 
 CHUNK_BYTES = 2**20
@@ -52,9 +49,6 @@ async def report(call: Call, plan: PlanState, in_full: bool = False) -> Report:
 
 
 async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:
-    is_sequential = plan.design.analysis.stopping is not Stopping.FIXED
-    # In a thread, or every run would wait for it.
-    await asyncio.to_thread(importlib.import_module, "scipy.optimize" if is_sequential else "scipy.special")
     await ledger.durable()
     ids = stored_ids(ledger.reader, plan.frozen) if in_full else None
     return build_report(ledger.state, plan, ledger.sign_head(), ids)
