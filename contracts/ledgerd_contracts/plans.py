@@ -124,6 +124,7 @@ class Design(Record):
     runs_study_code: bool = False
     rehearsal: Digest | None = None  # Of the script that stands in for the provider.
     review: ReviewDesign | None = None
+    rules: Positive = 1  # The version of the rules by which its entries are decided.
 
     @property
     def primary_question(self) -> QuestionDesign | None:

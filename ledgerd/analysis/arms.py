@@ -10,13 +10,15 @@ from ledgerd.analysis.reliability import reliability_of
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import was_retried, why_missing
 from ledgerd.core.state import AttemptState, PlanState, Reading
+from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Outcome, Scope
 from ledgerd_contracts.plans import GraderDesign
 from ledgerd_contracts.reports import ArmReport, CaseReport, GraderReport, Tally, UnitReport
 
 
+@ANALYSES.versioned
 def arm_reports(sample: Sample) -> dict[str, ArmReport]:
-    return {arm.name: _arm_report(sample, index) for index, arm in enumerate(sample.plan.design.arms)}
+    return {arm.name: _arm_report(sample, index) for index, arm in enumerate(sample.design.arms)}
 
 
 def _tally(readings: Sequence[Reading], alpha: float) -> Tally:
@@ -27,7 +29,7 @@ def _tally(readings: Sequence[Reading], alpha: float) -> Tally:
 
 
 def _arm_report(sample: Sample, arm: int) -> ArmReport:
-    plan, design, units = sample.plan, sample.plan.design, sample.units_of(arm)
+    plan, design, units = sample.plan, sample.design, sample.units_of(arm)
     readings = {unit: sample.readings[unit] for unit in units}
     tally = _tally(list(readings.values()), float(design.analysis.alpha))
     attempts = [each for each in plan.attempts if each.unit % len(design.arms) == arm]
@@ -73,7 +75,7 @@ def _grader_report(grader: GraderDesign, attempts: list[AttemptState]) -> Grader
 
 
 def case_reports(sample: Sample, ids: Sequence[str]) -> list[CaseReport]:
-    design = sample.plan.design
+    design = sample.design
     by_arm = {arm.name: sample.by_case(index) for index, arm in enumerate(design.arms)}
     return [
         CaseReport(name, {arm: _tally(cases[case], float(design.analysis.alpha)) for arm, cases in by_arm.items()})

@@ -7,6 +7,7 @@ from ledgerd.analysis.monitoring import Monitor, block_differences
 from ledgerd.analysis.paired import Paired, verdict_of
 from ledgerd.analysis.ratios import ratios_of
 from ledgerd.analysis.sample import Sample
+from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Call, Stopping
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.reports import Comparison
@@ -26,8 +27,9 @@ def compare_in_full(sample: Sample) -> list[Comparison]:
     return comparisons
 
 
+@ANALYSES.versioned
 def compare(sample: Sample) -> list[Comparison]:
-    design, values = sample.plan.design, sample.values
+    design, values = sample.design, sample.values
     if design.analysis.stopping is Stopping.FIXED:
         return compare_at_the_end(sample)
     differences = [block_differences(design, values, arm) for arm in range(1, len(design.arms))]
@@ -43,8 +45,9 @@ def compare(sample: Sample) -> list[Comparison]:
     return comparisons
 
 
+@ANALYSES.versioned
 def compare_at_the_end(sample: Sample) -> list[Comparison]:
-    design = sample.plan.design
+    design = sample.design
     lows, highs = ([each.bounds[end] if each.bounds else each.value for each in sample.readings] for end in (0, 1))
     pairs = [
         Paired.of(*block_differences(design, lows, arm, highs), design.pairs_per_block)

@@ -6,6 +6,7 @@ from statistics import fmean, median, quantiles
 
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.wording import points
+from ledgerd.core.versions import ANALYSES
 from ledgerd.money import dollars
 from ledgerd_contracts.codes import Gate, Verdict
 from ledgerd_contracts.plans import MedianRule
@@ -23,6 +24,7 @@ class _Candidate:
     comparison: Comparison
 
 
+@ANALYSES.versioned
 def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
     plan, checks = sample.plan, []
     for arm, comparison in enumerate(comparisons, 1):
@@ -46,13 +48,13 @@ def _better(candidate: _Candidate) -> Finding:
 
 
 def _no_worse(candidate: _Candidate) -> Finding:
-    comparison, margin = candidate.comparison, float(candidate.sample.plan.design.analysis.margin or 0)
+    comparison, margin = candidate.comparison, float(candidate.sample.design.analysis.margin or 0)
     detail = f"the interval starts at {100 * comparison.lower:+.2f} points, and must be above {-100 * margin:g}"
     return bool(comparison.non_inferior), "within_margin" if comparison.non_inferior else "margin_not_cleared", detail
 
 
 def _smaller(candidate: _Candidate) -> Finding:
-    ours, theirs = (candidate.sample.plan.design.arms[each].text_bytes for each in (0, candidate.arm))
+    ours, theirs = (candidate.sample.design.arms[each].text_bytes for each in (0, candidate.arm))
     return theirs < ours, "smaller" if theirs < ours else "not_smaller", f"{theirs:,} bytes against {ours:,}"
 
 
@@ -78,7 +80,7 @@ def _all_pass(candidate: _Candidate) -> Finding:
 
 
 def _median_shift(candidate: _Candidate) -> Finding:
-    rule = candidate.sample.plan.design.analysis.median_rule or MedianRule()
+    rule = candidate.sample.design.analysis.median_rule or MedianRule()
     grids = [[[each.value for each in case] for case in candidate.sample.by_case(arm)] for arm in (0, candidate.arm)]
     if len(grids[0][0]) < rule.repetitions:
         return False, "ITERATE", f"it needs at least {rule.repetitions} repetitions"

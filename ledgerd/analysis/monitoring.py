@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ledgerd.analysis.paired import differences
 from ledgerd.analysis.sequential import Anytime, FiveLooks, SequentialTest
 from ledgerd.core.state import PlanState
+from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Call, Stopping
 from ledgerd_contracts.plans import Design
 
@@ -24,14 +25,14 @@ def block_differences(
 
 
 class Monitor:
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self.tests = [_test_for(design) for _ in design.arms[1:]]
+    def __init__(self, plan: PlanState) -> None:
+        self._design = plan.design
+        self.tests = [sequential_test(plan) for _ in plan.design.arms[1:]]
         self.calls: list[tuple[Call, ...]] = []
 
     @classmethod
     def after_looks_of(cls, plan: PlanState) -> "Monitor":
-        monitor, start = cls(plan.design), 0
+        monitor, start = cls(plan), 0
         for look in plan.looks:
             monitor.look([each.value for each in plan.looked_at[start : look.units]])
             start = look.units
@@ -43,8 +44,9 @@ class Monitor:
         return self.calls[-1]
 
 
-def _test_for(design: Design) -> SequentialTest:
-    analysis = design.analysis
+@ANALYSES.versioned
+def sequential_test(plan: PlanState) -> SequentialTest:
+    design, analysis = plan.design, plan.design.analysis
     if analysis.stopping is Stopping.FIVE_LOOKS:
         return FiveLooks(float(analysis.boundary or 0), design.pairs_per_block)
     return Anytime(float(analysis.alpha) / (len(design.arms) - 1), float(analysis.effect) if analysis.effect else None)

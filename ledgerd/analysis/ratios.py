@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from ledgerd.analysis.distributions import t_quantile_above
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import AttemptState
+from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.reports import Ratio
 
 NO_VARIANCE = 1e-12
@@ -35,9 +36,10 @@ def geometric_ratio(
     return math.exp(centre), math.exp(centre - half_width), math.exp(centre + half_width)
 
 
+@ANALYSES.versioned
 def ratios_of(sample: Sample, arm: int) -> dict[str, Ratio]:
     """Over the blocks in which every unit has an outcome and a known amount."""
-    plan, size = sample.plan, sample.plan.design.pairs_per_block
+    plan, size = sample.plan, sample.design.pairs_per_block
     ratios = {}
     for name, measure in _MEASURES.items():
         sides = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ledgerd.analysis import ANALYSIS_VERSION, caveats
+from ledgerd.analysis import caveats
 from ledgerd.analysis.arms import arm_reports, case_reports, unit_reports
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
@@ -10,15 +10,12 @@ from ledgerd.analysis.headline import headline
 from ledgerd.analysis.reviews import review_report
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import LedgerState, PlanState
-from ledgerd.errors import BadInput
 from ledgerd_contracts.reports import AmendedReport, RelatedPlan, Report
 
 
 def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids: Sequence[str] | None) -> Report:
-    """Without `case_ids`, it leaves out the lists of cases and units."""
+    """Without `case_ids`, it leaves out the lists of cases and units. Raises UnknownVersion."""
     design, sample = plan.design, Sample.frozen(plan)
-    if design.analysis.version != ANALYSIS_VERSION:
-        raise BadInput(f"This plan has analysis version {design.analysis.version}, which needs a later ledgerd.")
     comparisons = compare_in_full(sample)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
     return Report(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ledgerd.core.outcomes import Graders, reading_of, was_retried
 from ledgerd.core.state import PlanState, Reading
+from ledgerd_contracts.plans import Design
 
 MISSING = Reading(None, None)
 
@@ -28,6 +29,10 @@ class Sample:
             MISSING if was_retried(self.plan, unit, self.graders) else each for unit, each in enumerate(self.readings)
         ]
         return Sample(self.plan, self.graders, readings)
+
+    @property
+    def design(self) -> Design:
+        return self.plan.design
 
     @property
     def values(self) -> list[float | None]:

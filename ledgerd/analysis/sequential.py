@@ -70,9 +70,7 @@ def look_alpha(boundary: float, look: int) -> float:
 @lru_cache(maxsize=256)
 def boundary_for(alpha: float) -> float:
     """The constant, to three decimals, at which five equally spaced looks together have this two-sided level."""
-    return (
-        bisect_left(range(8000), True, lo=300, key=lambda each: chance_of_crossing((each + 0.5) / 1000) < alpha) / 1000
-    )
+    return bisect_left(range(8000), True, key=lambda each: chance_of_crossing((each + 0.5) / 1000) < alpha) / 1000
 
 
 def chance_of_crossing(boundary: float) -> float:

@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from ledgerd.analysis.monitoring import Monitor
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.core.state import LedgerState
-from ledgerd.log.chain import Damage, Entry
+from ledgerd.core.versions import ANALYSES, UnknownVersion
+from ledgerd.log.chain import Damage, Entry, unreadable
 from ledgerd.log.conduct import Conduct
 from ledgerd.log.cosignatures import cosigned_at_s
 from ledgerd.log.history import History
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size
 
-RULES = ("commands", "authorization", "at-most-once", "order", "costs")
+RULE_CHECKS = ("commands", "authorization", "at-most-once", "order", "costs")
 LAST_YEAR_S = 253_402_300_799
 
 
@@ -41,7 +43,7 @@ def conclude(history: History, conduct: Conduct, note: str | None, trust: Trust,
     size = history.check_head(note, key).size
     conduct.check_end(size)
     found.entries, found.verifier_key, found.signers = size, str(key), sorted(state.keys)
-    found.passed += ["chain", "tree", "signature", *RULES]
+    found.passed += ["chain", "tree", "signature", *RULE_CHECKS]
     _check_looks(state)
     for earlier in trust.earlier:
         _check_extends(earlier, state, history.roots)
@@ -53,9 +55,11 @@ def conclude(history: History, conduct: Conduct, note: str | None, trust: Trust,
 
 
 def _check_looks(state: LedgerState) -> None:
-    for plan in (each for each in state.plans.values() if each.looks):
-        from ledgerd.analysis.monitoring import Monitor  # Slow to import.
-
+    for plan in state.plans.values():
+        try:
+            ANALYSES.require(plan.design.analysis.version)
+        except UnknownVersion as error:
+            raise unreadable(plan.seq, error) from None
         for seq, look, calls in zip(plan.look_seqs, plan.looks, Monitor.after_looks_of(plan).calls, strict=True):
             if look.calls != calls:
                 raise Damage("verdict", seq, f"breaks the stopping rule, which gives {', '.join(calls)} at that look")

@@ -7,11 +7,13 @@ from ledgerd.core.decision import Decision
 from ledgerd.core.months import month_of
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, RunState
+from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Blame, Cause, Reason, Role, State
 from ledgerd_contracts.plans import GraderDesign
 
 
+@RULES.versioned
 def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int, int]) -> Decision:
     """Reserve all of one block's waiting units or none. `holds` maps units to micro-dollars."""
     refusal = (
@@ -80,6 +82,7 @@ def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microu
     return None
 
 
+@RULES.versioned
 def prepare(
     state: LedgerState,
     at_ms: int,
@@ -100,6 +103,7 @@ def prepare(
     return refusal or [entries.Prepared(plan.digest, attempt.number, worker, claim)]
 
 
+@RULES.versioned
 def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Resulted) -> Decision:
     """Needs no authority: what has happened must always be recordable. The cause decides state and blame."""
     if attempt.state is not State.PREPARED or attempt.requests_in_flight:
@@ -119,6 +123,7 @@ def is_adoptable(plan: PlanState, attempt: AttemptState) -> bool:
     return was_lost and not attempt.answer_lost and plan.latest.get(attempt.unit) is attempt
 
 
+@RULES.versioned
 def adopt(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Adopted) -> Decision:
     is_known = facts.evidence_blob is not None and facts.state is not State.RESULT_UNKNOWN
     fits = is_known and (facts.state, facts.blame) == _implied_by(facts.cause)

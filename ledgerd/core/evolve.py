@@ -42,7 +42,7 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
 def _add_plan(state: LedgerState, at_ms: int, event: entries.PlanEvent) -> PlanState:
     if not isinstance(event, entries.Frozen):
         raise KeyError(event.plan)
-    plan = state.plans[event.plan] = PlanState(event, event.design, at_ms)
+    plan = state.plans[event.plan] = PlanState(event, event.design, at_ms, state.size)
     plan.unit_counts[State.PENDING] = event.design.units
     plan.graders = {each.name: each for each in event.design.graders}
     return plan

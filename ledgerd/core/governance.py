@@ -5,7 +5,8 @@ from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.people import Holder
-from ledgerd.core.state import RULES_VERSION, LedgerState, PlanState
+from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, Recovery, Role
 from ledgerd_contracts.commands import (
@@ -39,8 +40,8 @@ _SIGNING_ROLES = {
 }
 
 
-def open_ledger(state: LedgerState, at_ms: int, verifier_key: str) -> Decision:
-    return Reason.INVALID_TRANSITION if state.size else [entries.Opened(verifier_key, RULES_VERSION)]
+def open_ledger(state: LedgerState, at_ms: int, verifier_key: str, rules: int | None = None) -> Decision:
+    return Reason.INVALID_TRANSITION if state.size else [entries.Opened(verifier_key, rules or RULES.newest)]
 
 
 def set_policy(state: LedgerState, at_ms: int, policy: entries.PolicySet) -> Decision:

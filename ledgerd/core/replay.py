@@ -7,7 +7,7 @@ from typing import Any
 from ledgerd.core import attempts, governance, grades, keys, looks, requests, restoring, reviews, runs
 from ledgerd.core.decision import Decision
 from ledgerd.core.evolve import evolve
-from ledgerd.core.state import RULES_VERSION, AttemptState, LedgerState, PlanState
+from ledgerd.core.state import AttemptState, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Reason
 
@@ -90,9 +90,7 @@ def _decide_group_again(state: LedgerState, at_ms: int, group: list[Any]) -> Dec
 
 def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decision:
     if isinstance(event, entries.Opened):
-        if event.rules != RULES_VERSION:
-            raise RuleBroken(f"versions: it uses rules version {event.rules}, which needs a later ledgerd")
-        return governance.open_ledger(state, at_ms, event.verifier_key)
+        return governance.open_ledger(state, at_ms, event.verifier_key, event.rules)
     if not state.size:
         raise RuleBroken("state: a log must begin with LEDGER")
     match event:

@@ -4,6 +4,7 @@ from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
 from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState
+from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Ending, Reason, State
 from ledgerd_contracts.plans import ArmDesign, JudgeDesign
@@ -16,6 +17,7 @@ def costs_nothing(status: int | None) -> bool:
     return status is None or 400 <= status < 500 or status in (503, 529)
 
 
+@RULES.versioned
 def admit(
     state: LedgerState,
     at_ms: int,
@@ -81,12 +83,14 @@ def _over_caps(plan: PlanState, worst_microusd: int) -> Reason | None:
     return None
 
 
+@RULES.versioned
 def refuse(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, reason: Reason) -> Decision:
     if attempt.state is not State.PREPARED and not plan.awaited_grades(attempt):
         return Reason.ATTEMPT_CLOSED
     return [entries.Refused(plan.digest, reason, attempt=attempt.number)]
 
 
+@RULES.versioned
 def settle(
     state: LedgerState,
     at_ms: int,

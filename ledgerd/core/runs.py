@@ -8,11 +8,13 @@ from ledgerd.core.authority import lacks_authority
 from ledgerd.core.decision import Decision
 from ledgerd.core.pricing import FREE_TIERS
 from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, State
 from ledgerd_contracts.prices import Price
 
 
+@RULES.versioned
 def start(
     state: LedgerState,
     at_ms: int,
@@ -54,6 +56,7 @@ def halt(state: LedgerState, at_ms: int, plan: PlanState, reason: Reason) -> Dec
     return [entries.RunHalted(plan.digest, reason)] if plan.run else Reason.NO_RUN
 
 
+@RULES.versioned
 def end(state: LedgerState, at_ms: int, plan: PlanState) -> Decision:
     if plan.run is None:
         return Reason.NO_RUN

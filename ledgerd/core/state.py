@@ -28,7 +28,6 @@ from ledgerd_contracts.entries import ApproverCap, Frozen, Looked, PolicySet, Pr
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
-RULES_VERSION = 1
 _NO_CAP = ApproverCap()
 _OPEN = frozenset({State.RESERVED, State.PREPARED})
 
@@ -125,6 +124,7 @@ class PlanState:
     frozen: Frozen
     design: Design
     frozen_ms: int
+    seq: int  # Of its PLAN entry.
     last_seq: int = 0
     # The latest time seen since the authorization: a clock set back cannot revive one that has expired.
     latest_ms: int = 0

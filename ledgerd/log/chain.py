@@ -4,6 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from ledgerd.core.versions import RULES, UnknownVersion
 from ledgerd.log.merkle import Frontier, leaf_hash
 from ledgerd_contracts.entries import EVENT_TYPES, Event
 from ledgerd_contracts.records import Count, canonical_json
@@ -42,6 +43,19 @@ class Damage(Exception):
         return Damage, (self.check, self.seq, self._problem)
 
 
+def unreadable(seq: int, error: Exception) -> Damage:
+    if isinstance(error, UnknownVersion):
+        return Damage("version", seq, f"cannot be checked: {error}. Upgrade ledgerd")
+    return Damage("chain", seq, f"cannot be read: {error}")
+
+
+class _RulesNamed(msgspec.Struct):
+    """Read before the rest, since newer rules may bring fields that are unknown here."""
+
+    rules: int = 1
+    design: "_RulesNamed | None" = None
+
+
 _FRAME_DECODER = msgspec.json.Decoder(Frame[msgspec.Raw])
 _BODY_DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in EVENT_TYPES.items()}
 _SORTED_ENCODER = msgspec.json.Encoder(order="sorted")
@@ -52,6 +66,9 @@ def decode_entry(data: bytes) -> Frame[Event]:
     frame: Frame[Any] = _FRAME_DECODER.decode(data)
     if frame.v != ENTRY_VERSION or frame.type not in _BODY_DECODERS:
         raise ValueError("its type or version is unknown; a later ledgerd may have written it")
+    if frame.type in ("LEDGER", "PLAN"):
+        named = msgspec.json.decode(frame.body, type=_RulesNamed)
+        RULES.require((named.design or named).rules)
     frame.body = _BODY_DECODERS[frame.type].decode(frame.body)
     return frame
 
@@ -83,7 +100,7 @@ class Chain:
         try:
             frame = _decode_canonical(data)
         except (ValueError, RecursionError) as error:
-            raise Damage("chain", seq, f"cannot be read: {error}") from None
+            raise unreadable(seq, error) from None
         if frame.seq != seq:
             raise Damage("chain", seq, f"is missing or out of place: seq {frame.seq} stands where it belongs")
         if frame.prev != self._head:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ledgerd.core.replay import Replay, RuleBroken
 from ledgerd.core.state import LedgerState
-from ledgerd.log.chain import Damage, Entry, decode_entry
+from ledgerd.log.chain import Damage, Entry, decode_entry, unreadable
 
 
 class Conduct:
@@ -32,7 +32,7 @@ class Conduct:
             try:
                 frame = decode_entry(data)
             except (ValueError, RecursionError) as error:
-                self._broken = Damage("chain", seq, f"cannot be read: {error}")
+                self._broken = unreadable(seq, error)
                 return
             try:
                 apply(frame.at_ms, frame.body)

@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from ledgerd.core.people import Holder
+from ledgerd.core.versions import UnknownVersion
 from ledgerd.errors import BadInput, CheckFailed, Forbidden, Problem, TooFast, TooLarge, Unauthenticated
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.request_signatures import content_digest
@@ -118,6 +119,8 @@ def as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case UnknownVersion():
+            return BadInput(f"Upgrade ledgerd: {error}. Nothing was spent.", code="needs_upgrade")
         case DamagedBlob():
             return CheckFailed(f"The ledger's {error}. See which entry needs it with: trialctl verify")
     logging.error("A request failed.", exc_info=error)

@@ -27,6 +27,8 @@ def open_ledger(home: Home, restoring: bool = False) -> Ledger:
     except (Damage, sqlite3.DatabaseError, OSError) as error:
         if _is_the_disks(error):
             raise DiskFailed(home.path, error) from None
+        if isinstance(error, Damage) and error.check == "version":
+            raise CheckFailed(f"In {home.path}, {error}. Nothing was changed or spent.", code="needs_upgrade") from None
         is_index = isinstance(error, Damage) and error.check == "index"
         advice = "ledgerd rebuild" if is_index else "ledgerd restore BACKUP --replace, which keeps this one as evidence"
         message = f"The ledger in {home.path} is damaged: {error}. Nothing was changed or spent. Go on with: {advice}"

@@ -6,6 +6,7 @@ from functools import partial
 
 from ledgerd.analysis.power import sensitivity_of
 from ledgerd.core.state import PlanState
+from ledgerd.core.versions import ANALYSES, RULES
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import Ledger
@@ -43,18 +44,26 @@ def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequen
     alike = [each for each in reversed(frozen) if each.content == newest.design.content]
     for design in () if newest.design in alike else alike:
         with suppress(BadInput):
-            if design.graders != newest.design.graders and (trial := resolved(design.graders)).design == design:
+            if (trial := resolved(design)).design == design:
                 return trial
     return newest
 
 
 def _corrections(services: Services, design: Design) -> list[str]:
-    newest = {services.registry.graders.find(each.plugin): each.version for each in design.graders}
-    return [
-        f"This plan keeps version {version} of the grader `{plugin.name}`. A new plan, with a higher `round`, would "
-        f"get version {plugin.version}. {plugin.correction}".strip()
-        for plugin, version in newest.items()
+    graders = {services.registry.graders.find(each.plugin): each.version for each in design.graders}
+    kept = [
+        (f"grader `{plugin.name}`", version, plugin.version, plugin.correction)
+        for plugin, version in graders.items()
         if plugin.version != version
+    ] + [
+        (table.subject, str(version), str(table.newest), table.corrections_since(version))
+        for table, version in ((RULES, design.rules), (ANALYSES, design.analysis.version))
+        if version < table.newest
+    ]
+    return [
+        f"This plan keeps version {version} of the {subject}. A new plan, with a higher `round`, would "
+        f"get version {newer}. {correction}".strip()
+        for subject, version, newer, correction in kept
     ]
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ledgerd.analysis import ANALYSIS_VERSION
 from ledgerd.analysis.sequential import boundary_for
+from ledgerd.core.versions import ANALYSES
 from ledgerd.errors import BadInput
 from ledgerd.money import decimal_text, signed_decimal_text
 from ledgerd.study.draft import Draft
@@ -17,17 +17,19 @@ FEWEST_BLOCKS_FOR_LOOKS = 20
 _NEED_EVERY_UNIT = (Gate.ALL_PASS, Gate.MEDIAN_SHIFT, Gate.NO_CASE_REGRESSES)
 
 
-def frozen_analysis(draft: Draft, panel: Panel) -> Analysis:
+def frozen_analysis(draft: Draft, panel: Panel, kept: Analysis | None) -> Analysis:
+    """What a plan has `kept` stays, so that neither an upgrade nor a machine's rounding makes it a new plan."""
     section, gates = draft.settings.analysis, _gates(draft.settings.analysis)
     _require_stoppable(draft, gates)
     five_looks, rule = section.stopping is Stopping.FIVE_LOOKS, section.median_shift
+    alpha_each = section.alpha / (len(draft.treatments) - 1)
     return Analysis(
-        version=ANALYSIS_VERSION,
+        version=kept.version if kept else ANALYSES.newest,
         scope=section.scope,
         alpha=decimal_text(section.alpha),
         margin=None if section.margin is None else decimal_text(section.margin),
         stopping=section.stopping,
-        boundary=decimal_text(boundary_for(section.alpha / (len(draft.treatments) - 1))) if five_looks else None,
+        boundary=kept.boundary if kept else decimal_text(boundary_for(alpha_each)) if five_looks else None,
         effect=None if section.effect is None else decimal_text(section.effect),
         score=_score(section, panel),
         gates=gates,

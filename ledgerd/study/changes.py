@@ -14,6 +14,7 @@ def version_changes(old: Design, new: Design) -> list[str]:
     def versions(design: Design) -> dict[str, str]:
         hosts = {f"the host `{arm.host}`": arm.program_version or arm.host_version for arm in design.arms}
         hosts |= {f"the plugin `{arm.host}`": arm.host_version for arm in design.arms if arm.program_version}
+        hosts |= {"the rules": str(design.rules), "the analysis": str(design.analysis.version)}
         return hosts | {f"the grader plugin `{each.plugin}`": each.version for each in design.graders}
 
     before, after = versions(old), versions(new)

@@ -8,6 +8,7 @@ import msgspec
 from ledgerd.config import Config
 from ledgerd.core import governance
 from ledgerd.core.state import PlanState
+from ledgerd.core.versions import ANALYSES, UnknownVersion
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.ledger import Ledger
@@ -84,9 +85,12 @@ def stored_contents(reader: BlobSource, blobs: tuple[str, ...]) -> dict[str, byt
 def thaw(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry) -> Trial:
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
+        ANALYSES.require(frozen.design.analysis.version)
         script, draft = stored_script(reader, frozen), stored_draft(reader, frozen)
         draft.contents.update(stored_contents(reader, frozen.file_blobs))
-        trial = resolve(draft, script, config, registry, frozen.design.graders)
+        trial = resolve(draft, script, config, registry, frozen.design)
+    except UnknownVersion as error:
+        raise Drift(f"{error}. Upgrade ledgerd") from None
     except (DamagedBlob, BadInput) as error:
         raise Drift(str(error)) from None
     if trial.design != frozen.design:

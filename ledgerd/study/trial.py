@@ -1,12 +1,12 @@
 """A draft joined with the daemon's plugins and providers: all that is needed to run it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from ledgerd.config import Config
 from ledgerd.core.governance import MAX_UNITS
+from ledgerd.core.versions import RULES
 from ledgerd.errors import BadInput
 from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
@@ -23,7 +23,7 @@ from ledgerd.study.rows import GRADERS_ONLY
 from ledgerd.study.template import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
-from ledgerd_contracts.plans import ArmDesign, Design, GraderDesign
+from ledgerd_contracts.plans import ArmDesign, Design
 
 MAX_ARMS = 32
 
@@ -64,9 +64,9 @@ class Trial:
 
 
 def resolve(
-    draft: Draft, script: Script | None, config: Config, registry: Registry, frozen: Sequence[GraderDesign] = ()
+    draft: Draft, script: Script | None, config: Config, registry: Registry, frozen: Design | None = None
 ) -> Trial:
-    """Graders that are `frozen` keep their versions. Raises BadInput, naming the key or the case at fault."""
+    """With the `frozen` versions of graders, rules and analysis. Raises BadInput, naming the key or case at fault."""
     settings = draft.settings
     require_name(settings.name, ("name",))
     require_known(settings.edition)
@@ -83,7 +83,7 @@ def resolve(
         if arm.design.unmetered != arms[0].design.unmetered:
             raise BadInput("either every arm uses a login or none does.", key=arm.key("login"))
     texts = own_texts(arms, draft)
-    panel = resolve_panel(draft, config, registry, frozen)
+    panel = resolve_panel(draft, config, registry, frozen.graders if frozen else ())
     for name, member in panel.items():
         if member.grader.needs_workspace and arms[0].host.mode is not Mode.AGENT:
             raise BadInput(f"the grader `{name}` needs a workspace, which only agents have.", key=("graders", name))
@@ -103,11 +103,12 @@ def resolve(
             for arm, own in zip(arms, texts, strict=True)
         ),
         graders=graders,
-        analysis=frozen_analysis(draft, panel),
+        analysis=frozen_analysis(draft, panel, frozen.analysis if frozen else None),
         strict=settings.strict,
         runs_study_code=arms[0].host.mode is Mode.AGENT or any(each.design.runs_study_code for each in panel.values()),
         rehearsal=None if script is None else digest_of(script),
         review=frozen_review(draft, panel),
+        rules=frozen.rules if frozen else RULES.newest,
     )
     if settings.setup and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))

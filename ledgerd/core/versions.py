@@ -1,0 +1,70 @@
+"""The versions of the rules and of the analysis. A plan keeps those that it was frozen with, so none is ever removed.
+
+To change what a function does, add a row to its table, and write the new form beside the old one:
+
+    @admit.since(2)
+    def _admit_2(state, at_ms, plan, attempt, *request):
+        return _new_guard(attempt) or admit.under(1)(state, at_ms, plan, attempt, *request)
+
+Callers go on calling `admit`, which picks the form for the plan. A function that is not yet `versioned` needs only
+that decorator. Where a difference is one line, as in how an event changes the state, test `plan.design.rules`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class UnknownVersion(ValueError):
+    """A later release wrote it."""
+
+
+@dataclass(frozen=True)
+class Versions:
+    subject: str
+    corrections: dict[int, str]  # What each version changed, as a sentence that `trialctl plan` shows.
+    version_in: Callable[[tuple[Any, ...]], int]  # Finds the plan's version in a function's arguments.
+
+    @property
+    def newest(self) -> int:
+        return max(self.corrections)
+
+    def corrections_since(self, version: int) -> str:
+        return " ".join(text for number, text in self.corrections.items() if number > version)
+
+    def require(self, version: int) -> None:
+        if version not in self.corrections:
+            raise UnknownVersion(
+                f"version {version} of the {self.subject} is newer than this ledgerd, which knows up to {self.newest}"
+            )
+
+    def versioned(self, first: Callable[Arguments, Result]) -> "Versioned[Arguments, Result]":
+        return Versioned(self, first)
+
+
+class Versioned(Generic[Arguments, Result]):
+    """A function with a form for each version that changed it."""
+
+    def __init__(self, versions: Versions, first: Callable[Arguments, Result]) -> None:
+        self._versions, self._forms, self.__name__ = versions, {1: first}, first.__name__
+
+    def since(self, version: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+        self._versions.require(version)
+        return lambda form: self._forms.setdefault(version, form)
+
+    def under(self, version: int) -> Callable[Arguments, Result]:
+        self._versions.require(version)
+        return self._forms[max(each for each in self._forms if each <= version)]
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        version = self._versions.version_in(arguments)
+        return (self._forms.get(version) or self.under(version))(*arguments, **named)
+
+
+# A decision takes the state, the time and then the plan.
+RULES = Versions("rules", {1: ""}, lambda arguments: arguments[2].design.rules)
+# A step of the analysis takes the plan, or a sample of it, first.
+ANALYSES = Versions("analysis", {1: ""}, lambda arguments: arguments[0].design.analysis.version)
