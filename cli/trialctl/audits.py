@@ -33,10 +33,10 @@ _CHECKS = {
     "costs": "every reservation and charge follows from the logged usage and prices",
     "consistency": "the log extends the earlier checkpoint",
     "witnesses": "every witness asked for cosigned the checkpoint",
-    "blobs": "every blob is there and matches its digest, unless it is named below",
+    "blobs": "every blob is there, and the study is the one that its plan's digest covers, except as noted below",
     "review": "the packet, labels and unblinding came in order, and match what was committed to and signed",
     "manifest": "the execution manifest follows from the log",
-    "verdict": "report.json equals the report worked out again, under the plan's analysis version",
+    "verdict": "report.json has the figures and codes that the log gives, under the plan's analysis version",
     "grades": "the graders that were run again gave the same grades",
 }
 

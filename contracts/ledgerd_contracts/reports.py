@@ -1,4 +1,7 @@
-"""A plan's report. It holds no prompt, output or path. Rates are fractions; differences are candidate minus control."""
+"""A plan's report. It holds no prompt, output or path. Rates are fractions; differences are candidate minus control.
+
+A new field needs a default, so that earlier exports verify without it. List one of prose in audit/figures.py.
+"""
 
 from typing import Literal
 

@@ -27,7 +27,6 @@ class Contents:
         self._dispatched: dict[int, dict[str, Any]] = {}
         self.results: dict[int, tuple[int, entries.Resulted]] = {}
         self.grades: dict[tuple[int, str], tuple[int, entries.Graded]] = {}
-        self.plan_seq = 0
 
     def see(self, entry: Entry) -> None:
         event = entry.event
@@ -37,9 +36,7 @@ class Contents:
             return
         for digest in blobs_of(event):
             self._blobs.setdefault(digest, entry.seq)
-        if isinstance(event, entries.Frozen):
-            self.plan_seq = entry.seq
-        elif isinstance(event, entries.Prepared):
+        if isinstance(event, entries.Prepared):
             heading = {"attempt": event.attempt, "seq": entry.seq, "entry_hash": leaf_hash(entry.data).hex()}
             self._dispatched[event.attempt] = heading | {"dispatched_ms": entry.at_ms, "request_blobs": []}
         elif isinstance(event, entries.Requested) and event.attempt in self._dispatched:

@@ -60,11 +60,13 @@ def _verify(
     for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")
+    from ledgerd.audit.reviews import check_review  # These two are slow to import.
+    from ledgerd.audit.studies import check_studies
+
+    reader.withheld = state.withheld
+    check_studies(reader, state.plans.values(), found)
     found.passed.append("blobs")
     note_withheld(state, storage.unreadable, found)
-    reader.withheld = state.withheld
-    for plan in (each for each in state.plans.values() if each.review):
-        from ledgerd.audit.reviews import check_review  # Slow to import.
-
+    for plan in state.plans.values():
         check_review(reader, plan, True, found)
     check_witnesses(cosigned if cosigned.startswith(note) else note, trust, found)

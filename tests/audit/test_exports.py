@@ -1,15 +1,11 @@
 import json
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 from hashlib import sha256
 
 import pytest
 
-from ledgerd.audit.export import write_export
-from ledgerd.log.store import Reader
-from tests.support.forging import members_of, position, resigned, write_zip
+from tests.support.forging import export_of, forged_ledger, members_of, position, resigned, write_zip
 from tests.support.site import GRADERS
 
 
@@ -40,16 +36,7 @@ def with_log(site, lines):
 
 def exported_afresh(site, lines):
     """The best that an owner can do: a log that obeys the rules, with the report that follows from it."""
-    chained, note = resigned(site, lines)
-    copy = site.root / "copy.db"
-    copy.unlink(missing_ok=True)
-    site.sql("VACUUM INTO ?", str(copy))
-    with closing(sqlite3.connect(copy)) as db, db:
-        db.executescript("DROP TRIGGER entries_forbid_delete; DELETE FROM entries")
-        db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(chained))
-    with closing(Reader(copy)) as reader, (site.root / "afresh.zip").open("wb") as file:
-        write_export(reader, json.loads(site.members["export.json"])["plan"], note, True, file)
-    return members_of(site.root / "afresh.zip")
+    return members_of(export_of(*forged_ledger(site, lines), json.loads(site.members["export.json"])["plan"]))
 
 
 def test_an_export_is_reproducible_and_verifies_with_no_ledger(exported):

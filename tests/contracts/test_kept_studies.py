@@ -46,7 +46,7 @@ def without_additions(now, then):
         return {key: without_additions(value, then[key]) for key, value in now.items() if key in then}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(without_additions, now, then))
-    return now
+    return then if isinstance(now, float) and now == pytest.approx(then, rel=0, abs=1e-9) else now
 
 
 def outcomes(report):

@@ -91,7 +91,7 @@ def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(sit
     assert ("is INCONCLUSIVE" in new["headline"], "stopped early" in new["headline"]) == (True, False)
     listed = {each["plan"]: each["verdicts"].get("candidate") for each in old["other_plans"] + new["other_plans"]}
     assert (listed[early["plan"]], listed[late["plan"]]) == ("BETTER", "INCONCLUSIVE")
-    assert without_additions(site.json("report", "agent"), kept_report("agent")) == kept_report("agent")
+    assert without_additions(site.json("report", "chat"), kept_report("chat")) == kept_report("chat")
     assert site.json("verify", KEPT / "chat.zip")["ok"]
     assert site.json("verify", f"--since={KEPT / 'chat.zip'}")["ok"]
 

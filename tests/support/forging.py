@@ -1,10 +1,14 @@
 """What a ledger's owner can do: chain other entries, sign them with the ledger's own key, and export them."""
 
+import sqlite3
 import zipfile
+from contextlib import closing
 
+from ledgerd.audit.export import write_export
 from ledgerd.keys import load_key
 from ledgerd.log.chain import Chain, decode_entry
 from ledgerd.log.notes import Checkpoint
+from ledgerd.log.store import Reader
 
 
 def position(lines, text, last=False):
@@ -28,3 +32,23 @@ def write_zip(file, members):
         for name, data in members.items() if isinstance(members, dict) else members:
             archive.writestr(name, data)
     return file
+
+
+def forged_ledger(site, lines, *blobs):
+    """A copy of the site's ledger with these entries instead, and these blobs too. Gives its file and checkpoint."""
+    chained, note = resigned(site, lines)
+    copy = site.root / "copy.db"
+    copy.unlink(missing_ok=True)
+    site.sql("VACUUM INTO ?", str(copy))
+    with closing(sqlite3.connect(copy)) as db, db:
+        db.executescript("DROP TRIGGER entries_forbid_delete; DELETE FROM entries")
+        db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(chained))
+        db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+        db.execute("UPDATE checkpoint SET note = ?", (note,))
+    return copy, note
+
+
+def export_of(database, note, plan):
+    with closing(Reader(database)) as reader, database.with_suffix(".zip").open("wb") as file:
+        write_export(reader, plan, note, True, file)
+    return database.with_suffix(".zip")

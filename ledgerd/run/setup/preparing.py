@@ -13,7 +13,7 @@ from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
 from ledgerd.log.store import Reader
 from ledgerd.programs import ProgramProblem
-from ledgerd.repositories.cache import Repositories, open_stored
+from ledgerd.repositories.cache import Repositories
 from ledgerd.run.agents.layout import Start
 from ledgerd.run.agents.premises import Premises
 from ledgerd.run.readiness import Obstacle
@@ -22,6 +22,7 @@ from ledgerd.run.setup.building import Builder
 from ledgerd.run.setup.recipes import Recipe, Recipes
 from ledgerd.run.supervision import unless
 from ledgerd.study.draft import Draft, frozen_bytes
+from ledgerd.study.freezing import stored_checkouts
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.entries import SetUp
 
@@ -43,13 +44,13 @@ async def prepare_starts(
     services: Services, premises: Premises, plan: PlanState, draft: Draft, runs_code: bool, tell: Callable[[str], None]
 ) -> Starts | Obstacle:
     """`runs_code` must be false unless the premises are those that were signed for."""
-    if not draft.settings.setup and not plan.frozen.repositories_blob:
+    if not draft.settings.setup and not any(case.checkout for case in draft.cases):
         return Starts(draft, {}, [])
 
     def unpack() -> Starts:
         with closing(Reader(services.home.database)) as reader:
             reader.withheld = services.ledger.state.withheld
-            repositories = open_stored(reader, plan.frozen, premises.cache)
+            repositories = stored_checkouts(reader, plan.frozen, draft, premises.cache)
         recipes = Recipes.of_study(draft.settings, services.config, premises.name)
         return Starts(draft, repositories, recipes.for_cases(draft.cases, repositories) if runs_code else [])
 
