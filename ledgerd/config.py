@@ -1,6 +1,7 @@
 """`ledgerd.toml`: what the operator, and never a study, decides."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -11,15 +12,13 @@ import msgspec
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.home import Home
 from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
-from ledgerd.money import MAX_USD
-from ledgerd.toml import TomlFile, convert, decode_text, nearest
+from ledgerd.text.figures import Usd
+from ledgerd.text.toml import Seconds, TomlFile, convert, decode_text, nearest
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.hosts import ProviderApi
 
 ItemT = TypeVar("ItemT")
 SectionT = TypeVar("SectionT", bound=msgspec.Struct)
-Usd = Annotated[float, msgspec.Meta(ge=0, le=MAX_USD)]
-Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86_400)]
 Many = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
 
@@ -215,3 +214,10 @@ def _checked(name: str, provider: Provider, home: Home) -> Provider:
         raise BadInput("set `key_env` or `key_file`, not both.", key=("providers", name, "key_file"))
     key_file = provider.key_file and _full_path(provider.key_file, home)
     return msgspec.structs.replace(provider, base_url=provider.base_url.rstrip("/"), key_file=key_file)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", address)
+    if match is None or int(match[2]) > 65535:
+        raise BadInput(f"`{address}` is not HOST:PORT, such as 0.0.0.0:7443.")
+    return match[1], int(match[2])

@@ -1,17 +1,22 @@
-"""The daemon's folder."""
+"""The daemon's folder, and the lock that keeps it to one daemon."""
 
+import fcntl
 import os
 import sys
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import platformdirs
 
-from ledgerd.errors import BadInput
+from ledgerd.errors import BadInput, DiskFailed, Refusal
 
 MAX_SOCKET_PATH_BYTES = 100
 _OWN_FILES = ("ledgerd.", "tls.pem", "cosigned.", "id_ed25519", "remote.")
+
+# Longer than a client holds the lock when it only looks.
+PATIENCE_S = 0.3
 
 
 def private_folder(path: Path) -> Path:
@@ -34,7 +39,7 @@ def client_folder() -> Path:
 
 
 def require_replaceable(file: Path) -> None:
-    """A slip after -o must not cost a ledger or a key."""
+    """A typo after -o must not cost a ledger or a key."""
     if str(file) == "-":
         raise BadInput("`-o -` names no file. Where a result can go to stdout, leave -o out.")
     folder, name = os.path.split(os.path.realpath(file))
@@ -105,3 +110,37 @@ class Home:
         if sys.platform != "linux":
             raise BadInput("this path is too long for a socket. Set a shorter LEDGERD_HOME.", file=str(self.path))
         return f"/proc/self/fd/{os.open(private_folder(self.path), os.O_PATH)}/{self.socket.name}"
+
+
+def hold_lock(home: Home) -> int:
+    """Held until the process ends."""
+    private_folder(home.path)
+    descriptor = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + PATIENCE_S
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            raise Refusal(f"A daemon already serves {home.path}. Stop it with: ledgerd stop", code="already_running")
+        time.sleep(0.02)
+    try:
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, b"%d\n" % os.getpid())
+    except OSError as error:
+        raise DiskFailed(home.path, error.strerror) from None
+    return descriptor
+
+
+def lock_holder(home: Home) -> int | None:
+    """The daemon's process id; 0 in the moment before it has written it; None if there is no daemon."""
+    try:
+        with home.lock.open("rb") as file:
+            return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else int(file.read() or 0)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

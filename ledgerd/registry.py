@@ -2,17 +2,19 @@
 
 import inspect
 import re
+import sysconfig
+import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import pluggy
 
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.plugin_faults import described
-from ledgerd.toml import nearest
+from ledgerd.text.toml import nearest
 from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
 from ledgerd_contracts.environments import Environment
 
@@ -26,6 +28,8 @@ _KINDS: dict[str, tuple[str, type[Any]]] = {
 
 ClassT = TypeVar("ClassT", bound=type[Any])
 Offers = dict[tuple[str, str], type[Any]]  # By kind and name.
+
+_NOT_A_PLUGINS = (str(Path(__file__).parent) + "/", "<")
 
 
 @dataclass(frozen=True)
@@ -143,3 +147,18 @@ def _require_fit(offered: Any, base: type[Any]) -> None:
         if not issubclass(offered.options_type, Options):
             raise _Unfit(f"the `options_type` of {offered.__name__} is no subclass of Options")
         msgspec.inspect.type_info(offered.options_type)
+
+
+def described(error: BaseException) -> str:
+    """The place is the deepest in the first other file that the daemon called into."""
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_a_plugins(each.filename)]
+    own = [each for each in frames if each.filename == frames[0].filename]
+    place = f" ({'/'.join(Path(own[-1].filename).parts[-2:])}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}".encode(errors="backslashreplace").decode()
+
+
+def _is_a_plugins(file: str) -> bool:
+    is_pythons = file.startswith(sysconfig.get_path("stdlib")) and "-packages/" not in file
+    return not (
+        is_pythons or file.startswith(_NOT_A_PLUGINS) or Path(file).parent.name in ("pluggy", "ledgerd_contracts")
+    )

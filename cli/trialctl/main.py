@@ -9,26 +9,8 @@ import typer
 
 from ledgerd import __version__
 from ledgerd.errors import BadInput, Problem
-from ledgerd.terminal import tell
-from trialctl.commands import (
-    agents,
-    auditing,
-    authorizing,
-    contracts,
-    exchanging,
-    mining,
-    planning,
-    plugins,
-    reading,
-    recovering,
-    regrading,
-    reporting,
-    reviewing,
-    running,
-    sharing,
-    starting,
-    verifying,
-)
+from ledgerd.text.terminal import tell
+from trialctl.commands import agents, audit, contracts, labelling, results, runs, studies, team
 
 app = typer.Typer(
     help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
@@ -41,47 +23,47 @@ app = typer.Typer(
 )
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": starting.demo,
-    "init": starting.init,
-    "mine": mining.mine,
-    "check": mining.check,
-    "plan": planning.plan,
-    "freeze": planning.freeze,
-    "authorize": authorizing.authorize,
-    "revoke": authorizing.revoke,
-    "submit": running.submit,
-    "list": reading.list_plans,
-    "status": reading.status,
-    "watch": running.watch,
-    "cancel": running.cancel,
-    "show": reading.show,
-    "report": reporting.report,
-    "recover": recovering.recover,
-    "regrade": regrading.regrade,
+    "demo": studies.demo,
+    "init": studies.init,
+    "mine": studies.mine,
+    "check": studies.check,
+    "plan": studies.plan,
+    "freeze": studies.freeze,
+    "authorize": runs.authorize,
+    "revoke": runs.revoke,
+    "submit": runs.submit,
+    "list": results.list_plans,
+    "status": results.status,
+    "watch": runs.watch,
+    "cancel": runs.cancel,
+    "show": results.show,
+    "report": results.report,
+    "recover": runs.recover,
+    "regrade": runs.regrade,
     "doctor": agents.doctor,
     "probe": agents.probe,
-    "plugins": plugins.list_plugins,
-    "log": auditing.log,
-    "checkpoint": auditing.checkpoint,
-    "receipt": auditing.receipt,
-    "pin": auditing.pin,
-    "export": verifying.export,
-    "verify": verifying.verify,
-    "snapshot": exchanging.snapshot,
-    "open": sharing.open_pages,
-    "invite": sharing.invite,
-    "join": sharing.join,
-    "leave": sharing.leave,
-    "whoami": sharing.whoami,
-    "keys": sharing.keys,
-    "revoke-key": sharing.revoke_key,
+    "plugins": agents.list_plugins,
+    "log": audit.log,
+    "checkpoint": audit.checkpoint,
+    "receipt": audit.receipt,
+    "pin": audit.pin,
+    "export": audit.export,
+    "verify": audit.verify,
+    "snapshot": results.snapshot,
+    "open": team.open_pages,
+    "invite": team.invite,
+    "join": team.join,
+    "leave": team.leave,
+    "whoami": team.whoami,
+    "keys": team.keys,
+    "revoke-key": team.revoke_key,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
 
 trace = typer.Typer(help="Read and export traces.", no_args_is_help=True, rich_markup_mode=None)
 trace.command("show")(agents.show_trace)
-trace.command("export")(exchanging.export_traces)
+trace.command("export")(results.export_traces)
 app.add_typer(trace, name="trace")
 
 contract = typer.Typer(help="Work with trace contracts, with no daemon.", no_args_is_help=True, rich_markup_mode=None)
@@ -91,18 +73,18 @@ app.add_typer(contract, name="contract")
 
 
 plugin = typer.Typer(help="Write and check a host or grader.", no_args_is_help=True, rich_markup_mode=None)
-for command in (plugins.new, plugins.check):
+for command in (agents.new, agents.check):
     plugin.command()(command)
 app.add_typer(plugin, name="plugin")
 
 review = typer.Typer(help="Have outputs labelled blind.", no_args_is_help=True, rich_markup_mode=None)
 REVIEW_COMMANDS: dict[str, Callable[..., None]] = {
-    "packet": reviewing.packet,
-    "open": reviewing.open_page,
-    "submit": reviewing.submit,
-    "adjudicate": reviewing.adjudicate,
-    "finalize": reviewing.finalize,
-    "status": reviewing.status,
+    "packet": labelling.packet,
+    "open": labelling.open_page,
+    "submit": labelling.submit,
+    "adjudicate": labelling.adjudicate,
+    "finalize": labelling.finalize,
+    "status": labelling.status,
 }
 for name, command in REVIEW_COMMANDS.items():
     review.command(name)(command)
@@ -131,7 +113,7 @@ def main() -> None:
         try:
             sys.exit(app(standalone_mode="--json" not in sys.argv[1:]))
         finally:
-            if launch := sys.modules.get("trialctl.launch"):
+            if launch := sys.modules.get("trialctl.daemon.launch"):
                 launch.pin_what_was_seen()
     except typer.TyperException as error:
         _report(BadInput(getattr(error, "format_message", error.__str__)()))
@@ -145,7 +127,7 @@ def _report(problem: Problem) -> None:
     is_bad_input = isinstance(problem, BadInput)
     tell(f"Error: {problem}" + ("\nThis command spent nothing." if is_bad_input else ""))
     if "--json" in sys.argv[1:]:
-        from trialctl.output import print_json
+        from trialctl.display.output import print_json
 
         place = {"file": problem.file, "line": problem.line} if isinstance(problem, BadInput) else {}
         print_json({"error": {"code": problem.code, "message": problem.message, **place}})

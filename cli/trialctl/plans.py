@@ -6,21 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+from ledgerd.auth.remote import Remote
 from ledgerd.errors import BadInput, NoDaemon
 from ledgerd.files import replacing, require_same_kind
-from ledgerd.home import Home, require_replaceable
-from ledgerd.lock import lock_holder
-from ledgerd.money import to_microusd
-from ledgerd.remote import Remote
-from ledgerd.reporting.phrases import short
-from ledgerd.study.reading import study_folder
-from ledgerd.terminal import tell
+from ledgerd.home import Home, lock_holder, require_replaceable
+from ledgerd.text.figures import short, to_microusd
+from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Reason
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
-from trialctl import launch, references, signing
-from trialctl.client import Client
-from trialctl.pins import keep_pin
+from trialctl.daemon import launch, lookup, signing
+from trialctl.daemon.client import Client
+from trialctl.daemon.pins import keep_pin
+from trialctl.study.reader import study_folder
 
 REFRESH_S = 0.2
 PATIENCE_S = 300
@@ -129,8 +127,8 @@ def submit(
         raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
     if expires_s is not None and cap is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
-    read = references.read_study(os.fspath(study)) if study_folder(os.fspath(study)) else None
-    client, status, preview = references.frozen(
+    read = lookup.read_study(os.fspath(study)) if study_folder(os.fspath(study)) else None
+    client, status, preview = lookup.frozen(
         os.fspath(study),
         launch.Need.RUN,
         rehearse=rehearse or players,
@@ -149,7 +147,7 @@ def submit(
     checked = []
     # After signing, so that nobody has to wait to be asked for a passphrase.
     if check and read and read.solutions and status.authorization and not (status.attempts or status.running):
-        from trialctl.checking import before_submitting
+        from trialctl.checks.cases import before_submitting
 
         checked = before_submitting(read, confinement, isinstance(client.place, Remote))
         client = launch.connect(launch.Need.RUN)  # A local daemon may have left meanwhile, for being idle.
@@ -159,7 +157,7 @@ def submit(
 
 def find(study: str | os.PathLike[str] = ".", *, rehearse: bool = False, running: bool = False) -> Plan:
     """By folder, name or the start of a digest. It prefers a plan that has run, or with `running` one that is."""
-    client, status = references.find(os.fspath(study), rehearse, prefer="running" if running else "begun")
+    client, status = lookup.find(os.fspath(study), rehearse, prefer="running" if running else "begun")
     return Plan(client, status.plan)
 
 

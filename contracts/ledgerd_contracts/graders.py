@@ -48,7 +48,7 @@ class JobResult(Record):
 
 
 class Bench(Protocol):
-    """What the daemon lends a grader for one unit."""
+    """What the daemon gives a grader for one unit."""
 
     @property
     def judge(self) -> JudgeModel | None:
@@ -100,7 +100,7 @@ class Grader(ABC, Generic[OptionsT]):
         return None
 
     def warnings(self) -> list[str]:
-        """Likely slips in its options, shown at freeze."""
+        """Likely mistakes in its options, shown at freeze."""
         return []
 
     def grade(self, case: Case, evidence: Evidence) -> Grade:

@@ -42,7 +42,7 @@ class Loading(Enum):
 
 
 class Attempt(Protocol):
-    """What the daemon lends a host for the length of one attempt."""
+    """What the daemon gives a host for the length of one attempt."""
 
     async def ask(self, request: ModelRequest) -> Answer:
         """Send one request through the gateway, which caps, meters, records and, where safe, resends it."""

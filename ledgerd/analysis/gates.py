@@ -6,7 +6,7 @@ from statistics import fmean, median, quantiles
 
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.wording import points
-from ledgerd.money import dollars
+from ledgerd.text.figures import dollars
 from ledgerd_contracts.codes import Gate, Verdict
 from ledgerd_contracts.plans import MedianRule
 from ledgerd_contracts.reports import Comparison, GateCheck, GateReport

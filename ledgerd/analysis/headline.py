@@ -6,7 +6,7 @@ from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.wording import points
 from ledgerd.core.looks import LOOKS
 from ledgerd.core.state import PlanState
-from ledgerd.money import round_dollars
+from ledgerd.text.figures import round_dollars
 from ledgerd_contracts.codes import QuestionType, RaterKind, Scope, Stopping, Verdict
 from ledgerd_contracts.reports import Comparison
 

@@ -1,6 +1,6 @@
 """Figures in words."""
 
-from ledgerd.money import dollars
+from ledgerd.text.figures import dollars
 from ledgerd_contracts.codes import CostBasis
 
 

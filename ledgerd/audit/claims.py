@@ -15,8 +15,8 @@ from ledgerd.audit.reviews import check_review
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.study.freezing import stored_draft, stored_ids
-from ledgerd.study.rows import without_repeats
+from ledgerd.plans.freezing import stored_draft, stored_ids
+from ledgerd.study.texts import without_repeats
 from ledgerd_contracts import Evidence
 
 TOLERANCE = 1e-9

@@ -6,12 +6,11 @@ import msgspec
 
 from ledgerd.analysis.report import build_report
 from ledgerd.core.state import LedgerState, PlanState
-from ledgerd.log.blobs import BlobSource
+from ledgerd.log.blobs import BlobSource, blobs_of
 from ledgerd.log.chain import Entry
 from ledgerd.log.merkle import leaf_hash
 from ledgerd.log.notes import own_signature_only
-from ledgerd.log.references import blobs_of
-from ledgerd.study.freezing import stored_ids
+from ledgerd.plans.freezing import stored_ids
 from ledgerd_contracts import entries
 from ledgerd_contracts.records import canonical_json
 from ledgerd_contracts.reports import Report

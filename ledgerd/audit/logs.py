@@ -7,10 +7,8 @@ from datetime import UTC, datetime
 from ledgerd.audit.findings import Trust, Verification
 from ledgerd.core.state import LedgerState
 from ledgerd.log.chain import Damage, Entry
-from ledgerd.log.conduct import Conduct
-from ledgerd.log.cosignatures import cosigned_at_s
-from ledgerd.log.history import History
-from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size
+from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size, cosigned_at_s
+from ledgerd.log.replay import ChainReader, RuleChecker
 
 RULES = ("commands", "authorization", "at-most-once", "order", "costs")
 LAST_YEAR_S = 253_402_300_799
@@ -20,26 +18,28 @@ def check_log(
     entries: Iterable[bytes], note: str | None, trust: Trust, found: Verification, see: Callable[[Entry], None]
 ) -> LedgerState:
     """Raises Damage."""
-    history, conduct = history_for(trust), Conduct()
+    history, rules = history_for(trust), RuleChecker()
     for entry in history.read(entries):
-        conduct.see(entry)
+        rules.see(entry)
         see(entry)
-    return conclude(history, conduct, note, trust, found)
+    return conclude(history, rules, note, trust, found)
 
 
-def history_for(trust: Trust) -> History:
-    return History({claimed_size(each) for each in trust.earlier})
+def history_for(trust: Trust) -> ChainReader:
+    return ChainReader({claimed_size(each) for each in trust.earlier})
 
 
-def conclude(history: History, conduct: Conduct, note: str | None, trust: Trust, found: Verification) -> LedgerState:
+def conclude(
+    history: ChainReader, rules: RuleChecker, note: str | None, trust: Trust, found: Verification
+) -> LedgerState:
     """Once both have read the whole log. Raises Damage."""
-    conduct.check()
-    key, state = history.verifier_key(), conduct.state
+    rules.check()
+    key, state = history.verifier_key(), rules.state
     if trust.key and trust.key != key:
         restored = ": it was restored from that ledger's backup" * (str(trust.key) in state.earlier_keys)
         raise Damage("signature", None, f"the log's key is {key}, which is not the one given{restored}")
     size = history.check_head(note, key).size
-    conduct.check_end(size)
+    rules.check_end(size)
     found.entries, found.verifier_key, found.signers = size, str(key), sorted(state.keys)
     found.passed += ["chain", "tree", "signature", *RULES]
     _check_looks(state)

@@ -14,25 +14,25 @@ from ledgerd.audit.contents import Contents
 from ledgerd.audit.findings import Verification
 from ledgerd.config import Config, Toolchain
 from ledgerd.core.state import PlanState
+from ledgerd.environments.selection import RunEnvironment
 from ledgerd.errors import BadInput
+from ledgerd.grading.bench import LocalBench, Skipped
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.money import signed_decimal_text
+from ledgerd.plans.amendments import amended_draft
+from ledgerd.plans.freezing import stored_contents, stored_draft
+from ledgerd.plans.plugin_settings import split_settings
 from ledgerd.registry import Registry
 from ledgerd.repositories.cache import Repositories, open_stored
-from ledgerd.run.agents.changes import entries_in
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.agents.premises import Premises
-from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
-from ledgerd.run.grades.local_bench import LocalBench, Skipped
-from ledgerd.run.setup.building import Builder
-from ledgerd.run.setup.recipes import Recipe, Recipes
-from ledgerd.study.amending import amended_draft
 from ledgerd.study.draft import Draft
-from ledgerd.study.freezing import stored_contents, stored_draft
-from ledgerd.study.plugin_settings import split_settings
 from ledgerd.study.settings import GraderSection
 from ledgerd.study.trees import require_placeable
+from ledgerd.text.figures import signed_decimal_text
+from ledgerd.workspaces.changes import entries_in
+from ledgerd.workspaces.final import FinalWorkspace, Jobs
+from ledgerd.workspaces.setup.building import Builder
+from ledgerd.workspaces.setup.recipes import Recipe, Recipes
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import (
     Evidence,
     Grader,
@@ -45,7 +45,7 @@ from ledgerd_contracts import (
 class Regrade:
     registry: Registry
     scratch: Path
-    premises: Premises | None  # Given only if the auditor allows study-supplied code, and then with a sandbox.
+    environment: RunEnvironment | None  # Given only if the auditor allows study-supplied code, and then with a sandbox.
 
 
 class _Regrader:
@@ -67,12 +67,12 @@ class _Regrader:
     @cached_property
     def _recipes(self) -> list[Recipe | None]:
         """Plain checkouts, since no set-up runs here."""
-        premises, cases = self._regrade.premises, self._frozen.cases
-        if premises is None or self._frozen.settings.setup:
+        environment, cases = self._regrade.environment, self._frozen.cases
+        if environment is None or self._frozen.settings.setup:
             return [None] * len(cases)
-        recipes = Recipes(None, Toolchain(), Config(), premises.name).for_cases(cases, self._repositories)
+        recipes = Recipes(None, Toolchain(), Config(), environment.name).for_cases(cases, self._repositories)
         for recipe in filter(None, recipes):
-            if (built := asyncio.run(Builder(premises, Config(), {}).build(recipe))).problem:
+            if (built := asyncio.run(Builder(environment, Config(), {}).build(recipe))).problem:
                 raise Skipped(f"its repository cannot be checked out here: {built.problem}")
         return recipes
 
@@ -105,11 +105,11 @@ class _Regrader:
         case = self._plan.case_of(attempt.unit)
         own, treatment = frozen.cases[case], frozen.treatments[attempt.unit % len(frozen.treatments)]
         git = self._repositories[own.checkout.commit] if own.checkout else None
-        start = Start(own, treatment, frozen.contents, git, self._recipes[case])
+        start = StartingState(own, treatment, frozen.contents, git, self._recipes[case])
         changes = entries_in(self._archive.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
         evidence = msgspec.json.decode(self._archive.blob(attempt.evidence_blob or ""), type=Evidence)
-        premises, timeout_s = self._regrade.premises, settings.timeout_s or grader.default_timeout_s
-        jobs = Jobs(premises, Toolchain(), draft.cases[case], draft.contents, timeout_s) if premises else None
+        environment, timeout_s = self._regrade.environment, settings.timeout_s or grader.default_timeout_s
+        jobs = Jobs(environment, Toolchain(), draft.cases[case], draft.contents, timeout_s) if environment else None
         bench = LocalBench(FinalWorkspace(start, changes), jobs)
         grade = grader.examine(draft.cases[case], msgspec.structs.replace(evidence, delivery={}), bench)
         scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ledgerd.audit.findings import Trust
 from ledgerd.audit.logs import history_for
-from ledgerd.log.history import History
-from ledgerd.log.references import blobs_of
+from ledgerd.log.blobs import blobs_of
+from ledgerd.log.replay import ChainReader
 from ledgerd.log.store import Reader
 
 BLOBS_AT_ONCE = 50_000
@@ -16,7 +16,7 @@ BLOBS_AT_ONCE = 50_000
 
 @dataclass
 class Storage:
-    history: History
+    history: ChainReader
     unreadable: dict[str, int]  # Blobs, each with the first entry that names it, in that order.
 
 

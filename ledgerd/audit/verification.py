@@ -11,7 +11,7 @@ from ledgerd.audit.logs import check_witnesses, conclude, note_withheld
 from ledgerd.audit.storage import Storage, check_storage, check_storage_at
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.chain import Damage
-from ledgerd.log.conduct import Conduct
+from ledgerd.log.replay import RuleChecker
 from ledgerd.log.store import Reader
 
 LONG_LOG = 20_000  # Entries. From here on a second process saves more than its start costs.
@@ -24,9 +24,9 @@ def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too
         with closing(Reader(database)) as reader, ThreadPoolExecutor(1) as beside:
             misprojected = beside.submit(_first_misprojected, database) if index_too else None
             reader.hold_snapshot()
-            conduct = Conduct()
-            storage = _read(database, reader, conduct, trust)
-            _verify(reader, storage, conduct, trust, cosigned, found)
+            rules = RuleChecker()
+            storage = _read(database, reader, rules, trust)
+            _verify(reader, storage, rules, trust, cosigned, found)
             if misprojected and (seq := misprojected.result()) is not None:
                 advice = "The log is sound; remake the index with: ledgerd rebuild"
                 raise Damage("index", seq, f"is indexed wrongly. {advice}")
@@ -42,21 +42,21 @@ def _first_misprojected(database: Path) -> int | None:
         return reader.first_misprojected()
 
 
-def _read(database: Path, reader: Reader, conduct: Conduct, trust: Trust) -> Storage:
+def _read(database: Path, reader: Reader, rules: RuleChecker, trust: Trust) -> Storage:
     if (last := reader.last_seq()) < LONG_LOG:
-        conduct.read(reader.entries())
+        rules.read(reader.entries())
         return check_storage(reader, last, trust)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         storage = pool.submit(check_storage_at, database, last, trust)
-        conduct.read(reader.entries())
+        rules.read(reader.entries())
         return storage.result()
 
 
 def _verify(
-    reader: Reader, storage: Storage, conduct: Conduct, trust: Trust, cosigned: str, found: Verification
+    reader: Reader, storage: Storage, rules: RuleChecker, trust: Trust, cosigned: str, found: Verification
 ) -> None:
     note = reader.checkpoint() or ""
-    state = conclude(storage.history, conduct, note, trust, found)
+    state = conclude(storage.history, rules, note, trust, found)
     for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")

@@ -9,10 +9,9 @@ from pathlib import Path
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledgerd.log.cosignatures import cosign
 from ledgerd.log.merkle import EMPTY_ROOT, check_consistency
-from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, open_note, strict_base64
-from ledgerd.terminal import tell
+from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, cosign, open_note, strict_base64
+from ledgerd.text.terminal import tell
 
 MAX_BODY_BYTES = 128 * 2**10
 _REQUEST = re.compile(r"old (0|[1-9][0-9]{0,18})\n((?:\S{44}\n){0,63})\n(.+)", re.S)

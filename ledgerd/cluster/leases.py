@@ -1,33 +1,43 @@
-"""One attempt on offer to the cluster, and then on loan to the first worker that claims it."""
+"""An attempt on offer to the cluster, then leased to the worker that claims it; and results that come late."""
 
 import asyncio
 import hmac
 import secrets
 import time
+from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from ledgerd.cluster.messages import Assignment, Claim, Pulse
+from ledgerd.cluster.messages import Assignment, Claim, Heartbeat
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.gateway.dialects import DIALECTS
+from ledgerd.gateway.model_names import checked_for_model
+from ledgerd.gateway.session import Exchange
+from ledgerd.gateway.upstream import stored_answer
+from ledgerd.log.chain import Frame, decode_entry
 from ledgerd.log.ledger import now_ms
+from ledgerd.log.store import Reader
+from ledgerd.plans.arms import Arm
+from ledgerd.plans.trial import Trial
 from ledgerd.repositories.cache import piece_blobs, stored_repositories
 from ledgerd.repositories.packs import Repository, pieces_of
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.attempt import AttemptRun
-from ledgerd.run.errand import Haul
-from ledgerd.run.readiness import Obstacle
-from ledgerd.run.services import Services
+from ledgerd.run.attempts.execution import ExecutionResult
+from ledgerd.run.attempts.recorder import AttemptRecorder
+from ledgerd.run.preflight import thawed
+from ledgerd.run.services import Obstacle, Services
 from ledgerd.study.draft import Draft
 from ledgerd.study.settings import AnalysisSection
-from ledgerd.study.template import variables
-from ledgerd.study.trial import Trial
-from ledgerd_contracts import Case, Cause, Evidence, Failure
+from ledgerd.study.texts import variables
+from ledgerd.workspaces.start import StartingState
+from ledgerd_contracts import Api, Case, Cause, Evidence, Failure, entries
 from ledgerd_contracts.cases import Checkout
-from ledgerd_contracts.codes import Isolation, Mode, Reason
+from ledgerd_contracts.codes import Ending, Isolation, Mode, Reason, State
 
 TAKEN = "taken"
 
@@ -47,7 +57,7 @@ class Lease:
         trial: Trial,
         plan: PlanState,
         attempt: AttemptState,
-        start: Start,
+        start: StartingState,
         placed: asyncio.Event,
         lease_s: float,
     ) -> None:
@@ -55,16 +65,16 @@ class Lease:
         # Only an agent has a workspace, and only its worker is sure to have a sandbox.
         self._base = start.recipe.base if start.recipe and plan.design.mode is Mode.AGENT else None
         self.plan, self.attempt, self.placed = plan, attempt, placed
-        self.run = AttemptRun(services, trial, plan, attempt)
+        self.run = AttemptRecorder(services, trial, plan, attempt)
         self.ticket = secrets.token_hex(16)
         self.refusal: Reason | None = None
         self._heard_s = 0.0
-        self._haul: asyncio.Future[Haul] = asyncio.get_running_loop().create_future()
+        self._executed: asyncio.Future[ExecutionResult] = asyncio.get_running_loop().create_future()
         self.recorded = asyncio.Event()
 
     @property
     def is_live(self) -> bool:
-        return not self._haul.done()
+        return not self._executed.done()
 
     def claim(self, worker: str, nonce: str, claim: Claim) -> Assignment:
         """The first nonce gets PREPARED. The same one may ask again, if its answer was lost."""
@@ -84,24 +94,24 @@ class Lease:
         self._heard_s = time.monotonic()
         return self._assignment()
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         self._heard_s, session = time.monotonic(), self.run.session
-        return Pulse(session.failure, session.withdrawal()) if self.is_live else Pulse(expired=True)
+        return Heartbeat(session.failure, session.withdrawal()) if self.is_live else Heartbeat(expired=True)
 
-    def deliver(self, haul: Haul) -> None:
+    def deliver(self, executed: ExecutionResult) -> None:
         if self.is_live:
-            self._haul.set_result(haul)
+            self._executed.set_result(executed)
 
     async def see_through(self) -> Obstacle | None:
         """Until its result is recorded: the worker's, or else that it is unknown."""
         while self.is_live and (left_s := self._heard_s + self._lease_s - time.monotonic()) > 0:
-            await asyncio.wait([self._haul], timeout=left_s)
+            await asyncio.wait([self._executed], timeout=left_s)
         silence = Failure(Cause.WORKER_LOST, f"its worker was silent for {self._lease_s:g} s")
-        self.deliver(Haul(Evidence(), ended_by=silence))
-        await self.run.record(haul := self._haul.result())
+        self.deliver(ExecutionResult(Evidence(), ended_by=silence))
+        await self.run.record(executed := self._executed.result())
         self.recorded.set()
-        failure = haul.evidence.failure
-        return (Reason.CLUSTER_UNAVAILABLE, f"Cause: {failure.detail}") if haul.setup_failed and failure else None
+        failure = executed.evidence.failure
+        return (Reason.CLUSTER_UNAVAILABLE, f"Cause: {failure.detail}") if executed.setup_failed and failure else None
 
     def piece(self, name: str) -> bytes:
         if self._repository is None or name not in pieces_of([self._repository]):
@@ -138,3 +148,35 @@ class Lease:
         return Assignment(
             own, arm.design, arm.terms.provider.api, isolation, self._lease_s, self._base, self._repository
         )
+
+
+async def adopt(services: Services, plan: PlanState, attempt: AttemptState, executed: ExecutionResult) -> bool:
+    """Raises NotReady if the plan has drifted."""
+    await services.ledger.durable()
+    if not attempts.is_adoptable(plan, attempt) or (
+        executed.ended_by and executed.ended_by.cause.state is State.RESULT_UNKNOWN
+    ):
+        return False
+    run, reader = AttemptRecorder(services, thawed(services, plan), plan, attempt), services.ledger.reader
+    frames = [decode_entry(data) for data in reader.entries_of_attempt(plan.digest, attempt.number)]
+    run.started_ms = next(each.at_ms for each in frames if isinstance(each.body, entries.Prepared))
+    for exchange in _exchanges(reader, frames, run.arm):
+        run.see(exchange)
+        if exchange.answer.failure:
+            run.session.fail(exchange.answer.failure)
+    adopted = entries.Adopted(*msgspec.structs.astuple(await run.result_of(executed)))
+    return not isinstance(services.ledger.decide(attempts.adopt, plan, attempt, adopted), Reason)
+
+
+def _exchanges(reader: Reader, frames: list[Frame[entries.Event]], arm: Arm) -> Iterator[Exchange]:
+    """Those that the provider answered, so that delivery and the served model are checked as in any attempt."""
+    asked = {each.body.request: (each.at_ms, each.body) for each in frames if isinstance(each.body, entries.Requested)}
+    for frame in frames:
+        settled = frame.body
+        if isinstance(settled, entries.Settled) and settled.ending is not Ending.FREE and settled.body_blob:
+            started_ms, request = asked[settled.request]
+            body = msgspec.json.decode(reader.blob(request.body_blob), type=dict[str, Any])
+            api = Api.CHAT_COMPLETIONS if "messages" in body else Api.RESPONSES
+            dialect = DIALECTS[Api.MESSAGES if arm.terms.provider.api == "anthropic" else api]
+            answer = stored_answer(dialect, reader.blob(settled.body_blob))
+            yield Exchange(body, checked_for_model(answer, request.model, arm.terms.provider), started_ms, frame.at_ms)

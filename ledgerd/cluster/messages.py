@@ -34,7 +34,7 @@ class Piece(Struct, frozen=True):
     data: bytes
 
 
-class Pulse(Struct, frozen=True):
+class Heartbeat(Struct, frozen=True):
     """The answer to a heartbeat."""
 
     failure: Failure | None = None  # The attempt has ended.

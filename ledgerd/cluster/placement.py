@@ -11,15 +11,14 @@ from importlib import import_module
 from typing import Any
 
 from ledgerd.cluster.leases import Lease
-from ledgerd.cluster.task import UnfitWorker, answer_roll_call, run_attempt
+from ledgerd.cluster.task import UnfitWorker, check_worker, run_attempt
 from ledgerd.config import Cluster as Settings
 from ledgerd.core.authority import cannot_start_attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.ledger import now_ms
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.readiness import Obstacle
-from ledgerd.run.services import Services
-from ledgerd.study.trial import Trial
+from ledgerd.plans.trial import Trial
+from ledgerd.run.services import Obstacle, Services
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts.codes import Reason
 
 CONNECT_TIMEOUT_S = 10
@@ -66,10 +65,10 @@ class Cluster:
         if not self._is_connected:
             return Reason.CLUSTER_UNAVAILABLE, self._trouble
         self._unfit.clear()
-        return await self._place(plan, _Offer(answer_roll_call))
+        return await self._place(plan, _Offer(check_worker))
 
     async def run(
-        self, trial: Trial, plan: PlanState, attempt: AttemptState, start: Start, placed: asyncio.Event
+        self, trial: Trial, plan: PlanState, attempt: AttemptState, start: StartingState, placed: asyncio.Event
     ) -> Obstacle | None:
         lease = Lease(self._services, trial, plan, attempt, start, placed, self._settings.lease_s)
         self.leases[plan.digest, attempt.number] = lease

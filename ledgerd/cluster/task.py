@@ -9,7 +9,7 @@ class UnfitWorker(Exception):
     """Its arguments are the worker's address and the cause. They are text, which is sure to survive pickling."""
 
 
-def answer_roll_call() -> None:
+def check_worker() -> None:
     from ledgerd.cluster.worker import reach_daemon
 
     _run(reach_daemon())

@@ -7,24 +7,23 @@ from functools import cache
 import aiohttp
 from msgspec.structs import replace
 
+from ledgerd.auth.remote import Remote
+from ledgerd.cluster.daemon_client import UNREACHABLE, DaemonClient, WorkerConnection
 from ledgerd.cluster.leases import TAKEN
-from ledgerd.cluster.link import UNREACHABLE, Link
 from ledgerd.cluster.messages import Assignment, Claim, Piece
-from ledgerd.cluster.worker_line import WorkerLine
 from ledgerd.config import Config, Provider, load_config
+from ledgerd.environments.programs import ProgramProblem
+from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import BadInput, Problem, Refusal
 from ledgerd.home import Home
-from ledgerd.programs import ProgramProblem
+from ledgerd.plans.arms import Arm, resolve_arm
 from ledgerd.registry import Registry
-from ledgerd.remote import Remote
 from ledgerd.repositories.cache import remove_unused, unpack
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.agents.premises import Premises, confined, unconfined
-from ledgerd.run.errand import Errand, Haul
-from ledgerd.run.setup.building import Builder, locked
-from ledgerd.run.setup.recipes import Recipes
-from ledgerd.study.arms import Arm, resolve_arm
+from ledgerd.run.attempts.execution import Execution, ExecutionResult
 from ledgerd.study.trees import require_placeable
+from ledgerd.workspaces.setup.building import Builder, locked
+from ledgerd.workspaces.setup.recipes import Recipes
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Unavailable
 from ledgerd_contracts.codes import Isolation, Reason
 
@@ -59,31 +58,31 @@ async def work(attempt_id: str, ticket: str) -> None:
     config, registry = load_config(home), _registry()
     nonce = secrets.token_hex(16)  # Made here, so that a task that Dask runs again has another.
     async with _session(remote) as http:
-        link = Link(http, remote, attempt_id, nonce)
+        client = DaemonClient(http, remote, attempt_id, nonce)
         try:
-            assignment = await link.insist("claim", Claim(ticket), Assignment, CLAIM_PATIENCE_S)
+            assignment = await client.insist("claim", Claim(ticket), Assignment, CLAIM_PATIENCE_S)
         except Refusal as refusal:
             if refusal.code == TAKEN:
                 return
             raise
-        line = WorkerLine(link, assignment.lease_s)
-        beating = asyncio.create_task(line.keep_beating())
+        connection = WorkerConnection(client, assignment.lease_s)
+        beating = asyncio.create_task(connection.keep_beating())
         try:
-            arm, premises = await asyncio.to_thread(_equipped, assignment, home, config, registry)
-            start = await _start(link, assignment, premises, config)
-            haul = await Errand(line, premises, arm, start, bytes).run()
+            arm, environment = await asyncio.to_thread(_equipped, assignment, home, config, registry)
+            start = await _start(client, assignment, environment, config)
+            executed = await Execution(connection, environment, arm, start, bytes).run()
         except (Problem, ProgramProblem, OSError, *UNREACHABLE) as problem:
-            haul = Haul(
+            executed = ExecutionResult(
                 Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")),
                 setup_failed=getattr(problem, "code", None) == Reason.SETUP_FAILED,
             )
         try:
-            await link.insist("result", haul, bool, RESULT_PATIENCE_S)
+            await client.insist("result", executed, bool, RESULT_PATIENCE_S)
         finally:
             beating.cancel()
 
 
-def _equipped(assignment: Assignment, home: Home, config: Config, registry: Registry) -> tuple[Arm, Premises]:
+def _equipped(assignment: Assignment, home: Home, config: Config, registry: Registry) -> tuple[Arm, RunEnvironment]:
     """With this machine's own programs, environments and sandbox."""
     draft, frozen = assignment.draft, assignment.arm
     require_placeable(draft.trees(), draft.contents)
@@ -97,28 +96,34 @@ def _equipped(assignment: Assignment, home: Home, config: Config, registry: Regi
         )
         raise Refusal(f"the host is {ours.strip()}, and the plan froze {theirs.strip()}.")
     is_confined = arm.host.mode is Mode.AGENT and assignment.isolation is Isolation.SANDBOX
-    premises = confined(home, config, registry, "worker-") if is_confined else unconfined(home, config, "worker-")
-    if isinstance(premises, Unavailable):
-        raise Refusal(f"there is no sandbox. {premises.fix}.")
-    return arm, premises
+    environment = confined(home, config, registry, "worker-") if is_confined else unconfined(home, config, "worker-")
+    if isinstance(environment, Unavailable):
+        raise Refusal(f"there is no sandbox. {environment.fix}.")
+    return arm, environment
 
 
-async def _start(link: Link, assignment: Assignment, premises: Premises, config: Config) -> Start:
+async def _start(
+    client: DaemonClient, assignment: Assignment, environment: RunEnvironment, config: Config
+) -> StartingState:
     """A worker fetches each repository once and prepares each image once, and keeps both."""
     draft, loop, git = assignment.draft, asyncio.get_running_loop(), None
     (case,), (treatment,) = draft.cases, draft.treatments
     if assignment.base is None:
-        return Start(case, treatment, draft.contents)
+        return StartingState(case, treatment, draft.contents)
 
-    await asyncio.to_thread(_tidy_once, premises.cache)
+    await asyncio.to_thread(_tidy_once, environment.cache)
 
     def fetch(name: str) -> bytes:
-        return asyncio.run_coroutine_threadsafe(link.insist("piece", name, Piece, PIECE_PATIENCE_S), loop).result().data
+        return (
+            asyncio.run_coroutine_threadsafe(client.insist("piece", name, Piece, PIECE_PATIENCE_S), loop).result().data
+        )
 
     if assignment.repository:
-        async with locked(premises.cache / "setups" / "fetching"):
-            git = await asyncio.to_thread(unpack, assignment.repository, fetch, premises.cache)
-    recipe = await asyncio.to_thread(Recipes.of_study(draft.settings, config, premises.name).at, assignment.base, git)
-    if (built := await Builder(premises, config, draft.contents).build(recipe)).problem:
+        async with locked(environment.cache / "setups" / "fetching"):
+            git = await asyncio.to_thread(unpack, assignment.repository, fetch, environment.cache)
+    recipe = await asyncio.to_thread(
+        Recipes.of_study(draft.settings, config, environment.name).at, assignment.base, git
+    )
+    if (built := await Builder(environment, config, draft.contents).build(recipe)).problem:
         raise Refusal(f"the set-up failed: {built.explained(recipe)}", code=Reason.SETUP_FAILED)
-    return Start(case, treatment, draft.contents, git, recipe)
+    return StartingState(case, treatment, draft.contents, git, recipe)

@@ -10,11 +10,11 @@ import msgspec
 from ledgerd.conformance.checks import Check
 from ledgerd.conformance.graders import check_grader
 from ledgerd.conformance.hosts import check_host
-from ledgerd.conformance.watch import Watch
+from ledgerd.conformance.side_effects import SideEffects
 from ledgerd.errors import BadInput
 from ledgerd.registry import Registry
 from ledgerd.study.settings import ArmSection, GraderSection, HostSection
-from ledgerd.toml import field_names, nearest
+from ledgerd.text.toml import field_names, nearest
 from ledgerd_contracts import Options
 
 
@@ -29,15 +29,15 @@ def _own_keys(kind: str, options: type[Options], *sections: type[msgspec.Struct]
 
 
 async def _checks(name: str) -> list[Check]:
-    watch, found = Watch(), []
+    side_effects, found = SideEffects(), []
     registry = Registry()
-    watch.is_importing = False
+    side_effects.is_importing = False
     if host := registry.hosts.classes.get(name):
         found += [
             _own_keys("host", host.options_type, HostSection, ArmSection),
-            *await check_host(host, registry, watch),
+            *await check_host(host, registry, side_effects),
         ]
-    watch.package = None
+    side_effects.package = None
     if grader := registry.graders.classes.get(name):
         found += [_own_keys("grader", grader.options_type, GraderSection), *await check_grader(grader, registry)]
     if not found:

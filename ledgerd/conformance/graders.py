@@ -6,15 +6,14 @@ import msgspec
 
 from ledgerd.config import Config, Toolchain
 from ledgerd.conformance.checks import Check
+from ledgerd.environments.selection import RunEnvironment, confined, unconfined
+from ledgerd.grading import worker
+from ledgerd.grading.pool import Workers
 from ledgerd.home import Home
-from ledgerd.plugin_faults import described
-from ledgerd.registry import Registry
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.agents.premises import Premises, confined, unconfined
-from ledgerd.run.grades import messages
-from ledgerd.run.grades.final_workspace import FinalWorkspace, Jobs
-from ledgerd.run.grades.workers import Workers
+from ledgerd.registry import Registry, described
 from ledgerd.study.draft import Treatment
+from ledgerd.workspaces.final import FinalWorkspace, Jobs
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import (
     Answer,
     Case,
@@ -47,20 +46,20 @@ VARIED = [Evidence(text, (text,), spans=(_ROOT, _CALL), workspace=_WORKED) for t
 @dataclass
 class _Bench:
     evidence: Evidence
-    premises: Premises
+    environment: RunEnvironment
 
-    async def serve(self, need: messages.Need) -> object:
+    async def serve(self, need: worker.Need) -> object:
         files = {"answer.txt": self.evidence.final_text.encode()} if self.evidence.workspace == _WORKED else {}
         match need:
-            case messages.Run() if self.premises.is_sandboxed:
+            case worker.Run() if self.environment.is_sandboxed:
                 case, changes = Case("only", {}), [Entry(name, data=data) for name, data in files.items()]
-                workspace = FinalWorkspace(Start(case, Treatment(), {}), changes)
-                return await Jobs(self.premises, Toolchain(), case, {}, 60).run(workspace, need.job)
-            case messages.Ask():
+                workspace = FinalWorkspace(StartingState(case, Treatment(), {}), changes)
+                return await Jobs(self.environment, Toolchain(), case, {}, 60).run(workspace, need.job)
+            case worker.Ask():
                 return LENIENT_JUDGE
-            case messages.ListPaths():
+            case worker.ListPaths():
                 return list(files)
-            case messages.Read():
+            case worker.Read():
                 return [files[need.path]] if need.path in files else []
         raise OSError("the grader ran a program without declaring `runs_study_code`")
 
@@ -74,9 +73,9 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
     except Exception as error:
         return [Check("grader", "example", "failed", f"it crashed while checking a case: {described(error)}")]
     home = Home.from_environment()
-    premises = confined(home, Config(), registry) if grader.runs_study_code else unconfined(home, Config())
-    if isinstance(premises, Unavailable):
-        return [Check("grader", "example", "skipped", f"it needs a sandbox. {premises.fix}")]
+    environment = confined(home, Config(), registry) if grader.runs_study_code else unconfined(home, Config())
+    if isinstance(environment, Unavailable):
+        return [Check("grader", "example", "skipped", f"it needs a sandbox. {environment.fix}")]
     judge = JudgeModel("openai", "conformance-model", 32_000) if grader.uses_model else None
     rounds: list[list[Grade]] = []
     for _ in range(PROCESSES if grader.deterministic else 1):
@@ -84,10 +83,8 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
             for _ in range(REPEATS):
                 rounds.append([])
                 for evidence in (*EMPTY, *VARIED):
-                    task = messages.Task(
-                        grader.name, grader.version, dict(grader.example_options), case, evidence, judge
-                    )
-                    rounds[-1].append(await workers.grade(task, _Bench(evidence, premises).serve, 60))
+                    task = worker.Task(grader.name, grader.version, dict(grader.example_options), case, evidence, judge)
+                    rounds[-1].append(await workers.grade(task, _Bench(evidence, environment).serve, 60))
     return _findings(grader, rounds)
 
 

@@ -7,11 +7,11 @@ from typing import Literal
 import msgspec
 
 from ledgerd.conformance.checks import DUMMY_KEY, Check
-from ledgerd.conformance.stage import PATIENCE_S, Scene, Stage
-from ledgerd.conformance.watch import BLOCKING_S, Watch
+from ledgerd.conformance.host_harness import PATIENCE_S, HostHarness, Scenario
+from ledgerd.conformance.side_effects import BLOCKING_S, SideEffects
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.registry import Registry
-from ledgerd.run.agents.probe import shell_step
+from ledgerd.run.probe import shell_step
 from ledgerd.scripted.script import Fault, Rule
 from ledgerd_contracts import HostClass, Mode
 from ledgerd_contracts.codes import Reason, State
@@ -28,15 +28,15 @@ PROMISES = {
 STALL_S = 60
 
 
-async def check_host(host: HostClass, registry: Registry, watch: Watch) -> list[Check]:
-    stage = Stage(host, registry, watch)
-    watch.package = host.__module__.partition(".")[0]
-    watch.sandboxes = {each.__module__ for each in registry.sandboxes.classes.values()}
-    watch.allowed_port = await stage.start()
+async def check_host(host: HostClass, registry: Registry, side_effects: SideEffects) -> list[Check]:
+    harness = HostHarness(host, registry, side_effects)
+    side_effects.package = host.__module__.partition(".")[0]
+    side_effects.sandboxes = {each.__module__ for each in registry.sandboxes.classes.values()}
+    side_effects.allowed_port = await harness.start()
     try:
-        problems = await _problems(host, stage, watch)
+        problems = await _problems(host, harness, side_effects)
     except BadInput as error:
-        if deed := watch.first_deed(in_attempt=False):
+        if deed := side_effects.first_deed(in_attempt=False):
             return [Check("host", "nothing-before-prepared", "failed", deed)]
         outcome: Literal["skipped", "failed"] = "skipped" if error.code == "program_missing" else "failed"
         return [Check("host", "example", outcome, f"it cannot run with its `example_options`: {error}")]
@@ -51,60 +51,66 @@ async def check_host(host: HostClass, registry: Registry, watch: Watch) -> list[
     ]
 
 
-async def _problems(host: HostClass, stage: Stage, watch: Watch) -> dict[str, str | None]:
+async def _problems(host: HostClass, harness: HostHarness, side_effects: SideEffects) -> dict[str, str | None]:
     password = f"swordfish-{secrets.token_hex(4)}"
-    scenes = [await stage.play(stage.freeze(), Rule(text=password))]
+    scenes = [await harness.play(harness.freeze(), Rule(text=password))]
     problems = {"through-the-gateway": _not_the_providers_answer(scenes[0], host, password)}
     stall = Rule(delay_s=STALL_S)
     if host.mode is not Mode.STUB:
         for fault in (Fault.BAD_REQUEST, Fault.SERVER_ERROR, Fault.KEY_REJECTED, Fault.CUT_STREAM):
-            scenes.append(await stage.play(stage.freeze(), Rule(text=password, fault=fault)))
+            scenes.append(await harness.play(harness.freeze(), Rule(text=password, fault=fault)))
         problems["no-hidden-retries"] = next(filter(None, (_retried(each, host) for each in scenes[1:])), None)
         problems["cut-stream"] = _took_a_cut_for_an_answer(scenes[-1], host)
-        problems["cancellation"] = _lingered(await stage.play(stage.freeze(), stall, cancels=True), "it was cancelled")
+        problems["cancellation"] = _lingered(
+            await harness.play(harness.freeze(), stall, cancels=True), "it was cancelled"
+        )
     options = msgspec.convert(host.example_options, host.options_type)
     runs_commands = host.mode is Mode.AGENT and host.probe_options(options) is not None
     endless = Rule(steps=[shell_step(host, f"sleep {STALL_S}")]) if runs_commands else stall
-    scenes.append(await stage.play(stage.freeze(timeout_s=5), endless))
-    blocked = f"it kept the daemon's event loop for over {BLOCKING_S} s" if watch.blocked_the_loop else None
+    scenes.append(await harness.play(harness.freeze(timeout_s=5), endless))
+    blocked = f"it kept the daemon's event loop for over {BLOCKING_S} s" if side_effects.blocked_the_loop else None
     problems["timeout"] = blocked or _lingered(scenes[-1], "its time was up")
-    problems["through-the-gateway"] = watch.first_deed(in_attempt=True) or problems["through-the-gateway"]
-    problems["nothing-before-prepared"] = watch.first_deed(in_attempt=False)
-    given = msgspec.json.encode([each for scene in scenes for each in scene.sightings], enc_hook=repr)
+    problems["through-the-gateway"] = side_effects.first_deed(in_attempt=True) or problems["through-the-gateway"]
+    problems["nothing-before-prepared"] = side_effects.first_deed(in_attempt=False)
+    given = msgspec.json.encode([each for scenario in scenes for each in scenario.observations], enc_hook=repr)
     problems["no-key-in-evidence"] = "it holds the key from the environment" if DUMMY_KEY.encode() in given else None
     return problems
 
 
-def _not_the_providers_answer(scene: Scene, host: HostClass, password: str) -> str | None:
-    for each in scene.sightings:
+def _not_the_providers_answer(scenario: Scenario, host: HostClass, password: str) -> str | None:
+    for each in scenario.observations:
         if each.evidence is None or each.evidence.failure:
             return f"it failed on a plain answer: {each.evidence.failure if each.evidence else each.error}"
         if host.mode is not Mode.STUB and password not in each.evidence.final_text:
             return f"its final text is {each.evidence.final_text[:100]!r}, and the provider said {password!r}"
-    causes = {attempt.cause for attempt in scene.plan.attempts if attempt.cause}
+    causes = {attempt.cause for attempt in scenario.plan.attempts if attempt.cause}
     return f"the daemon failed its attempt as {causes.pop()}" if causes else None
 
 
-def _retried(scene: Scene, host: HostClass) -> str | None:
+def _retried(scenario: Scenario, host: HostClass) -> str | None:
     # A CLI may meet a 400, which is free and logged, by asking once more and then with fewer features.
     # After any other failure the gateway lets nothing through.
-    repeated = max(Counter(scene.requests).values(), default=0) > (2 if host.mode is Mode.AGENT else 1)
+    repeated = max(Counter(scenario.requests).values(), default=0) > (2 if host.mode is Mode.AGENT else 1)
     return (
         "it asked again after a failure"
-        if repeated or any(each.asked_after_failure for each in scene.sightings)
+        if repeated or any(each.asked_after_failure for each in scenario.observations)
         else None
     )
 
 
-def _took_a_cut_for_an_answer(scene: Scene, host: HostClass) -> str | None:
-    if {each.state for each in scene.plan.attempts} != {State.RESULT_UNKNOWN}:
+def _took_a_cut_for_an_answer(scenario: Scenario, host: HostClass) -> str | None:
+    if {each.state for each in scenario.plan.attempts} != {State.RESULT_UNKNOWN}:
         return "its attempt was not RESULT_UNKNOWN"
     # An agent's program is ended by the daemon, and may never learn why.
-    silent = host.mode is Mode.MODEL and not all(each.evidence and each.evidence.failure for each in scene.sightings)
+    silent = host.mode is Mode.MODEL and not all(
+        each.evidence and each.evidence.failure for each in scenario.observations
+    )
     return "its evidence does not carry the answer's `failure`" if silent else None
 
 
-def _lingered(scene: Scene, when: str) -> str | None:
+def _lingered(scenario: Scenario, when: str) -> str | None:
     return (
-        f"it was still running {PATIENCE_S} s after {when}" if any(each.lingered for each in scene.sightings) else None
+        f"it was still running {PATIENCE_S} s after {when}"
+        if any(each.lingered for each in scenario.observations)
+        else None
     )

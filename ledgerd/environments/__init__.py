@@ -1,1 +1,1 @@
-"""The built-in environments, whose instances are folders on this machine, and the choice among all of them."""
+"""Where programs run: choosing an environment, an instance of it, and the built-in one on this machine."""

@@ -13,8 +13,8 @@ from typing import get_args
 
 from ledgerd.environments import local_files
 from ledgerd.environments.process import Process
+from ledgerd.environments.programs import OWN_PYTHON, SYSTEM_PATH
 from ledgerd.files import appearing, remove_folder
-from ledgerd.programs import OWN_PYTHON, SYSTEM_PATH
 from ledgerd_contracts import Confinement, Sandbox, Unavailable
 from ledgerd_contracts.environments import Command, Entry, Environment, Folder, Instance, Requirements, Stamp
 

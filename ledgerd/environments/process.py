@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ledgerd.programs import OWN_PYTHON
+from ledgerd.environments.programs import OWN_PYTHON
 from ledgerd_contracts.environments import Command
 
 REAPER_SOURCE = Path(__file__).with_name("reaper.py").read_text()

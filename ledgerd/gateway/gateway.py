@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ledgerd.config import Config
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.gateway.fairness import FairQueue
+from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.gateway.session import Session
 from ledgerd.gateway.terms import Terms

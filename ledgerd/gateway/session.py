@@ -3,25 +3,29 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 from aiohttp import web
 
 from ledgerd.core import requests
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.connection import MAX_REQUEST_BYTES, RELAYED_HEADER, Connection, error_response, passed_headers
 from ledgerd.gateway.dialect import BoundedRequest, Dialect, Json, Unbounded
 from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.failures import may_pass
-from ledgerd.gateway.fairness import FairQueue
-from ledgerd.gateway.line import Line
-from ledgerd.gateway.relaying import relay
-from ledgerd.gateway.served import checked_for_model, publishable
+from ledgerd.gateway.fair_queue import FairQueue
+from ledgerd.gateway.model_names import checked_for_model, publishable
 from ledgerd.gateway.terms import Terms
 from ledgerd.gateway.upstream import Listener, Reply, Upstream
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
 from ledgerd_contracts.codes import Ending, Reason
+
+if TYPE_CHECKING:
+    pass
+
 
 FIRST_BACKOFF_S = 0.5
 LONGEST_RETRY_AFTER_S = 120
@@ -37,6 +41,9 @@ _CAUSE_OF_REFUSAL = {
     Reason.AUTHORIZATION_EXPIRED: Cause.UNAUTHORIZED,
     Reason.AUTHORIZATION_REVOKED: Cause.UNAUTHORIZED,
 }
+MAX_NESTING = 200
+
+_ROUTES = {"/v1" + dialect.path.removeprefix("/v1"): api for api, dialect in DIALECTS.items()}
 
 
 def failure_of(reason: Reason, detail: str = "") -> Failure:
@@ -52,7 +59,7 @@ class Exchange(NamedTuple):
     ended_ms: int
 
 
-class Session(Line):
+class Session(Connection):
     def __init__(
         self,
         ledger: Ledger,
@@ -195,3 +202,63 @@ class Session(Line):
         with suppress(TimeoutError):
             await asyncio.wait_for(self.closed.wait(), delay_s)
         return True
+
+
+async def relay(session: "Session", request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
+    if path not in _ROUTES:
+        return _whole(session.refuse(Reason.ROUTE_NOT_ALLOWED, ascii(path[:100])))
+    try:
+        asked = ModelRequest(_ROUTES[path], _json_object(body))
+    except (ValueError, RecursionError) as error:
+        return _whole(session.refuse(Reason.UNBOUNDED_REQUEST, str(error)))
+    buffer = _Buffer()
+    exchange = session.forward(asked, passed_headers(request, [*DIALECTS[asked.api].passed_headers]), buffer)
+    exchange.add_done_callback(lambda _: buffer.chunks.put_nowait(None))
+    response = None
+    try:
+        while (chunk := await buffer.chunks.get()) is not None:
+            if response is None:
+                response = web.StreamResponse(headers={"Content-Type": buffer.content_type, RELAYED_HEADER: "1"})
+                await response.prepare(request)
+            await response.write(chunk)
+    except ConnectionError:
+        pass
+    reply = await asyncio.shield(exchange)
+    return _whole(reply) if response is None else response
+
+
+class _Buffer:
+    """Lets the gateway read at the provider's pace, however slowly the agent reads."""
+
+    def __init__(self) -> None:
+        self.content_type = ""
+        self.chunks: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+    def begin(self, content_type: str) -> None:
+        self.content_type = content_type
+
+    def write(self, data: bytes) -> None:
+        self.chunks.put_nowait(data)
+
+
+def _json_object(data: bytes) -> dict[str, object]:
+    if len(data) > MAX_REQUEST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_REQUEST_BYTES >> 20} MB")
+    body = msgspec.json.decode(data, type=dict[str, object])
+    level: list[object] = [body]
+    for _ in range(MAX_NESTING):
+        containers = (
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        )
+        level = [item for container in containers for item in container]
+    if level:
+        raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
+    return body
+
+
+def _whole(reply: Reply) -> web.Response:
+    if reply.status and reply.status >= 400:
+        return web.Response(
+            status=reply.status, body=reply.body, content_type="application/json", headers={RELAYED_HEADER: "1"}
+        )
+    return error_response(400, reply.answer.failure.detail if reply.answer.failure else "The provider sent nothing.")

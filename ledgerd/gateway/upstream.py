@@ -14,7 +14,6 @@ from ledgerd.core.requests import costs_nothing
 from ledgerd.gateway.dialect import Dialect
 from ledgerd.gateway.failures import http_failure
 from ledgerd.gateway.scrubbing import Scrubber
-from ledgerd.gateway.sse import EventStream
 from ledgerd.gateway.terms import Terms
 from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd_contracts import Answer, Cause, Failure
@@ -198,3 +197,23 @@ def _retry_after_s(header: str) -> float | None:
     with suppress(ValueError):
         return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
     return None
+
+
+class EventStream:
+    def __init__(self) -> None:
+        self._data: list[bytes] = []
+
+    def feed(self, lines: bytes) -> list[bytes]:
+        """Take whole lines, and give the data of each event that they complete."""
+        events = []
+        for line in lines.splitlines():
+            if line.startswith(b"data:"):
+                self._data.append(line[5:].removeprefix(b" "))
+            elif not line:
+                events += self.finish()
+        return events
+
+    def finish(self) -> list[bytes]:
+        """Some servers leave out the last blank line."""
+        data, self._data = b"\n".join(self._data), []
+        return [data] if data else []

@@ -1,6 +1,9 @@
 """The open ledger: decisions take effect in memory at once, and reach the disk in group commits."""
 
 import asyncio
+import logging
+import os
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,23 +12,29 @@ from typing import Concatenate, NoReturn, ParamSpec
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ledgerd.auth.keys import create_key, load_key
 from ledgerd.core import governance
 from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import key_id
 from ledgerd.core.evolve import evolve
 from ledgerd.core.restoring import restore
 from ledgerd.core.state import LedgerState
+from ledgerd.errors import CheckFailed, DiskFailed
+from ledgerd.home import Home
 from ledgerd.log.blobs import Blob, salt_for
-from ledgerd.log.bookmark import WORTHWHILE_ENTRIES, Bookmark
 from ledgerd.log.chain import Damage, Entry
+from ledgerd.log.merkle import TILE_LEAVES, Frontier, SubtreeRoot, leaf_hash, node_hash
 from ledgerd.log.notes import Checkpoint, VerifierKey
-from ledgerd.log.proofs import subtree_roots
+from ledgerd.log.replay_cache import WORTHWHILE_ENTRIES, ReplayCache
 from ledgerd.log.store import Reader, Writer
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.entries import Event
 
 Facts = ParamSpec("Facts")
 Rule = Callable[Concatenate[LedgerState, int, Facts], Decision]
+
+EXIT_AFTER_FAULT = 70
+_OF_THE_DISK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
 def now_ms() -> int:
@@ -51,9 +60,9 @@ class Ledger:
         self._current_commit: asyncio.Future[None] | None = None
         self._committer: asyncio.Task[None] | None = None
 
-        self._bookmark_file = path.with_suffix(".bookmark")
+        self._cache_file = path.with_suffix(".bookmark")
         self._read = self._read_log()
-        history, self.state, self._chain = self._read.history, self._read.conduct.state, self._read.history.chain
+        history, self.state, self._chain = self._read.history, self._read.rules.state, self._read.history.chain
         self.reader.withheld = self.state.withheld
         self.subtree_root = subtree_roots(self.reader, self._chain.tree.tiles)
         public_key = key.public_key().public_bytes_raw()
@@ -63,33 +72,33 @@ class Ledger:
             return
         # Signing on top of a damaged log would launder the damage.
         history.check_head(self.reader.checkpoint(), history.verifier_key())
-        self._read.conduct.check_end(self._chain.tree.size)
+        self._read.rules.check_end(self._chain.tree.size)
         if restoring:
             self._writer.rebuild_projections()
             self.record(restore, identity, self.reader.checkpoint() or "")
         elif history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
-        elif (seq := self.reader.first_misprojected(self._bookmarked)) is not None:
+        elif (seq := self.reader.first_misprojected(self._cached)) is not None:
             raise Damage("index", seq, "is indexed wrongly")
         else:
-            self.move_bookmark()
+            self.save_replay_cache()
 
-    def _read_log(self) -> Bookmark:
-        read = Bookmark.load(self._bookmark_file, self._key.private_bytes_raw())
+    def _read_log(self) -> ReplayCache:
+        read = ReplayCache.load(self._cache_file, self._key.private_bytes_raw())
         if not read.history.chain.ends_with(next(self.reader.entries(read.history.chain.tree.size - 1, 1), b"")):
-            read = Bookmark()
-        self._bookmarked = read.history.chain.tree.size
-        for entry in read.history.read(self.reader.entries(self._bookmarked)):
-            read.conduct.see(entry)
-        read.conduct.check()
+            read = ReplayCache()
+        self._cached = read.history.chain.tree.size
+        for entry in read.history.read(self.reader.entries(self._cached)):
+            read.rules.see(entry)
+        read.rules.check()
         return read
 
-    def move_bookmark(self) -> None:
+    def save_replay_cache(self) -> None:
         """If enough is new, and all of it is on disk. It holds up the event loop, so call it while nothing runs."""
-        if self._chain.tree.size - self._bookmarked >= WORTHWHILE_ENTRIES and not self._committer:
+        if self._chain.tree.size - self._cached >= WORTHWHILE_ENTRIES and not self._committer:
             self._read.history.key_text = self.state.verifier_key  # It may have been written, and never read.
-            self._read.save(self._bookmark_file, self._key.private_bytes_raw())
-            self._bookmarked = self._chain.tree.size
+            self._read.save(self._cache_file, self._key.private_bytes_raw())
+            self._cached = self._chain.tree.size
 
     def decide(self, rule: Rule[Facts], *facts: Facts.args, **named: Facts.kwargs) -> Decision:
         """Ask a rule, and append its events if it agrees."""
@@ -141,7 +150,7 @@ class Ledger:
     async def close(self) -> None:
         while self._committer:
             await self._committer
-        self.move_bookmark()
+        self.save_replay_cache()
         self.reader.close()
         self._writer.close()
         self._writer_thread.shutdown()
@@ -163,3 +172,47 @@ class Ledger:
                 self._crash(error)
             commit.set_result(None)
         self._current_commit = self._committer = None
+
+
+def subtree_roots(reader: Reader, tiles: Sequence[bytes]) -> SubtreeRoot:
+    """Large subtrees come from the tiles in memory, so a proof reads only a few hundred entries."""
+
+    def root(start: int, end: int) -> bytes:
+        if end - start > TILE_LEAVES:
+            middle = start + (1 << ((end - start - 1).bit_length() - 1))
+            return node_hash(root(start, middle), root(middle, end))
+        if end - start == TILE_LEAVES:
+            return tiles[start // TILE_LEAVES]
+        tree = Frontier()
+        for entry in reader.entries(start, end - start):
+            tree.add(leaf_hash(entry))
+        return tree.root()
+
+    return root
+
+
+def _is_the_disks(error: Exception) -> bool:
+    return isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _OF_THE_DISK
+
+
+def open_ledger(home: Home, restoring: bool = False) -> Ledger:
+    try:
+        if not home.key.exists() and not home.database.exists():
+            create_key(home.key)
+        return Ledger(home.database, load_key(home.key), crash, restoring)
+    except (Damage, sqlite3.DatabaseError, OSError) as error:
+        if _is_the_disks(error):
+            raise DiskFailed(home.path, error) from None
+        is_index = isinstance(error, Damage) and error.check == "index"
+        advice = "ledgerd rebuild" if is_index else "ledgerd restore BACKUP --replace, which keeps this one as evidence"
+        message = f"The ledger in {home.path} is damaged: {error}. Nothing was changed or spent. Go on with: {advice}"
+        raise CheckFailed(message, code="damaged") from None
+
+
+def crash(error: Exception) -> NoReturn:
+    # No clean-up: whatever is in memory may be wrong, and the next start recovers from the disk alone.
+    if _is_the_disks(error):
+        logging.critical("Stopping at once, since the disk is full or failing.", extra={"facts": {"cause": str(error)}})
+        os._exit(DiskFailed.exit_code)
+    logging.critical("Stopping at once, so that nothing is spent without a record.", exc_info=error)
+    os._exit(EXIT_AFTER_FAULT)

@@ -1,7 +1,8 @@
-"""C2SP signed notes, and the checkpoints that they carry."""
+"""C2SP signed notes, the checkpoints that they carry, and witnesses' cosignatures of them."""
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -15,6 +16,8 @@ COSIGNATURE = b"\x04"
 MAX_NOTE_CHARACTERS = 1_000_000
 _SIGNATURE_LINE = re.compile(r"— ([^\s+]+) (\S+)")
 _CHECKPOINT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n(\S{44})\n(?:.+\n)*")
+
+TIME_BYTES = 8
 
 
 class BadNote(ValueError):
@@ -122,3 +125,33 @@ def strict_base64(text: str) -> bytes:
     if to_base64(data) != text:
         raise BadNote("it holds invalid base64")
     return data
+
+
+def _message(text: str, at_s: int) -> bytes:
+    return f"cosignature/v1\ntime {at_s}\n{text}".encode()
+
+
+def witness_key(name: str, key: Ed25519PrivateKey) -> VerifierKey:
+    return VerifierKey(name, key.public_key().public_bytes_raw(), COSIGNATURE)
+
+
+def cosign(text: str, name: str, key: Ed25519PrivateKey, at_s: int) -> str:
+    """A line to add to the note."""
+    signature = witness_key(name, key).id + at_s.to_bytes(TIME_BYTES) + key.sign(_message(text, at_s))
+    return f"— {name} {to_base64(signature)}\n"
+
+
+def cosigned_at_s(note: str, witness: VerifierKey) -> int:
+    """Raises BadNote unless this witness cosigned the note."""
+    text, signatures = signatures_by(note, witness)
+    times = [int.from_bytes(each[:TIME_BYTES]) for each in signatures]
+    for at_s, signature in zip(times, signatures, strict=True):
+        if at_s >= 2**63:
+            raise BadNote(f"the time of {witness.name}'s cosignature is invalid")
+        witness.require_signature(signature[TIME_BYTES:], _message(text, at_s))
+    return min(times)
+
+
+def receipt(index: int, proof: Sequence[bytes], note: str) -> str:
+    """In the C2SP tlog-proof format."""
+    return "\n".join(["c2sp.org/tlog-proof@v1", f"index {index}", *map(to_base64, proof), "", note])

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from ledgerd.log import projections
 from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob, is_intact
 from ledgerd.log.chain import Entry
 
@@ -84,7 +83,7 @@ class Reader:
         return self._db.execute("SELECT 1 FROM blobs LIMIT 1").fetchone() is not None
 
     def first_misprojected(self, start: int = 0) -> int | None:
-        return projections.first_wrong(self._db, start)
+        return first_wrong(self._db, start)
 
     def blob_secret(self) -> bytes:
         return bytes(self._db.execute("SELECT secret FROM blob_secret").fetchone()[0])
@@ -114,7 +113,7 @@ class Writer:
     def rebuild_projections(self) -> None:
         self._db.execute("BEGIN IMMEDIATE")
         self._db.execute("DELETE FROM entry_index")
-        projections.catch_up(self._db)
+        catch_up(self._db)
         self._db.execute("COMMIT")
 
     def erase_blobs(self, digests: Sequence[str]) -> None:
@@ -136,9 +135,35 @@ class Writer:
         self._db.executemany(
             "INSERT INTO entries VALUES (?, ?)", [(entry.seq, entry.data.decode()) for entry in entries]
         )
-        projections.catch_up(self._db)
+        catch_up(self._db)
         self._db.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (checkpoint,))
         self._db.execute("COMMIT")
 
     def close(self) -> None:
         self._db.close()
+
+
+def catch_up(connection: sqlite3.Connection) -> None:
+    """Project every entry not yet projected. From empty tables, this rebuilds them."""
+    connection.execute(
+        """
+        INSERT INTO entry_index
+        SELECT seq, json_extract(entry, '$.type'), json_extract(entry, '$.body.plan'),
+               json_extract(entry, '$.body.attempt')
+        FROM entries WHERE seq > (SELECT coalesce(max(seq), -1) FROM entry_index)
+        """
+    )
+
+
+def first_wrong(connection: sqlite3.Connection, start: int) -> int | None:
+    """The first entry whose projection does not follow from it."""
+    (seq,) = connection.execute(
+        """
+        SELECT min(seq) FROM entries LEFT JOIN entry_index USING (seq)
+        WHERE seq >= ? AND (type, plan, attempt) IS NOT (
+            json_extract(entry, '$.type'), json_extract(entry, '$.body.plan'), json_extract(entry, '$.body.attempt')
+        )
+        """,
+        (start,),
+    ).fetchone()
+    return None if seq is None else int(seq)

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from ledgerd.analysis import wording
 from ledgerd.analysis.wording import points
-from ledgerd.money import dollars
-from ledgerd.reporting.phrases import SHORT_DIGEST
-from ledgerd.reporting.reviews import review_sections
-from ledgerd.reporting.section import Section
+from ledgerd.reporting.review_sections import Section, review_sections
+from ledgerd.text.figures import SHORT_DIGEST, dollars
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
 
 

@@ -1,29 +1,79 @@
 """What raters are shown of each unit, worked out from the stored evidence alone."""
 
 import difflib
+import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ledgerd.core.state import PlanState
 from ledgerd.log.blobs import BlobSource
+from ledgerd.plans.freezing import stored_contents, stored_draft
+from ledgerd.plans.review_settings import task_template
 from ledgerd.repositories.cache import Repositories, open_stored
-from ledgerd.review.structure import Structure, item_text
-from ledgerd.run.agents.changes import entries_in
-from ledgerd.run.agents.layout import Start
-from ledgerd.run.grades.final_workspace import FinalWorkspace
-from ledgerd.study.freezing import stored_contents, stored_draft
-from ledgerd.study.reviews import task_template
-from ledgerd.study.template import render
-from ledgerd.study.wording import text_of
+from ledgerd.study.settings import QuestionSection
+from ledgerd.study.texts import as_text, render, text_of
+from ledgerd.workspaces.changes import entries_in
+from ledgerd.workspaces.final import FinalWorkspace
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import Case, Evidence
 from ledgerd_contracts.reviews import BlindOutput, Item, Question
 
+MAX_ITEMS = 1000
+_FENCE = re.compile(r"^```\w*[ \t]*$", re.M)
+
 MOST_CHARACTERS = 200_000
 MOST_FILES = 50
+
+
+class JsonOutput:
+    """The predictions are taken out, since a rater who saw them would be led by them."""
+
+    def __init__(self, text: str, questions: Mapping[str, QuestionSection]) -> None:
+        self.text = text
+        self.lists: dict[str, list[Any]] = {}
+        self.predictions: dict[str, list[Any]] = {}  # By question: one, or one for each item.
+        if all(each.each is None and each.predicted is None for each in questions.values()):
+            return
+        parts = _FENCE.split(text)
+        before, written, after = parts if len(parts) == 3 else ("", text, "")
+        with suppress(ValueError, RecursionError):
+            document = msgspec.json.decode(written)
+            self._take_apart(document, questions)
+            self.text = f"{before}{msgspec.json.format(msgspec.json.encode(document)).decode()}{after}"
+
+    def _take_apart(self, document: Any, questions: Mapping[str, QuestionSection]) -> None:
+        hidden = []
+        for name, question in questions.items():
+            subjects = [document] if question.each is None else _at(document, question.each)
+            if not isinstance(subjects, list) or len(subjects) > MAX_ITEMS:
+                continue
+            if question.each is not None:
+                self.lists[question.each] = subjects
+            if question.predicted is not None:
+                self.predictions[name] = [_at(each, question.predicted) for each in subjects]
+                parent, _, field = question.predicted.rpartition(".")
+                hidden += [(_at(each, parent), field) for each in subjects]
+        for table, field in hidden:
+            if isinstance(table, dict):
+                table.pop(field, None)
+
+
+def _at(value: Any, path: str) -> Any:
+    for key in filter(None, path.split(".")):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def item_text(item: object) -> str:
+    if isinstance(item, dict):
+        return "\n".join(f"{key}: " * (len(item) > 1) + as_text(value) for key, value in item.items())
+    return as_text(item)
 
 
 class Outputs:
@@ -46,8 +96,8 @@ class Outputs:
     def case(self, unit: int) -> Case:
         return self.draft.cases[self.plan.case_of(unit)]
 
-    def structure(self, unit: int) -> Structure:
-        return Structure(self._evidence(unit).final_text, self._sections)
+    def structure(self, unit: int) -> JsonOutput:
+        return JsonOutput(self._evidence(unit).final_text, self._sections)
 
     def blind(self, unit: int, output_id: str) -> BlindOutput:
         structure = self.structure(unit)
@@ -77,7 +127,7 @@ class Outputs:
             return {}
         case, treatment = self.case(unit), self.draft.treatments[unit % len(self.draft.treatments)]
         git = self._repositories[case.checkout.commit] if case.checkout else None
-        start = Start(case, treatment, self.draft.contents, git)
+        start = StartingState(case, treatment, self.draft.contents, git)
         final = FinalWorkspace(start, entries_in(self._blobs.blob(archive)))
         before, after = (_contents(each, final.changed) for each in (FinalWorkspace(start, []), final))
         paths = sorted(path for path in before | after if before.get(path, False) != after.get(path, False))

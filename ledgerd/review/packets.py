@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ledgerd.core.review_state import ReviewState
 from ledgerd.core.reviews import reviewable_units
 from ledgerd.log.blobs import BlobSource, WithheldBlob
+from ledgerd.review.arm_leaks import ArmLeaks
 from ledgerd.review.outputs import Outputs
-from ledgerd.review.tells import Tells
 from ledgerd.study.draft import digest_of
 from ledgerd_contracts.reviews import ArmMap, BlindOutput, Packet
 
@@ -46,7 +46,7 @@ def blind(outputs: Outputs, omit_flagged: bool) -> Blinded:
 
 
 def _shown(outputs: Outputs, units: dict[str, int]) -> tuple[list[BlindOutput], dict[int, str]]:
-    shown, tells = [outputs.blind(unit, output_id) for output_id, unit in sorted(units.items())], Tells(outputs)
+    shown, tells = [outputs.blind(unit, output_id) for output_id, unit in sorted(units.items())], ArmLeaks(outputs)
     return shown, {units[each.id]: why for each in shown if (why := tells.found_in(each, units[each.id]))}
 
 

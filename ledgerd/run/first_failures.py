@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.run.readiness import Obstacle
-from ledgerd.terminal import quoted
+from ledgerd.run.services import Obstacle
+from ledgerd.text.terminal import quoted
 from ledgerd_contracts import Grade, Outcome
 from ledgerd_contracts.codes import Reason
 

@@ -2,27 +2,33 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
-from ledgerd.advice import refusal
-from ledgerd.core import runs
+import msgspec
+
+from ledgerd.config import Provider
+from ledgerd.core import attempts, requests, runs
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Problem
-from ledgerd.run.agents.probe import probe
-from ledgerd.run.executors import Executor
-from ledgerd.run.grades.grading import Grading
-from ledgerd.run.grades.workers import Workers
-from ledgerd.run.preparation import NotReady, Ready, prepare_run, require_sandbox, thawed
-from ledgerd.run.regrading import Regrading
-from ledgerd.run.rehearsal import stage_for
-from ledgerd.run.scheduler import Scheduler
+from ledgerd.grading.pool import Workers
+from ledgerd.log.ledger import Ledger
+from ledgerd.plans.graders import ResolvedGraders
+from ledgerd.plans.trial import Trial
+from ledgerd.run.grading import Grading, Regrading
+from ledgerd.run.preflight import NotReady, PreparedRun, prepare_run, require_sandbox, thawed
+from ledgerd.run.probe import probe
+from ledgerd.run.scheduler import Executor, LookTaker, Scheduler
 from ledgerd.run.services import Services
-from ledgerd.run.setup.preparing import Starts, prepare_starts
-from ledgerd.run.stopping import Looker
-from ledgerd_contracts.codes import Mode, Reason, State
+from ledgerd.run.setups import prepare_starts
+from ledgerd.scripted.provider import ScriptedProvider
+from ledgerd.scripted.script import Script
+from ledgerd.text.refusals import refusal
+from ledgerd.workspaces.start import StartingStates
+from ledgerd_contracts.codes import Cause, Ending, Mode, Reason, State
 from ledgerd_contracts.views import ProbeView, RunOrder
 
 
@@ -125,24 +131,24 @@ class Runs:
         if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
             raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
         try:
-            premises, trial = require_sandbox(services), thawed(services, plan)
+            environment, trial = require_sandbox(services), thawed(services, plan)
         except NotReady as refused:
             raise refusal(refused.reason, plan.digest, refused.detail) from None
-        findings = await probe(services, premises, plan, trial)
+        findings = await probe(services, environment, plan, trial)
         return ProbeView(plan.digest, all(each.ok for each in findings), findings)
 
-    async def _run(self, plan: PlanState, ready: Ready, order: RunOrder) -> None:
+    async def _run(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> None:
         tell = partial(self.stop_details.__setitem__, plan.digest)
         try:
-            starts = await prepare_starts(self._services, ready.premises, plan, ready.draft, ready.runs_code, tell)
+            starts = await prepare_starts(self._services, ready.environment, plan, ready.draft, ready.runs_code, tell)
             tell("")
-            if isinstance(starts, Starts):
+            if isinstance(starts, StartingStates):
                 detail = await self._work(plan, ready, order, starts)
             else:
                 reason, detail = starts
                 self._ledger.record(runs.halt, plan, reason)
                 self._ledger.record(runs.refuse_units, plan, reason, [] if order.regrade else plan.unstarted_units())
-            Looker(self._ledger, plan).take_due_looks()
+            LookTaker(self._ledger, plan).take_due_looks()
             self._ledger.record(runs.end, plan)
             tell(detail)
             del self._tasks[plan.digest]
@@ -153,15 +159,17 @@ class Runs:
         except Exception as error:
             self._crash(error)
 
-    async def _work(self, plan: PlanState, ready: Ready, order: RunOrder, starts: Starts) -> str:
+    async def _work(self, plan: PlanState, ready: PreparedRun, order: RunOrder, starts: StartingStates) -> str:
         """Gives the detail of why it stopped."""
         key_variables = {each.key_env for each in self._services.config.providers.values()}
-        async with stage_for(ready.script) as stage, Workers(key_variables) as workers:
-            grading = Grading(self._services, ready.premises, plan, starts, stage.panel(ready.panel), workers)
+        async with rehearsal_of(ready.script) as rehearsal, Workers(key_variables) as workers:
+            grading = Grading(
+                self._services, ready.environment, plan, starts, rehearsal.graders(ready.graders), workers
+            )
             work: Scheduler | Regrading
             if ready.trial:
                 cluster = self._cluster if order.cluster else None
-                work = Scheduler(grading, self, stage.trial(ready.trial), ready.prices, order, cluster)
+                work = Scheduler(grading, self, rehearsal.trial(ready.trial), ready.prices, order, cluster)
             else:
                 work = Regrading(grading, order.concurrency)
             if not plan.design.free:
@@ -169,3 +177,54 @@ class Runs:
             await work.run()
             self._paid.discard(work)
         return work.stop_detail
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """With no address, it leaves everything as it is."""
+
+    address: str | None
+
+    def trial(self, trial: Trial) -> Trial:
+        arms = [
+            replace(arm, terms=replace(arm.terms, provider=self._provider(arm.terms.provider))) for arm in trial.arms
+        ]
+        return replace(trial, arms=arms)
+
+    def graders(self, graders: ResolvedGraders) -> ResolvedGraders:
+        return {
+            name: replace(each, provider=each.provider and self._provider(each.provider))
+            for name, each in graders.items()
+        }
+
+    def _provider(self, provider: Provider) -> Provider:
+        if self.address is None:
+            return provider
+        base_url = f"{self.address}/v1" if provider.api == "openai" else self.address
+        return msgspec.structs.replace(provider, base_url=base_url, proxy=None)
+
+
+@asynccontextmanager
+async def rehearsal_of(script: Script | None) -> AsyncIterator[Rehearsal]:
+    if script is None:
+        yield Rehearsal(None)
+        return
+    provider = ScriptedProvider(script)
+    try:
+        yield Rehearsal(await provider.start())
+    finally:
+        await provider.stop()
+
+
+def close_interrupted_runs(ledger: Ledger) -> None:
+    for plan in ledger.state.plans.values():
+        if plan.run is None:
+            continue
+        ledger.record(runs.halt, plan, Reason.DAEMON_DIED)
+        for request in list(plan.open_requests):
+            ledger.record(requests.settle, plan, request, Ending.LOST)
+        for attempt in list(plan.open_attempts.values()):
+            if attempt.state is State.PREPARED:
+                ledger.record(attempts.finish, plan, attempt, attempts.result_of(plan, attempt, Cause.DAEMON_DIED))
+        LookTaker(ledger, plan).take_due_looks()
+        ledger.record(runs.end, plan)

@@ -4,25 +4,50 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
-from ledgerd.core import attempts, grades, runs
+from ledgerd.analysis.monitoring import Monitor
+from ledgerd.core import attempts, grades, looks, runs
 from ledgerd.core.authority import withdrawn
-from ledgerd.core.state import AttemptState
-from ledgerd.log.ledger import now_ms
-from ledgerd.run.attempt import AttemptRun
-from ledgerd.run.executors import Executor
+from ledgerd.core.outcomes import reading_of
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.log.ledger import Ledger, now_ms
+from ledgerd.plans.prices import Prices
+from ledgerd.plans.trial import Trial
+from ledgerd.run.attempts.recorder import AttemptRecorder
 from ledgerd.run.first_failures import FirstFailures
-from ledgerd.run.grades.grading import Grading
-from ledgerd.run.readiness import Obstacle, changed_program, obstacle_to_run
-from ledgerd.run.stopping import Looker
-from ledgerd.study.pricing import Prices
-from ledgerd.study.trial import Trial
+from ledgerd.run.grading import Grading
+from ledgerd.run.preflight import changed_program, obstacle_to_run
+from ledgerd.run.services import Obstacle
+from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts.codes import Reason, State
 from ledgerd_contracts.views import RunOrder
 
 _SHARED_CEILINGS = (Reason.MONTHLY_CEILING, Reason.APPROVER_CEILING)
 
 
-class Neighbours(Protocol):
+class Executor(Protocol):
+    async def obstacle(self, plan: PlanState) -> Obstacle | None:
+        """Asked before a run reserves anything."""
+
+    async def run(
+        self, trial: Trial, plan: PlanState, attempt: AttemptState, start: StartingState, placed: asyncio.Event
+    ) -> Obstacle | None:
+        """Takes a reserved attempt to its result, or gives why it is still reserved. Sets `placed` at its PREPARED."""
+
+
+class LookTaker:
+    def __init__(self, ledger: Ledger, plan: PlanState) -> None:
+        self._ledger, self._plan = ledger, plan
+        self._monitor: Monitor | None = None
+
+    def take_due_looks(self) -> None:
+        plan = self._plan
+        while looks.is_due(plan):
+            self._monitor = self._monitor or Monitor.after_looks_of(plan)
+            units = range(len(plan.looked_at), looks.units_at(len(plan.looks) + 1, plan.design))
+            self._ledger.record(looks.look, plan, self._monitor.look([reading_of(plan, unit).value for unit in units]))
+
+
+class OtherRuns(Protocol):
     """The other runs, with which this one shares the month's money."""
 
     def announce_change(self) -> None: ...
@@ -36,7 +61,7 @@ class Scheduler:
     def __init__(
         self,
         grading: Grading,
-        neighbours: Neighbours,
+        other_runs: OtherRuns,
         trial: Trial,
         prices: Prices,
         order: RunOrder,
@@ -44,12 +69,12 @@ class Scheduler:
     ) -> None:
         self._grading, self._services, self._ledger = grading, grading.services, grading.services.ledger
         self._plan, self._trial, self._prices, self._order = grading.plan, trial, prices, order
-        self._neighbours, self._blocks, self._executor = neighbours, grading.plan.order, executor
+        self._other_runs, self._blocks, self._executor = other_runs, grading.plan.order, executor
         self._slots = asyncio.Semaphore(order.concurrency)
         self._tasks = asyncio.TaskGroup()
         self._unplaced: set[asyncio.Event] = set()
         self._unplaceable: Reason | None = None
-        self._looker = Looker(self._ledger, self._plan)
+        self._looks = LookTaker(self._ledger, self._plan)
         self._first_failures = FirstFailures(self._plan, order.checked_cases)
         self.in_flight = 0
         self.stop_detail = ""
@@ -59,7 +84,7 @@ class Scheduler:
             for attempt in self._plan.ungraded():
                 await self._take_slot()
                 self._start(self._grade_left_over(attempt))
-            obstacle = await obstacle_to_run(self._services, self._grading.premises, self._plan, self._trial)
+            obstacle = await obstacle_to_run(self._services, self._grading.environment, self._plan, self._trial)
             if self._executor and not obstacle:
                 obstacle = await self._executor.obstacle(self._plan)
             refusal = self._reason_of(obstacle) or await self._dispatch_all()
@@ -73,7 +98,7 @@ class Scheduler:
             self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
         elif self._plan.ungraded() and (reason := withdrawn(self._plan, now_ms())):
             self._ledger.record(runs.halt, self._plan, reason)
-        self._looker.take_due_looks()
+        self._looks.take_due_looks()
         self._reason_of(self._first_failures.obstacle())  # With no unit left to hold back, it is still worth saying.
 
     def _halt(self, reason: Reason | None) -> None:
@@ -115,7 +140,7 @@ class Scheduler:
 
     async def _pause(self, position: int) -> Reason | None:
         while self._first_failures.may_pause(position) and self.in_flight:
-            await self._neighbours.next_change()
+            await self._other_runs.next_change()
         return self._reason_of(self._first_failures.obstacle())
 
     def _dispatch(self, attempt: AttemptState) -> Reason | None:
@@ -153,26 +178,28 @@ class Scheduler:
                 break
             # Holds are worst cases. Attempts in flight will give most of theirs back.
             own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
-            any_may_free = decision in _SHARED_CEILINGS and self._neighbours.paid_work_in_flight()
+            any_may_free = decision in _SHARED_CEILINGS and self._other_runs.paid_work_in_flight()
             if not (own_may_free or any_may_free):
                 return decision
-            await self._neighbours.next_change()
+            await self._other_runs.next_change()
         return None
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def in_a_slot() -> None:
             await work
-            self._looker.take_due_looks()
+            self._looks.take_due_looks()
             self.in_flight -= 1
             self._give_slot_back()
-            self._neighbours.announce_change()
+            self._other_runs.announce_change()
 
         self.in_flight += 1
         self._tasks.create_task(in_a_slot())
 
     async def _attempt_here(self, attempt: AttemptState) -> None:
         start = self._grading.starts.of(self._plan, attempt.unit)
-        await AttemptRun(self._services, self._trial, self._plan, attempt).run_here(self._grading.premises, start)
+        await AttemptRecorder(self._services, self._trial, self._plan, attempt).run_here(
+            self._grading.environment, start
+        )
         self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _attempt_elsewhere(self, executor: Executor, attempt: AttemptState, placed: asyncio.Event) -> None:

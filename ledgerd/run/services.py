@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 from ledgerd.config import Config
-from ledgerd.gateway.fairness import FairQueue
+from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
 from ledgerd.log.ledger import Ledger
 from ledgerd.registry import Registry
+from ledgerd_contracts.codes import Reason
+
+Obstacle = tuple[Reason, str]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import json
 
 from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Call, Json, Question, Speech, said_by
+from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by
 
 
-def question(body: Json) -> Question:
-    return Question(
+def question(body: Json) -> ScriptedRequest:
+    return ScriptedRequest(
         instructions=said_by(("system", "developer"), body["messages"]),
         prompt=said_by(("user",), body["messages"]),
         max_output_tokens=body.get("max_completion_tokens") or body.get("max_tokens"),
@@ -15,42 +15,42 @@ def question(body: Json) -> Question:
     )
 
 
-def call_for(step: Step) -> Call:
+def call_for(step: Step) -> ScriptedCall:
     if step.skill:
-        return Call("skill", {"name": step.skill})
-    return Call("shell", {"command": step.shell}) if step.shell else Call(step.tool, step.input)
+        return ScriptedCall("skill", {"name": step.skill})
+    return ScriptedCall("shell", {"command": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
-def whole(speech: Speech) -> Json:
-    choice = {"index": 0, "message": _message(speech, speech.text), "finish_reason": _finish_reason(speech)}
-    return _frame(speech, "chat.completion", [choice]) | _usage(speech)
+def whole(answer: ScriptedAnswer) -> Json:
+    choice = {"index": 0, "message": _message(answer, answer.text), "finish_reason": _finish_reason(answer)}
+    return _frame(answer, "chat.completion", [choice]) | _usage(answer)
 
 
-def _message(speech: Speech, text: str) -> Json:
-    if speech.call is None:
-        return {"role": "assistant", "refusal" if speech.refused else "content": text}
-    function = {"name": speech.call.name, "arguments": json.dumps(speech.call.input)}
-    call = {"index": 0, "id": f"call_{speech.id}", "type": "function", "function": function}
+def _message(answer: ScriptedAnswer, text: str) -> Json:
+    if answer.call is None:
+        return {"role": "assistant", "refusal" if answer.refused else "content": text}
+    function = {"name": answer.call.name, "arguments": json.dumps(answer.call.input)}
+    call = {"index": 0, "id": f"call_{answer.id}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 
-def events(speech: Speech) -> list[Json | str]:
-    choices: list[Json] = [{"delta": _message(speech, piece)} for piece in ([""] if speech.call else speech.pieces())]
-    choices.append({"delta": {}, "finish_reason": _finish_reason(speech)})
-    chunks = [_frame(speech, "chat.completion.chunk", [{"index": 0, **choice}]) for choice in choices]
-    return [*chunks, _frame(speech, "chat.completion.chunk", []) | _usage(speech), "[DONE]"]
+def events(answer: ScriptedAnswer) -> list[Json | str]:
+    choices: list[Json] = [{"delta": _message(answer, piece)} for piece in ([""] if answer.call else answer.pieces())]
+    choices.append({"delta": {}, "finish_reason": _finish_reason(answer)})
+    chunks = [_frame(answer, "chat.completion.chunk", [{"index": 0, **choice}]) for choice in choices]
+    return [*chunks, _frame(answer, "chat.completion.chunk", []) | _usage(answer), "[DONE]"]
 
 
-def _frame(speech: Speech, kind: str, choices: list[Json]) -> Json:
-    return {"id": f"chatcmpl-{speech.id}", "object": kind, "created": 0, "model": speech.model, "choices": choices}
+def _frame(answer: ScriptedAnswer, kind: str, choices: list[Json]) -> Json:
+    return {"id": f"chatcmpl-{answer.id}", "object": kind, "created": 0, "model": answer.model, "choices": choices}
 
 
-def _finish_reason(speech: Speech) -> str:
-    return "length" if speech.hit_output_limit else "tool_calls" if speech.call else "stop"
+def _finish_reason(answer: ScriptedAnswer) -> str:
+    return "length" if answer.hit_output_limit else "tool_calls" if answer.call else "stop"
 
 
-def _usage(speech: Speech) -> Json:
-    if (usage := speech.usage) is None:
+def _usage(answer: ScriptedAnswer) -> Json:
+    if (usage := answer.usage) is None:
         return {}
     counts = {
         "prompt_tokens": usage.input_total,

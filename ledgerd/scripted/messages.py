@@ -3,12 +3,12 @@
 import json
 
 from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Call, Json, Question, Speech, said_by, text_in
+from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by, text_in
 
 
-def question(body: Json) -> Question:
+def question(body: Json) -> ScriptedRequest:
     blocks = [block for each in body["messages"] if isinstance(each["content"], list) for block in each["content"]]
-    return Question(
+    return ScriptedRequest(
         instructions=text_in(body.get("system")),
         prompt=said_by(("user",), body["messages"]),
         max_output_tokens=body.get("max_tokens"),
@@ -17,38 +17,38 @@ def question(body: Json) -> Question:
     )
 
 
-def call_for(step: Step) -> Call:
+def call_for(step: Step) -> ScriptedCall:
     if step.skill:
-        return Call("Skill", {"skill": step.skill})
-    return Call("Bash", {"command": step.shell}) if step.shell else Call(step.tool, step.input)
+        return ScriptedCall("Skill", {"skill": step.skill})
+    return ScriptedCall("Bash", {"command": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
-def whole(speech: Speech) -> Json:
-    block: Json = {"type": "text", "text": speech.text}
-    if speech.call:
-        block = {"type": "tool_use", "id": f"toolu_{speech.id}", "name": speech.call.name, "input": speech.call.input}
+def whole(answer: ScriptedAnswer) -> Json:
+    block: Json = {"type": "text", "text": answer.text}
+    if answer.call:
+        block = {"type": "tool_use", "id": f"toolu_{answer.id}", "name": answer.call.name, "input": answer.call.input}
     return {
-        "id": f"msg_{speech.id}",
+        "id": f"msg_{answer.id}",
         "type": "message",
         "role": "assistant",
-        "model": speech.model,
+        "model": answer.model,
         "content": [block],
-        "stop_reason": _stop_reason(speech),
-        **_usage(speech),
+        "stop_reason": _stop_reason(answer),
+        **_usage(answer),
     }
 
 
-def events(speech: Speech) -> list[Json | str]:
-    message = whole(speech)
+def events(answer: ScriptedAnswer) -> list[Json | str]:
+    message = whole(answer)
     [block] = message["content"]
-    if speech.call:
+    if answer.call:
         empty = block | {"input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(speech.call.input)}]
+        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(answer.call.input)}]
     else:
         empty = block | {"text": ""}
-        deltas = [{"type": "text_delta", "text": piece} for piece in speech.pieces()]
-    early = {"usage": message["usage"] | {"output_tokens": 1}} if speech.usage else {}
-    final = {"usage": {"output_tokens": speech.usage.output}} if speech.usage else {}
+        deltas = [{"type": "text_delta", "text": piece} for piece in answer.pieces()]
+    early = {"usage": message["usage"] | {"output_tokens": 1}} if answer.usage else {}
+    final = {"usage": {"output_tokens": answer.usage.output}} if answer.usage else {}
     return [
         {"type": "message_start", "message": message | {"content": [], "stop_reason": None} | early},
         {"type": "content_block_start", "index": 0, "content_block": empty},
@@ -59,14 +59,14 @@ def events(speech: Speech) -> list[Json | str]:
     ]
 
 
-def _stop_reason(speech: Speech) -> str:
-    if speech.refused or speech.hit_output_limit:
-        return "refusal" if speech.refused else "max_tokens"
-    return "tool_use" if speech.call else "end_turn"
+def _stop_reason(answer: ScriptedAnswer) -> str:
+    if answer.refused or answer.hit_output_limit:
+        return "refusal" if answer.refused else "max_tokens"
+    return "tool_use" if answer.call else "end_turn"
 
 
-def _usage(speech: Speech) -> Json:
-    if (usage := speech.usage) is None:
+def _usage(answer: ScriptedAnswer) -> Json:
+    if (usage := answer.usage) is None:
         return {}
     counts = {
         "input_tokens": usage.input_uncached,

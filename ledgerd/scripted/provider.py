@@ -12,7 +12,7 @@ from aiohttp import web
 
 from ledgerd.scripted import SCRIPTED_HEADER, chat_completions, messages, responses
 from ledgerd.scripted.script import Fault, Rule, Script, Step
-from ledgerd.scripted.wire import Call, Json, Question, Speech
+from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest
 from ledgerd_contracts import Usage
 
 ANSWER_TOOL = "StructuredOutput"
@@ -22,13 +22,13 @@ MAX_REQUEST_BYTES = 64 * 2**20
 
 
 class Format(Protocol):
-    def question(self, body: Json) -> Question: ...
+    def question(self, body: Json) -> ScriptedRequest: ...
 
-    def call_for(self, step: Step) -> Call: ...
+    def call_for(self, step: Step) -> ScriptedCall: ...
 
-    def whole(self, speech: Speech) -> Json: ...
+    def whole(self, answer: ScriptedAnswer) -> Json: ...
 
-    def events(self, speech: Speech) -> list[Json | str]: ...
+    def events(self, answer: ScriptedAnswer) -> list[Json | str]: ...
 
 
 _FORMATS: dict[str, Format] = {
@@ -78,17 +78,17 @@ class ScriptedProvider:
             return _error(401, f"Incorrect API key provided: {key}")
         if rule.fault and rule.fault.isdigit():
             return _error(int(rule.fault), f"Scripted fault {rule.fault}.")
-        speech = self._speech(rule, question, model, len(data), _next_call(rule, question, form))
+        answer = self._answer(rule, question, model, len(data), _next_call(rule, question, form))
         if body.get("stream"):
-            parts = [_event(each) for each in form.events(speech)]
+            parts = [_event(each) for each in form.events(answer)]
             return await _send(request, "text/event-stream", parts, rule.fault)
-        whole = json.dumps(form.whole(speech)).encode()
+        whole = json.dumps(form.whole(answer)).encode()
         return await _send(request, "application/json", [whole[:20], whole[20:]], rule.fault)
 
     async def pause(self, rule: Rule) -> None:
         await asyncio.sleep(rule.delay_s)
 
-    def _rule_for(self, question: Question, data: bytes) -> Rule:
+    def _rule_for(self, question: ScriptedRequest, data: bytes) -> Rule:
         for rule in self.script.reply:
             matches = rule.if_instructions in question.instructions and rule.if_prompt in question.prompt
             matches &= msgspec.json.encode(rule.if_request)[1:-1] in data
@@ -97,13 +97,15 @@ class ScriptedProvider:
                 return rule
         return Rule()
 
-    def _speech(self, rule: Rule, question: Question, model: str, request_bytes: int, call: Call | None) -> Speech:
+    def _answer(
+        self, rule: Rule, question: ScriptedRequest, model: str, request_bytes: int, call: ScriptedCall | None
+    ) -> ScriptedAnswer:
         self._answered += 1
         text = rule.text
         if question.max_output_tokens:
             text = text[: question.max_output_tokens * BYTES_PER_TOKEN]
         output = EXCESS_TOKENS if rule.fault is Fault.EXCESS_USAGE else -(-len(text) // BYTES_PER_TOKEN)
-        return Speech(
+        return ScriptedAnswer(
             id=f"scripted{self._answered}",
             model="another-model" if rule.fault is Fault.WRONG_MODEL else model,
             text=text,
@@ -116,13 +118,13 @@ class ScriptedProvider:
         )
 
 
-def _next_call(rule: Rule, question: Question, form: Format) -> Call | None:
+def _next_call(rule: Rule, question: ScriptedRequest, form: Format) -> ScriptedCall | None:
     if rule.steps and (rule.forever or question.steps_taken < len(rule.steps)):
         return form.call_for(rule.steps[question.steps_taken % len(rule.steps)])
     # Claude Code takes an answer to a schema through this tool.
     if ANSWER_TOOL in question.tools and question.steps_taken == len(rule.steps):
         with suppress(ValueError):
-            return Call(ANSWER_TOOL, msgspec.json.decode(rule.text, type=Json))
+            return ScriptedCall(ANSWER_TOOL, msgspec.json.decode(rule.text, type=Json))
     return None
 
 

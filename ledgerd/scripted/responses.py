@@ -4,12 +4,12 @@ import json
 import shlex
 
 from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Call, Json, Question, Speech, said_by
+from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by
 
 
-def question(body: Json) -> Question:
+def question(body: Json) -> ScriptedRequest:
     items = body["input"] if isinstance(body["input"], list) else [{"role": "user", "content": body["input"]}]
-    return Question(
+    return ScriptedRequest(
         instructions=f"{body.get('instructions') or ''}\n{said_by(('system', 'developer'), items)}",
         prompt=said_by(("user",), items),
         max_output_tokens=body.get("max_output_tokens"),
@@ -17,22 +17,22 @@ def question(body: Json) -> Question:
     )
 
 
-def call_for(step: Step) -> Call:
+def call_for(step: Step) -> ScriptedCall:
     if step.skill:
-        return Call("exec_command", {"cmd": f"cat .agents/skills/{shlex.quote(step.skill)}/SKILL.md"})
-    return Call("exec_command", {"cmd": step.shell}) if step.shell else Call(step.tool, step.input)
+        return ScriptedCall("exec_command", {"cmd": f"cat .agents/skills/{shlex.quote(step.skill)}/SKILL.md"})
+    return ScriptedCall("exec_command", {"cmd": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
-def whole(speech: Speech) -> Json:
+def whole(answer: ScriptedAnswer) -> Json:
     response: Json = {
-        "id": f"resp_{speech.id}",
+        "id": f"resp_{answer.id}",
         "object": "response",
-        "model": speech.model,
-        "status": "incomplete" if speech.hit_output_limit else "completed",
-        "incomplete_details": {"reason": "max_output_tokens"} if speech.hit_output_limit else None,
-        "output": [_item(speech)],
+        "model": answer.model,
+        "status": "incomplete" if answer.hit_output_limit else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if answer.hit_output_limit else None,
+        "output": [_item(answer)],
     }
-    if usage := speech.usage:
+    if usage := answer.usage:
         response["usage"] = {
             "input_tokens": usage.input_total,
             "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
@@ -42,34 +42,34 @@ def whole(speech: Speech) -> Json:
     return response
 
 
-def events(speech: Speech) -> list[Json | str]:
-    response = whole(speech)
+def events(answer: ScriptedAnswer) -> list[Json | str]:
+    response = whole(answer)
     [item] = response["output"]
     return [
-        {"type": "response.created", "response": {"id": response["id"], "model": speech.model}},
-        *_build_up(item, speech),
+        {"type": "response.created", "response": {"id": response["id"], "model": answer.model}},
+        *_build_up(item, answer),
         {"type": "response.output_item.done", "output_index": 0, "item": item},
         {"type": f"response.{response['status']}", "response": response},
     ]
 
 
-def _build_up(item: Json, speech: Speech) -> list[Json]:
+def _build_up(item: Json, answer: ScriptedAnswer) -> list[Json]:
     """Some clients take text only from deltas, and only for an item that was announced."""
     added = {"type": "response.output_item.added", "output_index": 0}
-    if speech.call:
+    if answer.call:
         return [added | {"item": item | {"status": "in_progress"}}]
-    kind = "refusal" if speech.refused else "output_text"
+    kind = "refusal" if answer.refused else "output_text"
     delta = {"type": f"response.{kind}.delta", "item_id": item["id"], "output_index": 0, "content_index": 0}
-    return [added | {"item": item | {"content": []}}, *(delta | {"delta": piece} for piece in speech.pieces())]
+    return [added | {"item": item | {"content": []}}, *(delta | {"delta": piece} for piece in answer.pieces())]
 
 
-def _item(speech: Speech) -> Json:
-    if call := speech.call:
-        item = {"id": f"fc_{speech.id}", "call_id": f"call_{speech.id}", "name": call.name, "status": "completed"}
+def _item(answer: ScriptedAnswer) -> Json:
+    if call := answer.call:
+        item = {"id": f"fc_{answer.id}", "call_id": f"call_{answer.id}", "name": call.name, "status": "completed"}
         if isinstance(call.input, str):
             return item | {"type": "custom_tool_call", "input": call.input}
         return item | {"type": "function_call", "arguments": json.dumps(call.input)}
     part = (
-        {"type": "refusal", "refusal": speech.text} if speech.refused else {"type": "output_text", "text": speech.text}
+        {"type": "refusal", "refusal": answer.text} if answer.refused else {"type": "output_text", "text": answer.text}
     )
-    return {"type": "message", "id": f"msg_{speech.id}", "role": "assistant", "content": [part]}
+    return {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "content": [part]}

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from ledgerd.text.toml import TomlFile, convert
 from ledgerd_contracts import Usage
 
 DEFAULT_TEXT = "This is a scripted answer."
@@ -52,3 +53,8 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Script(msgspec.Struct, frozen=True, omit_defaults=True):
     reply: list[Rule] = []  # The first that applies answers.
+
+
+def read_script(document: TomlFile) -> Script:
+    with document.locating_errors():
+        return convert(document.table, Script)

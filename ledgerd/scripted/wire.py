@@ -9,7 +9,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Question:
+class ScriptedRequest:
     instructions: str
     prompt: str
     max_output_tokens: int | None
@@ -18,20 +18,20 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     name: str
     input: Json | str
 
 
 @dataclass(frozen=True)
-class Speech:
+class ScriptedAnswer:
     id: str
     model: str
     text: str
     usage: Usage | None
     hit_output_limit: bool
     refused: bool
-    call: Call | None  # Takes the place of the text.
+    call: ScriptedCall | None  # Takes the place of the text.
 
     def pieces(self) -> list[str]:
         """The text in two parts, so that readers of a stream must join them."""

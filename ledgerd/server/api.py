@@ -9,11 +9,11 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
+from ledgerd.auth.request_signatures import content_digest
 from ledgerd.core.people import Holder
 from ledgerd.errors import BadInput, CheckFailed, Forbidden, Problem, TooFast, TooLarge, Unauthenticated
 from ledgerd.log.blobs import DamagedBlob
-from ledgerd.request_signatures import content_digest
-from ledgerd.server.parts import Parts
+from ledgerd.server.app import App
 from ledgerd.server.routes import ROUTES
 from ledgerd.server.routing import UPLOAD, Call, Route
 from ledgerd_contracts.codes import Reason
@@ -25,9 +25,9 @@ BODY_SILENCE_S = 60
 
 
 class Api:
-    def __init__(self, parts: Parts, at_socket: bool) -> None:
+    def __init__(self, app: App, at_socket: bool) -> None:
         """Whoever can open the socket owns the ledger. Anywhere else a request needs a key."""
-        self._parts, self._at_socket = parts, at_socket
+        self._app, self._at_socket = app, at_socket
         self._large = asyncio.Semaphore(LARGE_AT_ONCE)
 
     def add_to(self, application: web.Application) -> web.Application:
@@ -55,8 +55,8 @@ class Api:
                 response.headers["Retry-After"] = "1"
             if request.can_read_body:
                 response.force_close()
-        await self._parts.services.ledger.durable()
-        self._parts.responses[response.status] += 1
+        await self._app.services.ledger.durable()
+        self._app.responses[response.status] += 1
         is_routine = route.method == "GET" or route.path.startswith("/v1/attempts")
         if response.status != TooFast.http_status and (code != "ok" or not is_routine):
             facts = {"route": f"{route.method} {route.path}", "code": code, "key": holder and holder.key}
@@ -67,9 +67,9 @@ class Api:
         if self._at_socket:
             return None
         if route.roles is None:
-            self._parts.gate.pace_address(request)
+            self._app.authenticator.pace_address(request)
             return None
-        holder = self._parts.gate.holder_of(request)
+        holder = self._app.authenticator.holder_of(request)
         if not holder.roles & route.roles:
             raise Forbidden(
                 f"That takes the role {' or '.join(sorted(route.roles))}, and this key is "
@@ -78,9 +78,9 @@ class Api:
         return holder
 
     async def _answer(self, route: Route, request: web.Request, holder: Holder | None) -> object:
-        parts = self._parts
-        parts.lifetime.note_activity()
-        limit = route.max_bytes or parts.services.config.server.upload_mb * 2**20
+        app = self._app
+        app.lifetime.note_activity()
+        limit = route.max_bytes or app.services.config.server.upload_mb * 2**20
         async with AsyncExitStack() as stack:
             size = request.content_length if request.content_length is not None else limit * request.body_exists
             if LARGE_BYTES < size <= limit and route.max_bytes == UPLOAD:
@@ -90,7 +90,7 @@ class Api:
                 raise Unauthenticated("The body is not the one that was signed.", code=Reason.BAD_SIGNATURE)
             if holder and holder.revoked:  # While its body was arriving.
                 raise Unauthenticated("This key was revoked.", code=Reason.KEY_REVOKED)
-            call = Call(parts, request, holder, self._at_socket)
+            call = Call(app, request, holder, self._at_socket)
             return await route.handler(call, **route.arguments(call, body))
 
 

@@ -11,17 +11,16 @@ from ledgerd.core.envelope import to_base64
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing
 from ledgerd.home import Home
-from ledgerd.log.cosignatures import cosigned_at_s
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.merkle import prove_consistency
-from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey, claimed_size
+from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey, claimed_size, cosigned_at_s
 
 INTERVAL_S = 5
 TIMEOUT_S = 5
 MAX_ANSWER_BYTES = 64 * 2**10
 
 
-class Cosigning:
+class Cosigner:
     def __init__(self, home: Home, ledger: Ledger, witnesses: dict[str, WitnessAddress]) -> None:
         self._home, self._ledger, self._witnesses = home, ledger, witnesses
         self._note = home.last_cosigned()

@@ -1,35 +1,33 @@
 """The daemon's process, from taking the lock to the last commit."""
 
 import asyncio
+import json
 import logging
 import os
 import resource
 import signal
 import sys
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
+from ledgerd.environments.selection import remove_leftovers
 from ledgerd.errors import Problem
-from ledgerd.gateway.fairness import FairQueue
+from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
+from ledgerd.log.ledger import crash, open_ledger
 from ledgerd.registry import Registry
 from ledgerd.repositories.cache import remove_unused
-from ledgerd.run.aftermath import close_interrupted_runs
-from ledgerd.run.agents.premises import remove_leftovers
-from ledgerd.run.runs import Runs
+from ledgerd.run.runs import Runs, close_interrupted_runs
 from ledgerd.run.services import Services
-from ledgerd.server.cosigning import Cosigning
-from ledgerd.server.gate import Gate
-from ledgerd.server.lifetime import Lifetime
-from ledgerd.server.listening import listen
-from ledgerd.server.logs import log_as_json
-from ledgerd.server.opening import crash, open_ledger
-from ledgerd.server.parts import Parts
-from ledgerd.server.policy import policy_of, unknown_approvers
-from ledgerd.server.tls import check_settings
+from ledgerd.server.app import App, Lifetime
+from ledgerd.server.authentication import Authenticator
+from ledgerd.server.cosigning import Cosigner
+from ledgerd.server.listeners import check_settings, listen
+from ledgerd.server.views.diagnostics import policy_of, unknown_approvers
 from ledgerd_contracts.codes import Reason
 
 OPEN_FILES = 16_384
@@ -81,17 +79,19 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _restart_if_able, home, lifetime)
-    cosigning = Cosigning(home, ledger, config.witnesses)
-    witnessing = asyncio.create_task(cosigning.keep_up())
-    parts = Parts(services, runs, lifetime, cosigning, Gate(ledger.state, config.server.requests_per_second), cluster)
-    async with AsyncExitStack() as doors:
+    cosigner = Cosigner(home, ledger, config.witnesses)
+    witnessing = asyncio.create_task(cosigner.keep_up())
+    app = App(
+        services, runs, lifetime, cosigner, Authenticator(ledger.state, config.server.requests_per_second), cluster
+    )
+    async with AsyncExitStack() as listeners:
         for part in (ledger, cluster, services.gateway):
-            doors.push_async_callback(part.close)
-        address = await listen(doors, parts, address)
+            listeners.push_async_callback(part.close)
+        address = await listen(listeners, app, address)
         for plan in ledger.state.plans.values():
             if plan.last_stop is Reason.DAEMON_RESTARTED:
                 runs.resume(plan)
-        facts = {"ledger": ledger.state.origin, "socket": str(home.socket), "url": parts.address and parts.address.url}
+        facts = {"ledger": ledger.state.origin, "socket": str(home.socket), "url": app.address and app.address.url}
         logging.info("serving", extra={"facts": facts})
         await lifetime.wait()
         logging.info("Stopping once the attempts in flight have finished.")
@@ -99,3 +99,22 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
         await ledger.durable()
         witnessing.cancel()
     return lifetime.restarting, address
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "facts", {}),
+        }
+        if record.exc_info:
+            line["error"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def log_as_json() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])

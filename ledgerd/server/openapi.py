@@ -1,6 +1,7 @@
 """The API's description, from the routes' own signatures."""
 
 import inspect
+import json
 import re
 from typing import Any
 
@@ -20,6 +21,8 @@ SIGNATURE = (
     'created=SECONDS;nonce="32 hex digits";keyid="KEY ID";tag="TAG". Take TAG and the clock from /v1/health. '
     "Content-Digest is the body's sha-256, also when it is empty. A request on the unix socket needs no signature."
 )
+# Generated clients name their classes after the schemas, so these keep the names that they were released under.
+_RELEASED_NAMES = {"ExecutionResult": "Haul", "Heartbeat": "Pulse"}
 _RAW = (bytes, web.StreamResponse)
 
 
@@ -33,12 +36,16 @@ def document() -> Schema:
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, known)
     scheme = {"type": "apiKey", "in": "header", "name": "Signature", "description": SIGNATURE}
-    return {
+    described = {
         "openapi": "3.1.0",
         "info": {"title": "ledgerd", "version": __version__},
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": {"signature": scheme}},
     }
+    text = re.sub(
+        rf'\b({"|".join(_RELEASED_NAMES)})(?=")', lambda name: _RELEASED_NAMES[name[0]], json.dumps(described)
+    )
+    return dict(json.loads(text))
 
 
 def _operation(route: Route, known: dict[object, Schema]) -> Schema:

@@ -13,8 +13,8 @@ from ledgerd.core.people import READING_ROLES, Holder
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
 from ledgerd.log.ledger import Ledger
-from ledgerd.server.parts import Parts
-from ledgerd.server.statuses import find_plan
+from ledgerd.server.app import App
+from ledgerd.server.views.statuses import find_plan
 from ledgerd_contracts.codes import Role
 
 USUAL_BODY_BYTES = 2**20
@@ -29,14 +29,14 @@ HandlerT = TypeVar("HandlerT", bound=Callable[..., Awaitable[Any]])
 
 @dataclass(frozen=True)
 class Call:
-    parts: Parts
+    app: App
     request: web.Request
     holder: Holder | None  # None at the socket, and on the routes that need no key.
     at_socket: bool
 
     @property
     def ledger(self) -> Ledger:
-        return self.parts.services.ledger
+        return self.app.services.ledger
 
     @property
     def state(self) -> LedgerState:

@@ -1,1 +1,1 @@
-"""Reading a study folder, checking it and freezing it into a plan."""
+"""A study as the client sends it and the daemon freezes it. `trialctl.study` reads one; `plans` resolves it."""

@@ -1,16 +1,22 @@
 """The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
 
-from typing import Annotated, Any, dataclass_transform
+from typing import Annotated, Any, NamedTuple, dataclass_transform
 
 import msgspec
 from msgspec import Meta
 
-from ledgerd.config import Seconds, Usd
+from ledgerd.errors import BadInput
+from ledgerd.text.figures import Usd
+from ledgerd.text.toml import Seconds
 from ledgerd_contracts.codes import QuestionType, Scope, Stopping
 
 Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**7)]
+
+LATEST = 2
+# Of a case that starts from a commit.
+GRADERS_ONLY = frozenset({"solution", "patch", "test_patch", "fail_to_pass", "pass_to_pass"})
 
 
 @dataclass_transform(frozen_default=True)
@@ -135,3 +141,26 @@ class GraderSection(Section):
 
 
 JUDGE_KEYS = {"provider", "model", "max_output_tokens", "max_input_bytes"}
+
+
+class Difference(NamedTuple):
+    subject: str
+    first: str
+    second: str
+
+
+# Every default in which the editions differ. So far they agree.
+DIFFERENCES: tuple[Difference, ...] = ()
+
+
+def require_known(edition: int) -> None:
+    if edition > LATEST:
+        raise BadInput(f"this ledgerd knows editions 1 and {LATEST}. Write one, or upgrade it.", key=("edition",))
+
+
+def note_about(edition: int) -> list[str]:
+    changes = "; ".join(f"{each.subject} from {each.first} to {each.second}" for each in DIFFERENCES)
+    note = f"This study is of edition 1. With edition {LATEST}, " + (
+        f"these would change: {changes}." if changes else "none of its defaults would change."
+    )
+    return [note] * (edition < LATEST)

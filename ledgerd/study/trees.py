@@ -2,20 +2,12 @@
 
 import hashlib
 import os
-import stat
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.study.folder import Folder
 from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import File, Tree
-
-MAX_TREE_FILES = 20_000
-MAX_TOTAL_BYTES = 128 * 2**20
-MAX_DEPTH = 40
-# Each workspace gets a repository of its own, and the others differ from one machine to the next.
-SKIPPED = (".git", ".DS_Store", "__pycache__")
 
 
 def workspace_path(written: str, key: KeyPath = ()) -> PurePosixPath:
@@ -46,85 +38,6 @@ def entries_of(tree: Tree, contents: Mapping[str, bytes], below: str = "") -> It
 
 def leaves_its_tree(path: str, file: File) -> bool:
     return os.path.normpath(PurePosixPath(path).parent / (file.link or "")).split("/")[0] in ("", "..")
-
-
-class Contents:
-    """The files that a study will send, each once."""
-
-    def __init__(self) -> None:
-        self._bytes = 0
-        self.contents: dict[str, bytes] = {}
-
-    def add(self, entry: Entry, key: KeyPath = ()) -> File:
-        workspace_path(entry.path, key)
-        data = entry.data if isinstance(entry.data, bytes) else b""
-        return File(link=entry.link) if entry.kind == "link" else self._stored(entry.path, data, entry.executable, key)
-
-    def add_changes(self, changes: Sequence[Entry]) -> tuple[Tree, tuple[str, ...]]:
-        """Gives the files, and the paths that are deleted."""
-        tree = {each.path: self.add(each) for each in changes if each.kind != "absent"}
-        placeable = {path: file for path, file in tree.items() if not leaves_its_tree(path, file)}
-        return placeable, tuple(str(workspace_path(each.path)) for each in changes if each.kind == "absent")
-
-    def _stored(self, name: str, data: bytes, executable: bool, key: KeyPath) -> File:
-        digest = hashlib.sha256(data).hexdigest()
-        self._bytes += 0 if digest in self.contents else len(data)
-        self.contents.setdefault(digest, data)
-        if self._bytes > MAX_TOTAL_BYTES or len(self.contents) > MAX_TREE_FILES:
-            limits = f"{MAX_TOTAL_BYTES >> 20} MB and {MAX_TREE_FILES:,} different files"
-            raise BadInput(f"with `{name}`, the study passes its limit of {limits}.", key=key)
-        return File(digest, executable)
-
-
-class Trees(Contents):
-    def __init__(self, folder: Folder) -> None:
-        super().__init__()
-        self._folder = folder
-        self.sources: dict[Path, tuple[str, KeyPath]] = {}  # Of all that an agent will see.
-
-    def read(self, source: str, place: str, key: KeyPath = (), *, for_agent: bool = True) -> Tree:
-        """`source` is a file or folder of the study, and `place` its path in the workspace."""
-        root, target = self._folder.locate(source, key), workspace_path(place, key)
-        if for_agent:
-            self.sources.setdefault(root, (source, key))
-        if not root.is_dir():
-            return {str(target if target.name else root.name): self._file(source, key)}
-        tree = {}
-        for relative in self._walk(root, PurePosixPath(), source, key):
-            name = f"{source}/{relative}"
-            file = self._link(root, relative, name, key) if (root / relative).is_symlink() else self._file(name, key)
-            tree[str(workspace_path(str(target / relative), key))] = file
-            if len(tree) > MAX_TREE_FILES:
-                advice = "For a large project, name its `repository` and a `commit` in case.toml instead."
-                raise BadInput(f"`{source}` has more than the limit of {MAX_TREE_FILES:,} files. {advice}", key=key)
-        return tree
-
-    def _walk(self, root: Path, below: PurePosixPath, source: str, key: KeyPath) -> list[PurePosixPath]:
-        if len(below.parts) > MAX_DEPTH:
-            raise BadInput(f"`{source}` nests deeper than the limit of {MAX_DEPTH} folders.", key=key)
-        found = []
-        for name in self._folder.list(str(PurePosixPath(source) / below), key):
-            if name not in SKIPPED:
-                is_folder = stat.S_ISDIR((root / below / name).lstat().st_mode)
-                found += self._walk(root, below / name, source, key) if is_folder else [below / name]
-        return found
-
-    def _link(self, root: Path, relative: PurePosixPath, name: str, key: KeyPath) -> File:
-        path = root / relative
-        target = Path(os.path.realpath(path))
-        if not target.is_relative_to(root):
-            raise BadInput(f"the link `{name}` leads out of its folder. Replace it with a copy.", key=key)
-        return File(link=os.path.relpath(target, path.parent))
-
-    def _file(self, name: str, key: KeyPath) -> File:
-        data = self._folder.read(name, key)
-        return self._stored(name, data, bool(self._folder.locate(name).stat().st_mode & stat.S_IXUSR), key)
-
-    def require_unseen(self, judge_only: Path) -> None:
-        for root, (source, key) in self.sources.items():
-            if root.is_relative_to(judge_only) or judge_only.is_relative_to(root):
-                name = judge_only.relative_to(self._folder.root)
-                raise BadInput(f"`{source}` would show the agent `{name}`, which only graders may see.", key=key)
 
 
 def require_placeable(trees: list[Tree], contents: dict[str, bytes]) -> None:

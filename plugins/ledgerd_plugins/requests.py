@@ -6,7 +6,7 @@ from typing import Any
 
 from ledgerd_contracts import Answer, Api, ModelRequest, Options, ToolCall
 from ledgerd_contracts.hosts import ProviderApi
-from ledgerd_plugins.schemas import Schema, strict_json
+from ledgerd_plugins.answer_schemas import Schema, strict_json
 
 USUAL_API: dict[ProviderApi, Api] = {"openai": Api.CHAT_COMPLETIONS, "anthropic": Api.MESSAGES}
 Json = dict[str, Any]

@@ -11,7 +11,7 @@ from securesystemslib.signer import SSlibKey
 
 from ledgerd.core.envelope import from_base64, to_base64
 from tests.support.tools import lacking
-from trialctl.client import Client
+from trialctl.daemon.client import Client
 
 GOPATH = Path("/usr/share/gocode")
 

@@ -5,11 +5,10 @@ import httpx2
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ledgerd.auth.keys import load_key
 from ledgerd.core.envelope import to_base64
-from ledgerd.keys import load_key
 from ledgerd.log import merkle
-from ledgerd.log.cosignatures import cosigned_at_s, witness_key
-from ledgerd.log.notes import COSIGNATURE, Checkpoint, VerifierKey
+from ledgerd.log.notes import COSIGNATURE, Checkpoint, VerifierKey, cosigned_at_s, witness_key
 from tests.support.forging import members_of
 from tests.support.waiting import wait_until
 

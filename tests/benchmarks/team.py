@@ -13,7 +13,7 @@ from pathlib import Path
 
 import aiohttp
 
-from ledgerd.request_signatures import signature_headers
+from ledgerd.auth.request_signatures import signature_headers
 from tests.benchmarks.measuring import peak_kb
 from tests.support.provider import Provider
 from tests.support.site import Site

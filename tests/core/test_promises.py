@@ -14,7 +14,7 @@ from ledgerd.core.envelope import command_in, sign_command, to_base64
 from ledgerd.core.evolve import evolve
 from ledgerd.core.replay import Replay
 from ledgerd.core.state import LedgerState
-from ledgerd.run.aftermath import close_interrupted_runs
+from ledgerd.run.runs import close_interrupted_runs
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Cause, Ending, Isolation, Mode, Outcome, Reason, Recovery, State
 from ledgerd_contracts.commands import Authorization, RecoveryOrder, RegradeOrder, Revocation

@@ -116,5 +116,5 @@ def test_a_programs_careless_spans_still_give_valid_files(site, sandbox, read_at
 
 
 def test_help_loads_none_of_this():
-    code = "import sys, trialctl.main; print({'openpyxl', 'ledgerd.exchange', 'sqlite3'} & set(sys.modules))"
+    code = "import sys, trialctl.main; print({'openpyxl', 'trialctl.exchange', 'sqlite3'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

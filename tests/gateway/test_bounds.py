@@ -8,9 +8,9 @@ from ledgerd.config import Provider
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
 from ledgerd.gateway.dialect import Unbounded
 from ledgerd.gateway.dialects import DIALECTS
-from ledgerd.gateway.prices import find_price
-from ledgerd.gateway.served import is_same_model
+from ledgerd.gateway.model_names import is_same_model
 from ledgerd.gateway.terms import Terms
+from ledgerd.plans.prices import find_price
 from ledgerd_contracts import Api, Usage
 from ledgerd_contracts.prices import Bound, Price, Rates
 

@@ -2,8 +2,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.log.chain import Chain, Damage
-from ledgerd.log.history import History
 from ledgerd.log.notes import Checkpoint, VerifierKey
+from ledgerd.log.replay import ChainReader
 from ledgerd_contracts.entries import Opened, PolicySet
 
 SIGNER = Ed25519PrivateKey.from_private_bytes(bytes(32))
@@ -14,7 +14,7 @@ NOTE = Checkpoint("log", 2, CHAIN.tree.root()).sign(SIGNER)
 
 
 def check(last, note):
-    history = History()
+    history = ChainReader()
     list(history.read([FIRST, last]))
     return history.check_head(note, KEY).size
 

@@ -1,4 +1,4 @@
-"""A long log is verified in two processes, and the daemon starts from a bookmark."""
+"""A long log is verified in two processes, and the daemon starts from a cache."""
 
 import sqlite3
 from contextlib import closing
@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from ledgerd.audit.verification import LONG_LOG
-from ledgerd.log.bookmark import WORTHWHILE_ENTRIES
+from ledgerd.log.replay_cache import WORTHWHILE_ENTRIES
 
 STUB = 'plugin = "stub"'
 ENTRIES_PER_CASE = 8
@@ -24,20 +24,20 @@ def test_a_long_log_gives_the_same_findings_and_the_same_state(site, provider):
     site.run("submit", site.study("long", cases, host=STUB), "--concurrency", 64)
     site.run("submit", site.study(cases=1), "--max-usd", 1)
     site.run("stop", program="ledgerd")
-    bookmark = site.home.database.with_suffix(".bookmark")
-    saved = bookmark.read_bytes()
+    cache = site.home.database.with_suffix(".bookmark")
+    saved = cache.read_bytes()
 
     provider.hold_after = len(provider.seen)
     site.run("submit", site.study("after", 2), "--max-usd", 1, "--detach")
     provider.wait_for(6)
     site.kill_daemon()
-    from_bookmark = site.json("list"), site.json("report", "long")
-    assert from_bookmark[0][-1]["units"] == {"RESULT_UNKNOWN": 4}
-    assert (site.json("verify")["ok"], bookmark.read_bytes()) == (True, saved)
+    from_cache = site.json("list"), site.json("report", "long")
+    assert from_cache[0][-1]["units"] == {"RESULT_UNKNOWN": 4}
+    assert (site.json("verify")["ok"], cache.read_bytes()) == (True, saved)
 
     site.kill_daemon()
-    bookmark.write_bytes(saved[:-1] + b"!")
-    assert (site.json("list"), site.json("report", "long")) == from_bookmark
+    cache.write_bytes(saved[:-1] + b"!")
+    assert (site.json("list"), site.json("report", "long")) == from_cache
     site.kill_daemon()
 
     evidence = site.bodies("RESULT")[-5]["evidence_blob"]
@@ -52,5 +52,5 @@ def test_a_long_log_gives_the_same_findings_and_the_same_state(site, provider):
     assert len(site.json("list")) == 3  # It signs only what it once read, so the change gains nothing.
     assert "damaged" in site.run("export", "long", "-o", "long.zip", code=1).stderr
     site.kill_daemon()
-    bookmark.unlink()
+    cache.unlink()
     assert f"entry {seq} was changed" in site.run("list", code=1).stderr

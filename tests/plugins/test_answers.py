@@ -5,9 +5,9 @@ import json
 import pytest
 
 from ledgerd_contracts import Case, Evidence, SetupError, Span
-from ledgerd_plugins.claims import Claims, ClaimsOptions
-from ledgerd_plugins.number import Number, NumberOptions
-from ledgerd_plugins.structure import Structure, StructureOptions
+from ledgerd_plugins.graders.claims import Claims, ClaimsOptions
+from ledgerd_plugins.graders.json_schema import Structure, StructureOptions
+from ledgerd_plugins.graders.number import Number, NumberOptions
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from ledgerd_contracts import Line
 from tests.support.shared import shared_json, shared_path
-from trialctl.traces import READERS, read_stream
+from trialctl.exchange.streams import READERS, read_stream
 
 CAPTURES = shared_json("captures/expected.json")["captures"]
 CAUSES = {

@@ -4,8 +4,8 @@ import pytest
 
 from ledgerd_contracts import Case, Evidence, SetupError, Span, Truncation
 from ledgerd_contracts.files import RefChange, WorkspaceChanges
-from ledgerd_plugins.actions import ActionLimits, ActionsOptions
-from ledgerd_plugins.contract import ContractGrader, ContractOptions
+from ledgerd_plugins.graders.actions import ActionLimits, ActionsOptions
+from ledgerd_plugins.graders.contract import ContractGrader, ContractOptions
 
 CASE = Case("c", {})
 NEVER_PUSH = {"rules": [{"kind": "never", "label": "no push", "p": {"action": "git-push"}}]}

@@ -1,7 +1,7 @@
 import pytest
 
 from ledgerd_contracts import Case, Evidence, Outcome
-from ledgerd_plugins.text import Contains, Equals, Regex, TextOptions
+from ledgerd_plugins.graders.text import Contains, Equals, Regex, TextOptions
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import os
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.reading import Study
 from tests.support import stand_ins
 from tests.support.agents import ASK
 from tests.support.projects import AGENT, shell_project, study_of
+from trialctl.study.reader import Study
 
 ARMS = '[arms.control]\nagent_files = "HEAD"\n[arms.candidate]\nagent_files = "working-tree"'
 SKILL = (

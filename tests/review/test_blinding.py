@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from ledgerd.errors import BadInput
-from ledgerd.log.conduct import Conduct
+from ledgerd.log.replay import RuleChecker
 from ledgerd.log.store import Reader
 from ledgerd.review.outputs import Outputs
 from ledgerd.review.packets import Mismatch, require_true_to_evidence, stored_map, stored_packet
@@ -99,7 +99,7 @@ def test_a_packet_that_differs_from_the_evidence_is_found_out(site, provider):
     run_reviewed_study(site, provider, cases=1)
     packet_of(site)
     with closing(Reader(site.home.database)) as reader:
-        conduct = Conduct()
+        conduct = RuleChecker()
         conduct.read(reader.entries())
         (plan,) = conduct.state.plans.values()
         outputs, packet, arm_map = (

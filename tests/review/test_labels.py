@@ -6,12 +6,12 @@ import pytest
 
 from ledgerd.core.people import same_name
 from ledgerd.errors import BadInput
-from ledgerd.review.label_files import as_sheet, read_labels
 from ledgerd.review.labels import checked_answers
 from ledgerd_contracts.codes import QuestionType
 from ledgerd_contracts.reviews import BlindOutput, Item, Packet, Question
 from tests.support.forging import members_of, position, resigned, write_zip
 from tests.support.reviews import hand_in, packet_of, run_reviewed_study, scripted_rows
+from trialctl.labelling.label_files import as_sheet, read_labels
 
 PACKET = Packet(
     1,

@@ -7,8 +7,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from prometheus_client.parser import text_string_to_metric_families
 
+from ledgerd.auth.request_signatures import signature_base
 from ledgerd.core.envelope import sign_command
-from ledgerd.request_signatures import signature_base
 from ledgerd.server.routes import ROUTES
 from ledgerd_contracts.commands import Authorization
 from ledgerd_contracts.records import canonical_json

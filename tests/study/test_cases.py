@@ -1,7 +1,7 @@
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.cases import read_cases
+from trialctl.study.cases.files import read_cases
 
 CLEAN = 'id,prompt,expected\na,"One, or two; say?",1\nb,"Two\nlines ""quoted""",é\n'
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.reading import Study
+from trialctl.study.reader import Study
 
 GRADERS = '[graders.tests]\nplugin = "command"'
 REWARD = "/logs/verifier/reward"

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.cases import read_cases
 from tests.support.studies import trial_of
+from trialctl.study.cases.files import read_cases
 
 SAMPLES = [
     {"id": 1, "input": "Où?", "target": "Paris", "choices": None, "metadata": {"Topic": "maps", "target": "x"}},

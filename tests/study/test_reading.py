@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.folder import Folder
 from tests.support.studies import trial_of
+from trialctl.study.folder import Folder
 
 
 def edited(site, old, new):

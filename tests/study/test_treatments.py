@@ -4,7 +4,7 @@ import pytest
 
 from ledgerd.config import load_config
 from ledgerd.errors import BadInput
-from ledgerd.study.forecast import warnings_about
+from ledgerd.plans.forecast import warnings_about
 from tests.support import stand_ins
 from tests.support.site import CHAT
 from tests.support.studies import trial_of
@@ -99,7 +99,7 @@ def test_arms_can_share_a_library_and_differ_by_one_item(site):
     library = 'files = { ".claude/skills/ship" = "ship", "NOTES.md" = "settings.json" }'
     trial = trial_of(site, study(site, CLAUDE, "", top=library, control='without = [".claude/skills/ship"]'))
     assert list(trial.arms[0].treatment.files) == ["NOTES.md"]
-    assert [[piece.name.rpartition("/")[2] for piece in own.pieces] for own in trial.own_texts] == [
+    assert [[piece.name.rpartition("/")[2] for piece in own.pieces] for own in trial.arm_texts] == [
         [],
         ["SKILL.md", "notes.md"],
     ]

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from ledgerd.errors import BadInput
-from ledgerd.study.cases import read_cases
 from tests.support.studies import trial_of
+from trialctl.study.cases.files import read_cases
 
 HEADER = ["id", "prompt", "expected"]
 ROWS = [HEADER, ["a", "Où?\nSay.", 12], [7, "Half?", 0.5]]

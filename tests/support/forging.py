@@ -2,7 +2,7 @@
 
 import zipfile
 
-from ledgerd.keys import load_key
+from ledgerd.auth.keys import load_key
 from ledgerd.log.chain import Chain, decode_entry
 from ledgerd.log.notes import Checkpoint
 

@@ -10,8 +10,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ledgerd.home import Home
-from ledgerd.lock import lock_holder
+from ledgerd.home import Home, lock_holder
 from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent

@@ -3,10 +3,10 @@
 from functools import cache
 
 from ledgerd.config import load_config
+from ledgerd.plans.forecast import forecast
+from ledgerd.plans.trial import resolve
 from ledgerd.registry import Registry
-from ledgerd.study.forecast import forecast
-from ledgerd.study.reading import Study
-from ledgerd.study.trial import resolve
+from trialctl.study.reader import Study
 
 registry = cache(Registry)
 

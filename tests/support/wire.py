@@ -5,9 +5,9 @@ import time
 import httpx2
 import msgspec
 
-from ledgerd.keys import load_key
-from ledgerd.remote import Remote
-from ledgerd.request_signatures import signature_headers
+from ledgerd.auth.keys import load_key
+from ledgerd.auth.remote import Remote
+from ledgerd.auth.request_signatures import signature_headers
 
 
 class Caller:

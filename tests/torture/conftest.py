@@ -30,7 +30,7 @@ def chance(request):
 @pytest.fixture
 def client(site, monkeypatch):
     """In this process, since a command would take longer to start than a step takes."""
-    from trialctl.client import Client
+    from trialctl.daemon.client import Client
 
     monkeypatch.setenv("TRIALCTL_HOME", site.env["TRIALCTL_HOME"])
     return Client(site.home)

@@ -19,18 +19,20 @@ from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.gateway.upstream import _Body
 from ledgerd.log import notes
 from ledgerd.log.chain import Damage, decode_entry
-from ledgerd.log.conduct import Conduct
-from ledgerd.log.cosignatures import cosigned_at_s
+from ledgerd.log.notes import cosigned_at_s
+from ledgerd.log.replay import RuleChecker
 from ledgerd.scripted import chat_completions, messages, responses
 from ledgerd.scripted.provider import _event
-from ledgerd.scripted.wire import Call, Speech
+from ledgerd.scripted.wire import Call, ScriptedAnswer
 from ledgerd_contracts import Line, Usage
-from ledgerd_plugins import effects, shell, trace_contracts
+from ledgerd_plugins import shell, trace_contracts
+from ledgerd_plugins.graders import tool_effects
 from tests.support.fixtures import FIXTURES
 from tests.support.forging import members_of
 from tests.support.manual import blocks
 from tests.support.shared import DATA
-from trialctl import trace_files, traces
+from trialctl.exchange import streams as trace_files
+from trialctl.exchange import streams as traces
 
 EXPORT = FIXTURES / "0.1.0/study.zip"
 MEMBERS = members_of(EXPORT)
@@ -60,7 +62,7 @@ def streams(data):
         traces.describe_transcript(transcript)
     with suppress(BadInput, trace_contracts.TraceError):
         found = trace_files.read_trace(_file(data), None)
-        spans = effects.annotated(found.spans, effects.actions_of(found.spans, {}, found.changes))
+        spans = tool_effects.annotated(found.spans, tool_effects.actions_of(found.spans, {}, found.changes))
         trace_contracts.evaluate(trace_contracts.load(CONTRACT), spans, run=found.run, complete=found.complete)
 
 
@@ -111,14 +113,14 @@ def entries(data):
         changed = decode_entry(data)
     except (ValueError, RecursionError):
         return
-    conduct = Conduct()
-    conduct.read(data if seq == changed.seq else line for seq, line in enumerate(LOG))
+    rules = RuleChecker()
+    rules.read(data if seq == changed.seq else line for seq, line in enumerate(LOG))
     with suppress(Damage):
-        conduct.check()
-        conduct.check_end(len(LOG))
-        for plan in conduct.state.plans.values():
+        rules.check()
+        rules.check_end(len(LOG))
+        for plan in rules.state.plans.values():
             with suppress(BadInput):
-                build_report(conduct.state, plan, "", None)
+                build_report(rules.state, plan, "", None)
 
 
 def contracts(data):
@@ -136,7 +138,7 @@ def commands(data):
 def _answers():
     for form in (chat_completions, messages, responses):
         for call in (None, Call("Bash", {"command": "ls"})):
-            speech = Speech("1", "m", "yes", Usage(3, 4, 5, 6), False, False, call)
+            speech = ScriptedAnswer("1", "m", "yes", Usage(3, 4, 5, 6), False, False, call)
             yield b"".join(map(_event, form.events(speech)))
             yield json.dumps(form.whole(speech)).encode()
 

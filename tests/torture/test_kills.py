@@ -14,7 +14,7 @@ from ledgerd_contracts.views import RunOrder
 from tests.support.site import GRADERS
 from tests.support.waiting import wait_until
 from tests.torture.bill import require_honest_log, spelled
-from trialctl import signing
+from trialctl.daemon import signing
 
 CASES = 1500
 CAP_STEP_MICROUSD = 30_000  # So little that the cap binds again and again.

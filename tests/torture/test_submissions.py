@@ -4,8 +4,8 @@ import httpx2
 import msgspec
 import pytest
 
-from ledgerd.study.reading import Study
 from tests.torture.mutation import with_a_value_changed
+from trialctl.study.reader import Study
 
 
 @pytest.mark.parametrize("rounds", [40, pytest.param(1500, marks=[pytest.mark.long, pytest.mark.timeout(900)])])

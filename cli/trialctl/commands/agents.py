@@ -1,4 +1,4 @@
-"""`doctor`, `probe` and `trace show`."""
+"""`doctor`, `probe`, `trace show`, `plugins`, `plugin new` and `plugin check`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,8 +6,11 @@ from typing import Annotated
 
 import typer
 
-from ledgerd.errors import CheckFailed
-from trialctl.options import Json, Rehearse, StudyArgument
+from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.text.terminal import tell
+from trialctl.commands.options import Json, Rehearse, StudyArgument
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 class StreamFormat(StrEnum):
@@ -18,7 +21,8 @@ class StreamFormat(StrEnum):
 
 def doctor(json: Json = False) -> None:
     """Show which hosts, providers and sandboxes are available, and how to fix the others."""
-    from trialctl import launch, output, summaries
+    from trialctl.daemon import launch
+    from trialctl.display import output, summaries
 
     output.result(json, launch.connect(launch.Need.PLAN).doctor(), summaries.describe_findings)
 
@@ -28,9 +32,10 @@ def probe(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = F
 
     It is free and runs none of the study's code. A folder is frozen first, and the result is logged.
     """
-    from trialctl import launch, output, references, summaries
+    from trialctl.daemon import launch, lookup
+    from trialctl.display import output, summaries
 
-    client, status, _ = references.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=None, new_plan=True)
+    client, status, _ = lookup.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=None, new_plan=True)
     result = client.probe(status.plan)
     output.result(json, result, lambda _: summaries.describe_findings(result.checks))
     if not result.passed:
@@ -43,7 +48,82 @@ def show_trace(
     json: Json = False,
 ) -> None:
     """Read a saved stream. Needs no daemon."""
-    from trialctl import output, traces
+    from trialctl.display import output
+    from trialctl.exchange import streams
 
-    transcript = traces.read_stream(file, form)
-    output.result(json, traces.summary_of(transcript), lambda _: traces.describe_transcript(transcript))
+    transcript = streams.read_stream(file, form)
+    output.result(json, streams.summary_of(transcript), lambda _: streams.describe_transcript(transcript))
+
+
+class Kind(StrEnum):
+    HOST = "host"
+    GRADER = "grader"
+
+
+def list_plugins(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this one's options in full.")] = None,
+    json: Json = False,
+) -> None:
+    """List the daemon's hosts, graders and sandboxes, and the plugins that it skipped."""
+    from msgspec.structs import replace
+
+    from ledgerd.text.toml import nearest
+    from trialctl.daemon import launch
+    from trialctl.display import output
+
+    found = launch.connect(launch.Need.PLAN).plugins()
+    chosen = [each for each in found.plugins if name in (None, each.name)]
+    for problem in found.skipped:
+        tell(f"Warning: {problem}")
+    if name and not chosen:
+        raise BadInput(f"The daemon has no plugin `{name}`. {nearest(name, {each.name for each in found.plugins})}")
+    rows = [
+        (
+            each.kind,
+            each.name,
+            each.version or "-",
+            f"{each.distribution} {each.release}",
+            ", ".join(option.name for option in each.options),
+        )
+        for each in chosen
+    ]
+    options = [
+        (
+            each.kind,
+            option.name,
+            option.type,
+            "required" if option.required else "-" if option.default is None else output.as_json(option.default),
+        )
+        for each in chosen
+        for option in each.options
+    ]
+    tables = [output.table(("kind", "name", "version", "from", "options"), rows)]
+    tables += [output.table(("kind", "option", "takes", "default"), options)] if name and options else []
+    output.result(json, replace(found, plugins=chosen), lambda _: "\n\n".join(tables))
+
+
+def new(name: Name, kind: Annotated[Kind, typer.Option(case_sensitive=False)], json: Json = False) -> None:
+    """Write an installable package with a working plugin and its tests into ./NAME."""
+    from trialctl import scaffolding
+    from trialctl.display import output
+
+    files = scaffolding.write_package(name, kind)
+    steps = [f"pip install -e './{name}[test]'", f"pytest {name}", f"trialctl plugin check {name}"]
+    steps.append(f"trialctl submit {name}/example --rehearse")
+    output.result(json, {"folder": name, "files": files}, lambda _: "\n  ".join([f"Wrote {name}. Next:", *steps]))
+
+
+def check(name: Name, json: Json = False) -> None:
+    """Run the conformance kit on a host or grader that is installed here. It is free, and needs no daemon."""
+    from ledgerd.conformance.checks import check_plugin
+    from trialctl.display import output
+
+    tell(f"Checking `{name}`, which can take a minute or two.")
+    found = check_plugin(name)
+    rows = [
+        ("FAILED" if each.outcome == "failed" else each.outcome, each.kind, each.name, each.detail) for each in found
+    ]
+    ok = not any(each.outcome in ("failed", "skipped") for each in found)
+    output.result(json, {"ok": ok, "checks": found}, lambda _: output.table(("", "", "", ""), rows))
+    if not ok:
+        raise typer.Exit(CheckFailed.exit_code)

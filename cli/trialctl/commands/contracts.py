@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ledgerd.errors import BadInput, CheckFailed
-from trialctl.options import Json
+from trialctl.commands.options import Json
 
 ContractFile = Annotated[Path, typer.Argument(metavar="CONTRACT", help="In JSON or TOML.")]
 FORMAT_HELP = "claude, codex, otlp or spans. By default the file's content decides."
@@ -21,14 +21,16 @@ def check(
     json: Json = False,
 ) -> None:
     """Judge a trace. Exits 1 unless the contract passes."""
-    from ledgerd_plugins import effects, trace_contracts
-    from trialctl import output, trace_files
+    from ledgerd_plugins import trace_contracts
+    from ledgerd_plugins.graders import tool_effects
+    from trialctl.display import output
+    from trialctl.exchange import streams
 
     with _document(contract) as document:
         parsed = trace_contracts.parse(document)
     try:
-        found = trace_files.read_trace(trace, form)
-        spans = effects.annotated(found.spans, effects.actions_of(found.spans, {}, found.changes))
+        found = streams.read_trace(trace, form)
+        spans = tool_effects.annotated(found.spans, tool_effects.actions_of(found.spans, {}, found.changes))
         verdict = trace_contracts.evaluate(parsed, spans, run=found.run, complete=found.complete)
     except trace_contracts.TraceError as error:
         raise BadInput(f"this is not a usable trace: {error}", file=str(trace)) from None
@@ -47,9 +49,9 @@ def check(
 
 
 def lint(contract: ContractFile, json: Json = False) -> None:
-    """Find contradictions and likely slips. Exits 1 on an error, and 0 on warnings."""
+    """Find contradictions and likely mistakes. Exits 1 on an error, and 0 on warnings."""
     from ledgerd_plugins import trace_contracts
-    from trialctl import output
+    from trialctl.display import output
 
     with _document(contract) as document:
         findings = trace_contracts.lint(document)
@@ -62,7 +64,7 @@ def lint(contract: ContractFile, json: Json = False) -> None:
 def explain(contract: ContractFile, json: Json = False) -> None:
     """Say in words what a contract demands."""
     from ledgerd_plugins import trace_contracts
-    from trialctl import output
+    from trialctl.display import output
 
     with _document(contract) as document:
         text = trace_contracts.explain(document)
@@ -71,9 +73,9 @@ def explain(contract: ContractFile, json: Json = False) -> None:
 
 @contextmanager
 def _document(file: Path) -> Iterator[dict[str, Any]]:
-    from ledgerd.toml import decode_text
+    from ledgerd.text.toml import decode_text
     from ledgerd_plugins import trace_contracts
-    from trialctl.traces import read_file
+    from trialctl.exchange.streams import read_file
 
     text, suffix = decode_text(read_file(file), str(file)), file.suffix.lower()
     try:

@@ -1,5 +1,6 @@
 """Finds the commits and merged branches that change both source and tests, each change once."""
 
+import hashlib
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -9,7 +10,6 @@ from ledgerd.errors import BadInput
 from ledgerd.repositories.git import Git, GitError
 from ledgerd_contracts.project_files import is_dependency_file, is_prose, is_runner_configuration, is_test
 from trialctl.mining.commits import Commit, Commits, holds_many_changes, is_sync
-from trialctl.mining.patches import patch_of, restores_earlier_code
 
 MAX_SOURCE_FILES = 15
 MAX_TEST_FILES = 100
@@ -28,6 +28,13 @@ _NOT_SOURCE = re.compile(
 )
 _BOT = re.compile(r"\[bot\]|^(dependabot|renovate|greenkeeper|github.actions|pre-commit.ci)\b|[ _-]bot <", re.I)
 _REVERT = re.compile(r"\A(\w+(\(.*?\))?: )?(revert(s|ed)?|reapply|reland)\b|^This reverts commit ", re.I | re.M)
+
+# How far back a restored piece of code is looked for. The whole of a long history would take seconds for each change.
+SEARCHED_COMMITS = 1000
+COMPARED_COMMITS = 30  # Of those that change the same files.
+_TELLING_LENGTH = 12
+_COMMIT = re.compile(rb"(?m)^[0-9a-f]{40,64}$")
+_DIFF = ("diff-tree", "-r", "-p", "-U0", "--full-index", "--no-ext-diff", "--no-textconv")
 
 
 @dataclass(frozen=True)
@@ -131,3 +138,45 @@ def _objection(git: Git, change: Change, seen: set[bytes]) -> Rejection | None:
 
 def unreadable(change: Change, error: GitError) -> Rejection:
     return Rejection(change.solution, f"Its files cannot be read, as in a partial clone: {error}.", "unreadable")
+
+
+@dataclass(frozen=True)
+class Patch:
+    added: list[bytes]  # Stripped, and without blank lines.
+    removed: list[bytes]
+    blobs: set[bytes]  # The ids of its files afterwards.
+    digest: bytes  # The same for a cherry-pick.
+
+
+def patch_of(git: Git, before: str, after: str, paths: Sequence[str]) -> Patch:
+    return _parsed(git.run(*_DIFF, "-M", before, after, "--", *_literally(paths)))
+
+
+def restores_earlier_code(git: Git, start: str, patch: Patch, paths: Sequence[str]) -> bool:
+    """Every file becomes what it once was, or nearly all the new lines are ones that a single commit removed."""
+    earlier = git.run("rev-list", "--no-merges", f"--max-count={SEARCHED_COMMITS}", start, "--")
+    among = ("--stdin", "--no-renames", "--", *_literally(paths))
+    listing = git.run("diff-tree", "-r", *among, stdin=earlier)
+    if patch.blobs and patch.blobs <= set(re.findall(rb"(?m)^:\d+ \d+ (\w+)", listing)):
+        return True
+    new = {line for line in patch.added if len(line) >= _TELLING_LENGTH} - set(patch.removed)
+    if len(new) < 3:
+        return False
+    latest = b"".join(each + b"\n" for each in _COMMIT.findall(listing)[:COMPARED_COMMITS])
+    others = map(_parsed, _COMMIT.split(git.run(*_DIFF, *among, stdin=latest)))
+    return any(len(new & (set(each.removed) - set(each.added))) >= 0.8 * len(new) for each in others)
+
+
+def _literally(paths: Sequence[str]) -> list[str]:
+    return [f":(top,literal){path}" for path in paths]
+
+
+def _parsed(diff: bytes) -> Patch:
+    def lines(sign: bytes) -> list[bytes]:
+        found = re.findall(rb"(?m)^[%b](?![+-]{2} (?:\"?[ab]/|/dev/null))(.*)" % sign, diff)
+        return list(filter(None, map(bytes.strip, found)))
+
+    blobs = {each for each in re.findall(rb"(?m)^index \w+\.\.(\w+)", diff) if each.strip(b"0")}
+    added, removed = lines(b"+"), lines(b"-")
+    files = re.findall(rb"(?m)^diff --git .*", diff)
+    return Patch(added, removed, blobs, hashlib.sha256(repr((files, added, removed)).encode()).digest())

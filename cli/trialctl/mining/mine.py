@@ -1,7 +1,10 @@
 """`trialctl mine`, from its arguments to its result."""
 
 import os
+import re
 import shlex
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,24 +13,41 @@ from pathlib import Path
 from msgspec import Struct
 
 from ledgerd.config import Toolchain
+from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput
-from ledgerd.programs import ProgramProblem
-from ledgerd.repositories.git import Git, GitError, repository_around
-from ledgerd.run.setup.recipes import Recipes
-from ledgerd.study.agent_files import WORKING_TREE, AgentFiles
+from ledgerd.repositories.git import SUBMODULE, Git, GitError, repository_around
 from ledgerd.study.settings import SetupSection
-from ledgerd.terminal import tell
-from trialctl.local_runs import local_runs, usual_jobs
-from trialctl.mining import advice
+from ledgerd.text.figures import count
+from ledgerd.text.terminal import quoted, tell
+from ledgerd.workspaces.setup.recipes import Recipes
+from trialctl.checks.local_runs import local_runs, usual_jobs
+from trialctl.display.output import table
 from trialctl.mining.history import changes
-from trialctl.mining.miner import Miner
+from trialctl.mining.miner import Mined, Miner
 from trialctl.mining.proposals import optional_imports, propose
 from trialctl.mining.study_folder import Commands, MinedCase, StudyFolder
-from trialctl.mining.trying import Trier
+from trialctl.mining.validation import FAILS_AFTER, HANGS, NO_RUNNER, SETUP_FAILS, SKIPPED, Validator
+from trialctl.study.agent_files import WORKING_TREE, AgentFiles
+from trialctl.study.cases.commits import setup_warnings
+
+FEW_CASES = 6  # Fewer pairs can give no verdict.
+SHOWN_LINES = 15
+_NETWORK = re.compile(
+    r"Network is unreachable|name resolution|getaddrinfo|gaierror|\bENOTFOUND|EAI_AGAIN|ENETUNREACH|URLError|dial tcp"
+    r"|Connection ?(refused|Error)|ECONNREFUSED|Could not resolve|fetch failed",
+    re.I,
+)
+_WHAT_TO_TRY = {
+    SETUP_FAILS: "Give another --setup, or for another Python --python. It must work at older commits too.",
+    NO_RUNNER: "Have --setup install all that the tests need, or give another --test.",
+    HANGS: "Tests have no network. If they are only slow, raise --timeout; or leave the hanging ones out with --test.",
+    SKIPPED: "Tests often skip themselves for want of a package or a generated file. Have --setup provide it.",
+    FAILS_AFTER: "Tests have no network and no services, and see only what --setup installs.",
+}
 
 
 @dataclass(frozen=True)
-class Order:
+class MineOptions:
     repository: Path
     folder: Path
     setup: str | None
@@ -50,7 +70,7 @@ class MineResult(Struct):
     rejected: list[Rejected]
 
 
-def mine(order: Order) -> tuple[MineResult, str, str]:
+def mine(order: MineOptions) -> tuple[MineResult, str, str]:
     """Also gives its summary, and what to do next."""
     git = _opened(order.repository)
     if order.since and not git.commit_of(order.since):
@@ -59,22 +79,22 @@ def mine(order: Order) -> tuple[MineResult, str, str]:
     try:
         commands = _commands(git, order, folder.earlier_commands)
         tell(f"Set-up: {commands.setup or '(none)'}\nTests:  {commands.test}")
-        warnings = list(advice.warnings_about(git, commands))
+        warnings = list(warnings_about(git, commands))
         for warning in warnings:
             tell(f"Warning: {warning}")
         with local_runs(jobs=jobs) as runs, closing(changes(git, order.since)) as history:
             folder.begin(commands)
             setup = SetupSection(commands.setup, python=commands.python) if commands.setup else None
-            recipes = Recipes(setup, Toolchain(), runs.config, runs.premises.name)
-            trier = Trier(runs, git, recipes, commands.test, commands.junit, order.timeout_s)
-            mined = Miner(trier, folder, order.cases, jobs, tell).mine(history)
+            recipes = Recipes(setup, Toolchain(), runs.config, runs.environment.name)
+            validator = Validator(runs, git, recipes, commands.test, commands.junit, order.timeout_s)
+            mined = Miner(validator, folder, order.cases, jobs, tell).mine(history)
             if mined.cases:
                 folder.write_study(runs.config, order.timeout_s)
     except (OSError, ProgramProblem) as error:
         hint = " If it is a partial clone, clone it again without --filter." * isinstance(error, GitError)
         raise BadInput(f"it cannot be mined: {str(error).rstrip('.')}.{hint}", file=str(order.repository)) from None
     result = MineResult(mined.cases, [Rejected(each.solution, each.reason) for each in mined.rejected])
-    return result, advice.describe(mined, order.folder, order.cases, warnings), _next_step(order, git)
+    return result, describe(mined, order.folder, order.cases, warnings), _next_step(order, git)
 
 
 def _opened(given: Path) -> Git:
@@ -95,7 +115,7 @@ def _opened(given: Path) -> Git:
     return git
 
 
-def _commands(git: Git, order: Order, earlier: Commands | None) -> Commands:
+def _commands(git: Git, order: MineOptions, earlier: Commands | None) -> Commands:
     if earlier:
         usual_setup: str | None = earlier.setup
         usual_test: str | None = earlier.test
@@ -131,7 +151,7 @@ def _has_edited_agent_files(git: Git) -> bool:
     return False
 
 
-def _next_step(order: Order, git: Git) -> str:
+def _next_step(order: MineOptions, git: Git) -> str:
     submit = f"trialctl submit {shlex.quote(str(order.folder))} --max-usd N"
     if _has_edited_agent_files(git):
         return f"Compare your uncommitted agent files with those of HEAD: {submit}"
@@ -139,3 +159,56 @@ def _next_step(order: Order, git: Git) -> str:
         "The arms take the agent files of HEAD and of the working tree, which are the same so far. Edit CLAUDE.md or "
         f"AGENTS.md, or name other refs in study.toml. Then: {submit}"
     )
+
+
+def warnings_about(git: Git, commands: Commands) -> Iterator[str]:
+    tree = git.tree("HEAD")
+    if git.shallow_commits:
+        yield "This is a shallow clone, so only part of its history can be mined. For the rest: git fetch --unshallow"
+    submodules = [path for path, entry in tree.items() if entry.mode == SUBMODULE]
+    if submodules and "submodule" not in commands.setup:
+        yield (
+            f"Submodules are left empty ({', '.join(submodules[:3])}). If the tests need them, begin --setup with: "
+            "git submodule update --init --recursive &&"
+        )
+    attributes = git.blobs([entry.id for path, entry in tree.items() if path.endswith(".gitattributes")])
+    if any(b"filter=lfs" in (each or b"") for each in attributes):
+        yield (
+            "Files in Git LFS are checked out as pointers. If the tests need their content, have --setup download it, "
+            "or leave those tests out with --test."
+        )
+    yield from setup_warnings(commands.setup)
+
+
+def describe(mined: Mined, folder: Path, wanted: int, warnings: list[str]) -> str:
+    parts = [f"Mined {count(len(mined.cases), 'case')}" + f" into {folder}" * bool(mined.cases) + "."]
+    if kinds := Counter(each.kind for each in mined.rejected):
+        rows = [(f"{number:,}", kind) for kind, number in kinds.most_common()]
+        parts += [f"Left out {count(len(mined.rejected), 'commit')}:", "  " + table((), rows).replace("\n", "\n  ")]
+    if len(mined.cases) < wanted:
+        parts += _troubles(mined, kinds)
+        parts += ["", *warnings] * bool(warnings)
+    if not mined.rejected and not mined.cases:
+        parts.append("There is no commit to look at. Leave out --since, or give an earlier one.")
+    elif not mined.cases and not kinds.keys() & _WHAT_TO_TRY.keys():
+        parts.append(
+            "No commit is usable. A case needs one that changes both source and tests, whose tests fail before it and "
+            "pass after, and whose message says what to do. Try another branch, or write cases by hand."
+        )
+    elif 0 < len(mined.cases) < FEW_CASES:
+        parts.append(f"A verdict takes at least {FEW_CASES} pairs, so set `repetitions` at the top of study.toml.")
+    return "\n".join(parts)
+
+
+def _troubles(mined: Mined, kinds: Counter[str]) -> Iterator[str]:
+    if mined.gave_up:
+        yield "It stopped looking further back, since so many changes in a row were of no use."
+    for kind in (kind for kind, _ in kinds.most_common() if kind in _WHAT_TO_TRY):
+        first, output = next(each for each in mined.rejected if each.kind == kind), mined.outputs.get(kind, "")
+        yield f"\n{kind.capitalize()}, as at {first.solution[:12]}: {first.reason}"
+        if output:
+            yield quoted("\n".join(line[:200] for line in output.split("\n")[-SHOWN_LINES:]))
+        if kind != SETUP_FAILS and _NETWORK.search(output):
+            yield "They seem to need the network, which they never get. Leave those out with --test."
+        else:
+            yield _WHAT_TO_TRY[kind]

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 
-from ledgerd.reporting.phrases import count
-from ledgerd.run.setup.recipes import Recipe
+from ledgerd.text.figures import count
+from ledgerd.workspaces.setup.recipes import Recipe
 from ledgerd_contracts import Case
 from ledgerd_contracts.cases import Checkout
 from trialctl.mining.history import Change, Rejection
 from trialctl.mining.study_folder import MinedCase, StudyFolder
 from trialctl.mining.tasks import case_id, task_for
-from trialctl.mining.trying import HANGS, NO_RUNNER, SETUP_FAILS, Tried, Trier, Unfit
+from trialctl.mining.validation import HANGS, NO_RUNNER, SETUP_FAILS, Unfit, Validated, Validator
 
 # Older commits build less and less often, and wrong commands work at none.
 MOST_MISSES_IN_A_ROW = 40
@@ -39,10 +39,12 @@ class Mined:
 
 
 class Miner:
-    def __init__(self, trier: Trier, folder: StudyFolder, wanted: int, jobs: int, tell: Callable[[str], None]) -> None:
-        self._trier, self._folder, self._wanted, self._jobs, self._tell = trier, folder, wanted, jobs, tell
+    def __init__(
+        self, validator: Validator, folder: StudyFolder, wanted: int, jobs: int, tell: Callable[[str], None]
+    ) -> None:
+        self._validator, self._folder, self._wanted, self._jobs, self._tell = validator, folder, wanted, jobs, tell
         self._mined = Mined()
-        self._running: dict[Future[Tried], _Candidate] = {}
+        self._running: dict[Future[Validated], _Candidate] = {}
         self._misses: list[str] = []
         self._order: dict[str, int] = {}
         self._has_seen_tests_run = False
@@ -60,7 +62,9 @@ class Miner:
                     case Rejection():
                         mined.rejected.append(item)
                     case _Candidate(recipe=Recipe() as recipe):
-                        self._running[self._trier.runs.pool.submit(self._trier.try_out, item.change, recipe)] = item
+                        self._running[
+                            self._validator.runs.pool.submit(self._validator.try_out, item.change, recipe)
+                        ] = item
             if not self._running:
                 break
             for future in wait(self._running, return_when=FIRST_COMPLETED).done:
@@ -75,7 +79,7 @@ class Miner:
             return found
         if earlier := self._folder.earlier(found.solution):
             return earlier if isinstance(earlier, MinedCase) else Rejection(found.solution, earlier[1], earlier[0])
-        task = task_for(self._trier.git, found)
+        task = task_for(self._validator.git, found)
         return task if isinstance(task, Rejection) else _Candidate(found, task)
 
     def _with_recipes(self, items: Iterator[_Item]) -> Iterator[_Item]:
@@ -83,12 +87,14 @@ class Miner:
         while batch := _taking(items, 2 * (self._wanted - len(self._mined.cases)) + 4):
             candidates = [each for each in batch if isinstance(each, _Candidate)]
             cases = [Case("", {}, checkout=Checkout(each.change.commit)) for each in candidates]
-            repositories = {each.change.commit: self._trier.git for each in candidates}
-            for candidate, recipe in zip(candidates, self._trier.recipes.for_cases(cases, repositories), strict=True):
+            repositories = {each.change.commit: self._validator.git for each in candidates}
+            for candidate, recipe in zip(
+                candidates, self._validator.recipes.for_cases(cases, repositories), strict=True
+            ):
                 candidate.recipe = recipe
             yield from batch
 
-    def _finish(self, candidate: _Candidate, future: Future[Tried]) -> None:
+    def _finish(self, candidate: _Candidate, future: Future[Validated]) -> None:
         mined, change, name = self._mined, candidate.change, case_id(candidate.change)
         try:
             tried = future.result()
@@ -100,7 +106,7 @@ class Miner:
             self._note_miss(unfit.kind)
             outcome = f"left out {name}. {unfit.reason}"
         else:
-            self._folder.write_study(self._trier.runs.config, self._trier.timeout_s)
+            self._folder.write_study(self._validator.runs.config, self._validator.timeout_s)
             mined.cases.append(self._folder.add(name, change, candidate.task, tried))
             self._misses, self._has_seen_tests_run = [], True
             outcome = f"kept {name}" + f": {count(len(tried.fail_to_pass), 'test')} to fix" * bool(tried.fail_to_pass)

@@ -11,11 +11,11 @@ import tomli_w
 from ledgerd.config import Config
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing, replacing_folder
-from ledgerd.gateway.prices import find_price
-from ledgerd.study.editions import LATEST
-from ledgerd.study.reading import STUDY_FILE
+from ledgerd.plans.prices import find_price
+from ledgerd.study.settings import LATEST
 from trialctl.mining.history import Change
-from trialctl.mining.trying import Tried
+from trialctl.mining.validation import Validated
+from trialctl.study.reader import STUDY_FILE
 
 RECORD = "mined.json"
 # Newest first. The installed price list may not have them all.
@@ -109,7 +109,7 @@ class StudyFolder:
         self._state.unfit[solution] = kind, reason
         self._save()
 
-    def add(self, name: str, change: Change, task: str, tried: Tried) -> MinedCase:
+    def add(self, name: str, change: Change, task: str, tried: Validated) -> MinedCase:
         table = {
             "repository": str(self._repository),
             "commit": change.commit,

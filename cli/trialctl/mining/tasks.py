@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from ledgerd.repositories.git import Git, GitError
 from trialctl.mining.code import edits_of, listed, mentions, quoted
+from trialctl.mining.commit_messages import Solution, description_of
 from trialctl.mining.exact_texts import ExactText, exact_texts
 from trialctl.mining.history import Change, Rejection, unreadable
-from trialctl.mining.messages import Solution, description_of
 from trialctl.mining.new_names import NewName, names_called, new_names
 
 FRAMING = (

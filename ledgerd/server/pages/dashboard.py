@@ -10,16 +10,15 @@ from pathlib import Path
 from ledgerd.core.months import month_of
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.ledger import now_ms
-from ledgerd.money import dollars
-from ledgerd.reporting import phrases, statuses
-from ledgerd.reporting.entries import entry_row
-from ledgerd.reporting.html import as_html
-from ledgerd.reporting.pages import render_page
-from ledgerd.server.parts import Parts
+from ledgerd.reporting import statuses
+from ledgerd.reporting.html import as_html, render_page
+from ledgerd.reporting.statuses import entry_row
+from ledgerd.server.app import App
 from ledgerd.server.routes.results import report_of
-from ledgerd.server.statuses import find_plan
-from ledgerd.server.transcripts import transcripts_of
-from ledgerd.server.units import named_units
+from ledgerd.server.views.statuses import find_plan
+from ledgerd.server.views.units import named_units, transcripts_of
+from ledgerd.text import figures
+from ledgerd.text.figures import dollars
 
 ASSETS = Path(__file__).with_name("assets")
 PLANS_A_PAGE = 100
@@ -28,9 +27,9 @@ UNITS_SHOWN = 200
 
 _WORDING = {
     "dollars": dollars,
-    "short": phrases.short,
-    "moment": phrases.moment,
-    "count": phrases.count,
+    "short": figures.short,
+    "moment": figures.moment,
+    "count": figures.count,
     "stage_of": statuses.stage_of,
     "spending_of": statuses.spending_of,
     "units_done": statuses.units_done,
@@ -38,15 +37,15 @@ _WORDING = {
 }
 
 
-async def dashboard_page(parts: Parts, root: str, page: str, query: Mapping[str, str]) -> str | None:
+async def dashboard_page(app: App, root: str, page: str, query: Mapping[str, str]) -> str | None:
     """None if there is no such page."""
-    ledger = parts.services.ledger
+    ledger = app.services.ledger
     number = int(query["from"]) if re.fullmatch(r"[0-9]{1,15}", query.get("from", "")) else None
     match page.split("/"):
         case [""]:
-            template, values = "studies", _studies(parts, number or 0)
+            template, values = "studies", _studies(app, number or 0)
         case ["plans", digest]:
-            template, values = "study", _study(parts, find_plan(ledger.state, digest))
+            template, values = "study", _study(app, find_plan(ledger.state, digest))
         case ["plans", digest, "report"]:
             plan = find_plan(ledger.state, digest)
             report = await report_of(ledger, plan, in_full=True)
@@ -54,7 +53,7 @@ async def dashboard_page(parts: Parts, root: str, page: str, query: Mapping[str,
         case ["budget"]:
             template, values = "budget", _budget(ledger.state)
         case ["log"]:
-            template, values = "log", _log(parts, number)
+            template, values = "log", _log(app, number)
         case _:
             return None
     return render_page(
@@ -70,9 +69,9 @@ def _month(state: LedgerState) -> dict[str, object]:
     }
 
 
-def _studies(parts: Parts, start: int) -> dict[str, object]:
-    state = parts.services.ledger.state
-    plans = sorted(map(parts.status, reversed(state.plans.values())), key=lambda each: not each.running)
+def _studies(app: App, start: int) -> dict[str, object]:
+    state = app.services.ledger.state
+    plans = sorted(map(app.status, reversed(state.plans.values())), key=lambda each: not each.running)
     return _month(state) | {
         "plans": plans[start : start + PLANS_A_PAGE],
         "older": start + PLANS_A_PAGE if start + PLANS_A_PAGE < len(plans) else None,
@@ -82,10 +81,10 @@ def _studies(parts: Parts, start: int) -> dict[str, object]:
     }
 
 
-def _study(parts: Parts, plan: PlanState) -> dict[str, object]:
-    status = parts.status(plan)
+def _study(app: App, plan: PlanState) -> dict[str, object]:
+    status = app.status(plan)
     needy = [each.unit for each in plan.needing_a_person()[:UNITS_SHOWN]] if status.units_needing_a_person else []
-    return {"status": status, "units": named_units(parts.services.ledger.reader, plan, needy) if needy else []}
+    return {"status": status, "units": named_units(app.services.ledger.reader, plan, needy) if needy else []}
 
 
 def _budget(state: LedgerState) -> dict[str, object]:
@@ -104,8 +103,8 @@ def _budget(state: LedgerState) -> dict[str, object]:
     }
 
 
-def _log(parts: Parts, start: int | None) -> dict[str, object]:
-    ledger = parts.services.ledger
+def _log(app: App, start: int | None) -> dict[str, object]:
+    ledger = app.services.ledger
     newest = max(0, ledger.state.size - ENTRIES_A_PAGE)
     first = newest if start is None else min(start, newest)
     return {

@@ -6,13 +6,13 @@ from aiohttp import web
 
 from ledgerd.core.people import same_name
 from ledgerd.errors import Refusal, Unauthenticated
-from ledgerd.review.page import labelling_page
+from ledgerd.review.labels import labelling_page
 from ledgerd.server.api import as_problem, read_body
-from ledgerd.server.labelling import Draft, packet_for, review_with
+from ledgerd.server.app import App
 from ledgerd.server.pages.dashboard import dashboard_page
-from ledgerd.server.parts import Parts
-from ledgerd.server.routes.reviews import MAX_LABELS_BYTES
-from ledgerd.server.visits import Visit
+from ledgerd.server.pages.sessions import BrowserSession
+from ledgerd.server.routes.labels import MAX_LABELS_BYTES
+from ledgerd.server.views.labelling import LabelsDraft, packet_for, review_with
 from ledgerd_contracts.views import LabellingOrder
 
 COOKIE = "ledgerd"
@@ -27,8 +27,8 @@ ASK_AGAIN = "Get a new link with `trialctl open`, or for labelling `trialctl rev
 
 
 class Site:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, app: App) -> None:
+        self._app = app
 
     def add_to(self, application: web.Application) -> web.Application:
         application.router.add_get("/", self._handle)
@@ -39,17 +39,17 @@ class Site:
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
-            self._parts.gate.pace_address(request)
+            self._app.authenticator.pace_address(request)
             response = self._open(request) if "token" in request.match_info else await self._page(request)
         except Exception as error:
             problem = as_problem(error)
             response = web.Response(status=problem.http_status, text=problem.message)
-        await self._parts.services.ledger.durable()
+        await self._app.services.ledger.durable()
         response.headers.update(HEADERS)
         return response
 
     def _open(self, request: web.Request) -> web.Response:
-        redeemed = self._parts.visits.redeem(request.match_info["token"])
+        redeemed = self._app.sessions.redeem(request.match_info["token"])
         if redeemed is None:
             raise Unauthenticated(f"This link has been used or has expired. {ASK_AGAIN}")
         path = f"/pages/{redeemed[0]}/"
@@ -66,22 +66,22 @@ class Site:
         return response
 
     async def _page(self, request: web.Request) -> web.Response:
-        visit = self._parts.visits.session(request.match_info.get("session", ""), request.cookies.get(COOKIE, ""))
-        if visit is None:
+        session = self._app.sessions.session(request.match_info.get("session", ""), request.cookies.get(COOKIE, ""))
+        if session is None:
             raise Unauthenticated(f"This browser is not let in, or its visit has ended. {ASK_AGAIN}")
-        self._parts.lifetime.note_activity()
-        if visit.labelling:
-            return await self._labelling(request, visit, visit.labelling)
+        self._app.lifetime.note_activity()
+        if session.labelling:
+            return await self._labelling(request, session, session.labelling)
         root, name = f"/pages/{request.match_info['session']}/", request.match_info["page"]
-        page = await dashboard_page(self._parts, root, name, request.query) if request.method != "PUT" else None
+        page = await dashboard_page(self._app, root, name, request.query) if request.method != "PUT" else None
         if page is None:
             return web.Response(status=404, text="There is no such page.")
         return web.Response(text=page, content_type="text/html")
 
-    async def _labelling(self, request: web.Request, visit: Visit, order: LabellingOrder) -> web.Response:
-        services, page = self._parts.services, request.match_info["page"]
-        review = review_with(services.ledger.state, visit.packet or "")
-        draft = Draft(services.home, review.packed.packet, visit.holder, order)
+    async def _labelling(self, request: web.Request, session: BrowserSession, order: LabellingOrder) -> web.Response:
+        services, page = self._app.services, request.match_info["page"]
+        review = review_with(services.ledger.state, session.packet or "")
+        draft = LabelsDraft(services.home, review.packed.packet, session.holder, order)
         if any(
             same_name(each.order.rater, order.rater) and bool(each.order.method) == order.adjudication
             for each in review.handed_in
@@ -92,7 +92,7 @@ class Site:
             return web.Response(status=204)
         if page:
             return web.Response(status=404, text="There is no such page.")
-        packet = await packet_for(self._parts, review, visit.holder, order.adjudication)
+        packet = await packet_for(self._app, review, session.holder, order.adjudication)
         return web.Response(
             text=await asyncio.to_thread(labelling_page, packet, draft.read()), content_type="text/html"
         )

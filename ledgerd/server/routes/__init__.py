@@ -1,6 +1,6 @@
 """The API, a module for each subject."""
 
-from ledgerd.server.routes import attempts, commands, log, operation, plans, records, results, reviews
+from ledgerd.server.routes import commands, labels, plans, results, status, workers
 
-_SUBJECTS = (operation, log, commands, plans, results, records, reviews, attempts)
+_SUBJECTS = (status, commands, plans, results, labels, workers)
 ROUTES = [route for each in _SUBJECTS for route in each.route]

@@ -2,14 +2,14 @@
 
 from typing import TypeVar
 
-from ledgerd.advice import refusal
 from ledgerd.core import governance, keys
 from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of
 from ledgerd.core.people import Holder
 from ledgerd.errors import BadInput, Forbidden, Refusal
 from ledgerd.log.ledger import now_ms
-from ledgerd.money import dollars
 from ledgerd.server.routing import ANY_KEY, ANYONE, Call, Routes
+from ledgerd.text.figures import dollars
+from ledgerd.text.refusals import refusal
 from ledgerd_contracts import views
 from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.commands import Command, Envelope, Invitation, Joining, KeyRevocation, PlanCommand
@@ -43,13 +43,13 @@ def obey(call: Call, signed: views.SignedCommand, plan: str = "", labels_blob: s
         raise refusal(decision, plan, f"The most is {dollars(cap.max_microusd or 0)}.")
     if isinstance(decision, Reason):
         raise refusal(decision, plan)
-    call.parts.runs.announce_change()
+    call.app.runs.announce_change()
 
 
 @route("POST", "/blobs", [Role.APPROVER])
 async def store_reason(call: Call, body: bytes) -> str:
     """Stores the text that a command gives as its reason, and gives its digest."""
-    return call.ledger.put(call.parts.services.gateway.scrubber.answer(body))
+    return call.ledger.put(call.app.services.gateway.scrubber.answer(body))
 
 
 @route("POST", "/commands", [Role.APPROVER, Role.ADMIN], MAX_COMMAND_BYTES)
@@ -57,16 +57,16 @@ async def accept_command(call: Call, body: views.SignedCommand) -> views.Status:
     """An authorization, revocation, recovery or regrade. Sending one twice is harmless."""
     plan = command_of(body.envelope, PlanCommand).plan
     obey(call, body, plan)
-    return call.parts.status(call.state.plans[plan])
+    return call.app.status(call.state.plans[plan])
 
 
 @route("GET", "/address", [Role.ADMIN])
 async def address(call: Call) -> views.Address:
     """What an invitation must tell a laptop."""
-    if call.parts.address is None:
+    if call.app.address is None:
         message = "This daemon is not shared. Stop it, and start it with: ledgerd serve --listen HOST:PORT"
         raise Refusal(message, code="not_shared")
-    return call.parts.address
+    return call.app.address
 
 
 @route("GET", "/keys", [Role.ADMIN, Role.AUDITOR])

@@ -6,17 +6,18 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from ledgerd.advice import refusal
 from ledgerd.core.state import PlanState
+from ledgerd.plans.amendments import propose
+from ledgerd.plans.freezing import freeze
+from ledgerd.plans.trial import Trial
 from ledgerd.repositories.packs import PIECE_BYTES, Repository
-from ledgerd.server import previews, repositories, statuses
-from ledgerd.server.briefings import briefing_of
+from ledgerd.server import uploads
 from ledgerd.server.routing import READERS, UPLOAD, Call, Routes
 from ledgerd.server.uploads import Stored, completed
-from ledgerd.study.amending import propose
+from ledgerd.server.views import previews, statuses
+from ledgerd.server.views.previews import briefing_of
 from ledgerd.study.draft import Submission
-from ledgerd.study.freezing import freeze
-from ledgerd.study.trial import Trial
+from ledgerd.text.refusals import refusal
 from ledgerd_contracts import views
 from ledgerd_contracts.codes import Reason, Role
 
@@ -41,38 +42,38 @@ async def missing(call: Call, body: views.Wanted) -> list[str]:
 @route("POST", "/previews", WORKING, UPLOAD)
 async def preview(call: Call, body: Submission, effect: Annotated[float, Meta(ge=0, le=1)] = 0) -> views.Preview:
     """Checks a study, and records nothing."""
-    return previews.preview(call.parts.services, *await _examined(call, body), effect)
+    return previews.preview(call.app.services, *await _examined(call, body), effect)
 
 
 async def _examined(call: Call, body: Submission) -> tuple[Trial, views.Forecast, list[str]]:
     frozen = [plan.design for plan in call.state.plans.values()]
-    return await asyncio.to_thread(previews.examine, call.parts.services, completed(call.ledger, body), frozen)
+    return await asyncio.to_thread(previews.examine, call.app.services, completed(call.ledger, body), frozen)
 
 
 @route("GET", "/repositories", WORKING)
 async def list_repositories(call: Call) -> list[Repository]:
     """The histories that are stored, on whose packs a submission may build."""
-    return repositories.stored(call.ledger)[0]
+    return uploads.stored(call.ledger)[0]
 
 
 @route("POST", "/pieces", [Role.SUBMITTER], PIECE_BYTES)
 async def store_piece(call: Call, body: bytes) -> str:
     """A piece of a git pack, for a submission to name by the SHA-256 that this gives."""
-    return await asyncio.to_thread(repositories.receive_piece, call.parts.services.home.cache, body)
+    return await asyncio.to_thread(uploads.receive_piece, call.app.services.home.cache, body)
 
 
 @route("POST", "/plans", [Role.SUBMITTER], UPLOAD)
 async def freeze_plan(call: Call, body: Submission, expect: str = "", new_plan: bool = False) -> views.Preview:
     """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
-    services = call.parts.services
+    services = call.app.services
     trial, forecast, warnings = await _examined(call, body)
     planned = previews.preview(services, trial, forecast, warnings)
     previews.require_wanted(planned, expect, new_plan)
-    pack_blobs = [] if planned.frozen else await repositories.store(call.parts, body, trial.draft)
+    pack_blobs = [] if planned.frozen else await uploads.store(call.app, body, trial.draft)
     if call.holder and call.holder.revoked:
         raise refusal(Reason.KEY_REVOKED, "")
     freeze(call.ledger, trial, body.git, call.key, body.repositories, pack_blobs)
-    repositories.clear_waiting(services.home.cache, body.repositories)
+    uploads.clear_waiting(services.home.cache, body.repositories)
     return msgspec.structs.replace(planned, frozen=True)
 
 
@@ -81,52 +82,52 @@ async def look_up(
     call: Call, study: str = "", content: str | None = None, rehearsal: bool = False, prefer: views.Preference = ""
 ) -> views.Status:
     """A plan, by its study's name or the start of its digest."""
-    return call.parts.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
+    return call.app.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
 
 
 @route("GET", "/plans", READERS)
 async def list_plans(call: Call) -> list[views.Status]:
     """Oldest first."""
-    return [call.parts.status(plan) for plan in call.state.plans.values()]
+    return [call.app.status(plan) for plan in call.state.plans.values()]
 
 
 @route("GET", "/plans/{plan}", READERS)
 async def status(call: Call, plan: PlanState, wait_s: Wait = 0) -> views.Status:
     """With `wait_s`, answers when the run ends or that time is up."""
     if wait_s:
-        await call.parts.runs.wait_for_end(plan, wait_s)
-    return call.parts.status(plan)
+        await call.app.runs.wait_for_end(plan, wait_s)
+    return call.app.status(plan)
 
 
 @route("GET", "/plans/{plan}/briefing", READERS)
 async def briefing(call: Call, plan: PlanState) -> views.Briefing:
     """What it will run and may cost."""
-    return await briefing_of(call.parts, plan)
+    return await briefing_of(call.app, plan)
 
 
 @route("POST", "/plans/{plan}/runs", WORKING)
 async def start_run(call: Call, plan: PlanState, body: views.RunOrder) -> views.Status:
     """Starts or resumes it, within its authorization."""
-    call.parts.runs.start(plan, body)
-    return call.parts.status(plan)
+    call.app.runs.start(plan, body)
+    return call.app.status(plan)
 
 
 @route("POST", "/plans/{plan}/cancel", [*WORKING, Role.ADMIN])
 async def cancel(call: Call, plan: PlanState) -> views.Status:
     """Answers that are already being paid for are awaited and kept."""
-    call.parts.runs.cancel(plan)
-    return call.parts.status(plan)
+    call.app.runs.cancel(plan)
+    return call.app.status(plan)
 
 
 @route("POST", "/plans/{plan}/proposals", [Role.APPROVER], UPLOAD)
 async def propose_amendment(call: Call, plan: PlanState, body: Submission) -> views.Proposal:
     """Stores changed graders, and gives the amendment to sign."""
-    services, submission = call.parts.services, completed(call.ledger, body)
-    previews.require_no_key(services, submission)
+    services, submission = call.app.services, completed(call.ledger, body)
+    uploads.require_no_key(services, submission)
     return views.Proposal(propose(call.ledger, plan, submission.draft, services.config, services.registry))
 
 
 @route("POST", "/plans/{plan}/probe", WORKING)
 async def probe(call: Call, plan: PlanState) -> views.ProbeView:
     """Checks that its agents work and are confined."""
-    return await call.parts.runs.probe(plan)
+    return await call.app.runs.probe(plan)

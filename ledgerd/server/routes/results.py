@@ -5,23 +5,34 @@ import importlib
 import tempfile
 from contextlib import suppress
 
+import msgspec
 from aiohttp import web
 
 from ledgerd.analysis.report import build_report
 from ledgerd.audit.export import write_export
-from ledgerd.core.state import PlanState
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.log.blobs import WithheldBlob
+from ledgerd.log.chain import decode_entry
 from ledgerd.log.ledger import Ledger
-from ledgerd.server import units
+from ledgerd.log.store import Reader
+from ledgerd.plans.freezing import stored_draft, stored_ids
 from ledgerd.server.routing import READERS, Call, Routes
-from ledgerd.server.transcripts import transcripts_of
-from ledgerd.study.freezing import stored_ids
-from ledgerd_contracts import views
+from ledgerd.server.views import units
+from ledgerd.server.views.units import WITHHELD, attempt_view, named_units, transcripts_of
+from ledgerd.study.draft import Draft, Treatment
+from ledgerd.study.texts import prompt_for
+from ledgerd_contracts import Case, entries, views
 from ledgerd_contracts.codes import Stopping
+from ledgerd_contracts.records import Count
 from ledgerd_contracts.reports import Report
+from ledgerd_contracts.views import UnitDetail, UnitRecord, UnitView
 
 CHUNK_BYTES = 2**20
 
 route = Routes()
+
+PAGE_UNITS = 5000
+PAGE_BYTES = 16 * 2**20
 
 
 @route("GET", "/plans/{plan}/units", READERS)
@@ -64,9 +75,9 @@ async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:
 async def export(call: Call, plan: PlanState, no_evidence: bool = False) -> web.StreamResponse:
     """All that an auditor needs."""
     await call.ledger.durable()
-    note = await call.parts.cosigning.cosigned_head()
-    with tempfile.TemporaryFile(dir=call.parts.services.home.path) as file:
-        await call.parts.reading(lambda reader: write_export(reader, plan.digest, note, not no_evidence, file))
+    note = await call.app.cosigner.cosigned_head()
+    with tempfile.TemporaryFile(dir=call.app.services.home.path) as file:
+        await call.app.reading(lambda reader: write_export(reader, plan.digest, note, not no_evidence, file))
         response = web.StreamResponse(headers={"Content-Type": "application/zip", "Content-Length": str(file.tell())})
         file.seek(0)
         with suppress(ConnectionError):
@@ -74,3 +85,52 @@ async def export(call: Call, plan: PlanState, no_evidence: bool = False) -> web.
             while chunk := file.read(CHUNK_BYTES):
                 await response.write(chunk)
     return response
+
+
+@route("GET", "/plans/{plan}/records", READERS)
+async def records(call: Call, plan: PlanState, start: Count = 0, stop: Count = 0) -> list[UnitRecord]:
+    """One page of units in full, from number `start` and before any `stop`. An empty page is the end."""
+    await call.ledger.durable()
+    reader, units = call.ledger.reader, plan.design.units
+    try:
+        draft = stored_draft(reader, plan.frozen)
+    except WithheldBlob:
+        draft = None
+    page, size = [], 0
+    for summary in named_units(reader, plan, range(start, min(stop or units, units, start + PAGE_UNITS))):
+        page.append(_record(reader, plan, draft, summary))
+        if (size := size + len(msgspec.json.encode(page[-1]))) > PAGE_BYTES:
+            break
+        await asyncio.sleep(0)  # Runs go on meanwhile.
+    return page
+
+
+def _record(reader: Reader, plan: PlanState, draft: Draft | None, summary: UnitView) -> UnitRecord:
+    position, arm = divmod(summary.number, len(plan.design.arms))
+    case = draft.cases[plan.order[position].case] if draft else Case("", {"prompt": WITHHELD})
+    treatment = draft.treatments[arm] if draft else Treatment(WITHHELD)
+    attempts = _with_earlier(None if summary.attempt is None else plan.attempts[summary.attempt])
+    detail = UnitDetail(
+        summary=summary,
+        rehearsal=plan.is_rehearsal,
+        instructions=treatment.instructions,
+        prompt=prompt_for(treatment.prompt_template, treatment.inlined, case),
+        expected=case.columns.get("expected"),
+        attempts=[attempt_view(reader, plan, each) for each in attempts],
+    )
+    case_id, arm_name, repetition = summary.unit.rsplit("/", 2)
+    judges = {each.number: _judges(reader, plan, each) for each in attempts}
+    return UnitRecord(case_id, arm_name, int(repetition), case.columns, detail, judges)
+
+
+def _with_earlier(attempt: AttemptState | None) -> list[AttemptState]:
+    attempts = []
+    while attempt:
+        attempts.append(attempt)
+        attempt = attempt.retry_of
+    return attempts[::-1]
+
+
+def _judges(reader: Reader, plan: PlanState, attempt: AttemptState) -> dict[int, str]:
+    events = (decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number))
+    return {each.request: each.grader for each in events if isinstance(each, entries.Requested) and each.grader}

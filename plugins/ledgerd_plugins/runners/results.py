@@ -1,18 +1,67 @@
-"""What a job's runners reported, taken together."""
+"""What a job's runners reported, and what the `tests` and `command` graders both conclude from it."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from ledgerd_contracts import JobResult
-from ledgerd_plugins.runners import absences, formats
+from ledgerd_contracts import Grade, JobResult, Outcome
+from ledgerd_plugins.runners import formats
+
+NOT_FOUND = 127
+_MODULES = r"pytest|nose2?|tox|nox|coverage|django|twisted|green|xmlrunner|behave|robot"
+_TOOLS = re.compile(
+    rf"""{_MODULES}|py\.test|nosetests|python[\d.]*|uv|poetry|hatch|node|npm|npx|pnpm|yarn|bun|deno|jest|vitest|mocha|ava
+    |tap|nyc|c8|tsc|tsx|go|gotestsum|cargo|mvn|gradle|java|make|cmake|ctest|ruby|bundle|rspec|php|phpunit|dotnet|bats""",
+    re.X,
+)
+_PROGRAM = re.compile(
+    r"(?:^|: )([^\s:]+): (?:command )?not found$|^(?:\S*/)?(?:env|make|bash|sh)\b.*?: \W?([\w./+-]+)\W?: No such file",
+    re.M,
+)
+_WRAPPED_NOT_FOUND = re.compile(r"\bError 127$|exit code 127\b|spawn ENOENT", re.M)
+# Any other module may be the one that the agent was asked to write.
+_MODULE = re.compile(rf"^(?:\S*python[\d.]*|ModuleNotFoundError|ImportError): No module named '?({_MODULES})'?$", re.M)
+_OTHERS = (
+    (re.compile(r'(?:npm (?:ERR!|error)|ERR_PNPM_NO_SCRIPT)\s+[Mm]issing script: "?([^\s"]+)'), "npm run {}"),
+    (re.compile(r'^error Command "([^"]+)" not found|Command "([^"]+)" not found$', re.M), "{}"),
+    (re.compile(r'npx canceled due to missing packages.*?\["(@?[^@"]+)'), "{}"),
+    (re.compile(r"^npm (?:ERR!|error) .*request to \S+/([^/\s]+) failed", re.M), "{}"),
+    (re.compile(r"Cannot find module '\S*node_modules/(?:\.bin/)?_?(jest|vitest|mocha)\b"), "{}"),
+    (re.compile(r"^make: \*\*\* No rule to make target [`']([^']+)'\.", re.M), "make {}"),
+)
 
 TAIL_LINES = 30  # Of each stream,
 TAIL_CHARACTERS = 2000  # so that neither crowds out the other.
 _SEARCHED_LINES = 200
 _RUNNERS = {"node": "node:test"} | {name: name for name in ("pytest", "unittest", "jest", "vitest", "mocha", "go")}
 _COLOURS = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|\([A-Z])?")
+
+NAMES_SHOWN = 8
+TIMED_OUT = "The tests were ended: they timed out, or printed without end."
+
+
+def is_known_tool(name: str) -> bool:
+    """A runner or toolchain, and so nothing that a task would ask for."""
+    return _TOOLS.fullmatch(name.rpartition("/")[2]) is not None
+
+
+def missing(said: str, exit_code: int | None, *, has_started: bool) -> str | None:
+    """Once a runner has started, such messages may be the tests' own, so only the exit code counts."""
+    if exit_code is None:
+        return None
+    programs = [first or second for first, second in _PROGRAM.findall(said)]
+    if exit_code == NOT_FOUND or (exit_code and not has_started and _WRAPPED_NOT_FOUND.search(said)):
+        return programs[-1] if programs else "a program that the command runs"
+    if has_started:
+        return None
+    # A pipe or a script can lose the exit code.
+    if known := [each for each in programs if is_known_tool(each)] + _MODULE.findall(said):
+        return str(known[-1])
+    for pattern, form in _OTHERS if exit_code else ():
+        if found := pattern.search(said):
+            return form.format(next(filter(None, found.groups())))
+    return None
 
 
 @dataclass(frozen=True)
@@ -65,7 +114,7 @@ def results_of(result: JobResult) -> Results:
         skipped=skipped,
         exit_code=output.exit_code,
         tail="\n".join(filter(None, [_end(stdout), _end(stderr)])),
-        missing_runner=absences.missing("\n".join(stdout + stderr), output.exit_code, has_started=bool(streams)),
+        missing_runner=missing("\n".join(stdout + stderr), output.exit_code, has_started=bool(streams)),
         unfinished=tests["started"],
         aliases=aliases,
         is_partial=any(name.endswith(".unwatched") for name in result.results),
@@ -98,3 +147,31 @@ def _plain(line: str) -> str:
 
 def _end(lines: list[str]) -> str:
     return "\n".join([each for each in lines if each][-TAIL_LINES:])[-TAIL_CHARACTERS:]
+
+
+def named(what: str, tests: Collection[str], out_of: int | None = None) -> list[str]:
+    """A line such as `2 of 9 listed tests failed: a, b`, or none."""
+    if not tests:
+        return []
+    shown = [each[:200] for each in (sorted(tests) if isinstance(tests, set) else list(tests))[:NAMES_SHOWN]]
+    more = f" and {len(tests) - len(shown)} more" if len(tests) > len(shown) else ""
+    count = f"{len(tests)} of {out_of} listed tests" if out_of else f"{len(tests)} test{'s' * (len(tests) > 1)}"
+    return [f"{count} {what}: {', '.join(shown)}{more}."]
+
+
+def no_test_ran(results: Results) -> str | None:
+    """Why an exit code of 0 is not to be believed."""
+    if results.unfinished:
+        return f"The runner exited with 0 part of the way through. {named('did not end', results.unfinished)[0]}"
+    if results.runner and not (results.passed or results.failed):
+        skipped = f" It skipped {len(results.skipped)}." if results.skipped else ""
+        return f"No test ran, although {results.runner} exited with 0.{skipped}"
+    return None
+
+
+def lacking(results: Results) -> Grade:
+    return Grade(
+        Outcome.ERROR,
+        f"The tests cannot run, with or without the agent's changes: `{results.missing_runner}` is missing. "
+        f"Install it with the `command` of [setup] in study.toml, or correct the test command.\n{results.tail}".strip(),
+    )

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .findings import GIT_ACTIONS, UNSEEN, Findings
-from .limits import COMMAND_CHARACTERS_MAX, Budget
+from .findings import COMMAND_CHARACTERS_MAX, GIT_ACTIONS, UNSEEN, Budget, Findings, is_literal
 from .scope import Scope
-from .values import is_literal
 from .walker import Walker
 
 

@@ -3,12 +3,20 @@
 import re
 from collections.abc import Callable
 
-from .environment import judge_assignment, judge_subscripts
-from .findings import HARMLESS, PROCESS_PIPE, UNSEEN, Findings
-from .limits import UNROLLED_ITEMS_MAX, Budget
-from .scope import Scope
+from .findings import (
+    ANYTHING,
+    HARMLESS,
+    NAME,
+    NAMES,
+    PROCESS_PIPE,
+    UNROLLED_ITEMS_MAX,
+    UNSEEN,
+    Budget,
+    Findings,
+    may_be_option,
+)
+from .scope import Scope, judge_assignment, judge_subscripts
 from .syntax.tokens import Computation, Literal, Parameter, Part, Script, Substitution, Word
-from .values import ANYTHING, NAME, NAMES, may_be_option
 
 _ALL_ARGUMENTS = (Literal("", quoted=True), Parameter("@", quoted=True))
 _GLOB = re.compile(r"[*?]|\[[^\[\]]+\]")

@@ -1,11 +1,70 @@
-"""What is learnt about one piece of a command, and how pieces add up."""
+"""What is learnt about a command: partly known values, findings and how they add up, and the bounds on the work."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from .values import ANYTHING, NAMES, vocabulary
+ANYTHING = "\x00"
+# A file name, revision or number. It is taken to be plain: never an option, never shell syntax.
+NAME = "\x01"
+# Any number of such names, as a glob gives.
+NAMES = "\x02"
+
+_MARKER = re.compile(f"[{ANYTHING}{NAME}{NAMES}]")
+
+COMMAND_CHARACTERS_MAX = 1_000_000
+EXPANDED_CHARACTERS_MAX = 4_000_000
+OUTLINE_TOKENS_MAX = 5_000
+STEPS_MAX = 100_000
+DEPTH_MAX = 64
+VARIABLES_MAX = 128
+UNROLLED_ITEMS_MAX = 32
 
 GIT_ACTIONS = ("commit", "push", "tag")
 PROCESS_PIPE = "/dev/fd/63"
+
+
+def is_literal(value: str) -> bool:
+    return _MARKER.search(value) is None
+
+
+def may_be_option(value: str) -> bool:
+    return value.startswith(("-", ANYTHING))
+
+
+def vocabulary(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+class UnreadableError(Exception):
+    """The text is not bash, or is past a limit."""
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._steps = 0
+        self._characters = 0
+        self._depth = 0
+
+    def spend(self, *, steps: int = 1, characters: int = 0) -> None:
+        self._steps += steps
+        self._characters += characters
+        if self._steps > STEPS_MAX or self._characters > EXPANDED_CHARACTERS_MAX:
+            raise UnreadableError("the command takes too much work")
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        self.spend()
+        if self._depth >= DEPTH_MAX:
+            raise UnreadableError("the command is nested too deeply")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+
 _SINKS = vocabulary(f"/dev/null /dev/zero /dev/stdout /dev/stderr /dev/tty /dev/fd/1 /dev/fd/2 {PROCESS_PIPE}")
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .expansion import Expansion
-from .findings import HARMLESS, PROCESS_PIPE, UNKNOWN, Findings, reading_from, writing_to
+from .findings import ANYTHING, HARMLESS, PROCESS_PIPE, UNKNOWN, Findings, is_literal, reading_from, writing_to
 from .syntax.tokens import Redirection, Substitution
-from .values import ANYTHING, is_literal
 
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 

@@ -1,20 +1,34 @@
-"""The variables and functions that a command defines for itself."""
+"""The variables and functions that a command defines, and the assignments that change what a program does."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from .limits import VARIABLES_MAX
+from .findings import ANYTHING, HARMLESS, NAME, NAMES, UNKNOWN, UNSEEN, VARIABLES_MAX, Findings, vocabulary
 from .syntax.tokens import Script
-from .values import ANYTHING, NAME, NAMES
 
 _INHERITED = {
     **dict.fromkeys(("HOME", "PWD", "OLDPWD", "TMPDIR"), f"/{NAME}"),
     **dict.fromkeys(("USER", "RANDOM", "$", "?", "#"), NAME),
 }
 _POSITIONAL = "123456789"
+
+_NAMES_CODE = re.compile(
+    r"BASH_ENV|BASH_FUNC_.*|BASH_CMDS|BASH_ALIASES|ENV|ZDOTDIR|PROMPT_COMMAND|PS[0-4]|LD_PRELOAD|LD_AUDIT|DYLD_INSERT_.*"
+    r"|\w*PAGER|\w*EDITOR|VISUAL|BROWSER|\w*ASKPASS|LESSOPEN|LESSCLOSE|TAR_OPTIONS|RIPGREP_CONFIG_PATH"
+    r"|GIT_EXTERNAL_DIFF|GIT_SSH|GIT_SSH_COMMAND|GIT_PROXY_COMMAND|GIT_EXEC_PATH|GIT_CONFIG\w*"
+)
+_STEERS_PROGRAMS = re.compile(
+    r"PATH|path|HOME|IFS|SHELL|SHELLOPTS|BASHOPTS|POSIXLY_CORRECT|XDG_CONFIG_HOME|(?:DY)?LD_\w+|GCONV_PATH|GIT_TRACE\w*"
+    r"|LESS\w*|MAN(?:OPT|ROFFOPT)|GZIP|BZIP2?|XZ_\w+|(?:UN)?ZIP(?:OPT)?|AWK\w*PATH|GAWK_\w+|CURL_HOME|\w*WGETRC"
+    r"|SSLKEYLOGFILE|NODE_OPTIONS|PYTHON(?:PATH|HOME|STARTUP)|PERL5\w+|RUBYOPT|\w*JAVA_\w*OPTIONS"
+)
+INERT_PROGRAMS = vocabulary("cat less more true false : /bin/cat /usr/bin/cat /dev/null") | {""}
+# Bash evaluates subscripts in a string used as a number or a variable name, as in x='a[$(rm f)]'; echo $((x)).
+_SUBSCRIPT_WITH_CODE = re.compile(r"\w\[[^\[\]]*?(?:\$\(|`)")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,3 +109,15 @@ class Scope:
         finally:
             self._open_branches -= 1
             self._bindings = {name: each for name, each in self._bindings.items() if before.get(name) is each}
+
+
+def judge_assignment(name: str, value: str) -> Findings:
+    if _NAMES_CODE.fullmatch(name):
+        return UNSEEN.when(value not in INERT_PROGRAMS and name != "GIT_CONFIG_NOSYSTEM")
+    if name == "IFS" and not value.strip():
+        return HARMLESS
+    return UNKNOWN.when(_STEERS_PROGRAMS.fullmatch(name)) + judge_subscripts(value)
+
+
+def judge_subscripts(*values: str) -> Findings:
+    return UNSEEN.when(any(_SUBSCRIPT_WITH_CODE.search(value) for value in values))

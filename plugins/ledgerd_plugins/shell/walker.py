@@ -6,17 +6,28 @@ from functools import partial
 
 from tree_sitter import Node
 
-from .environment import judge_assignment, judge_subscripts
 from .expansion import Expansion
-from .findings import HARMLESS, UNKNOWN, UNSEEN, Findings
-from .limits import UNROLLED_ITEMS_MAX, Budget, UnreadableError
+from .findings import (
+    ANYTHING,
+    HARMLESS,
+    NAME,
+    NAMES,
+    UNKNOWN,
+    UNROLLED_ITEMS_MAX,
+    UNSEEN,
+    Budget,
+    Findings,
+    UnreadableError,
+    is_literal,
+    may_be_option,
+    vocabulary,
+)
 from .redirections import redirect
-from .scope import Function, Scope
+from .scope import Function, Scope, judge_assignment, judge_subscripts
 from .syntax.outline import parse
 from .syntax.tokens import Condition, Literal, Redirection, Script, Token, Word
 from .tools.call import Call
 from .tools.registry import is_known, judge
-from .values import ANYTHING, NAME, NAMES, is_literal, may_be_option, vocabulary
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[[^\]]*\])?(\+?)=", re.ASCII)
 _DECLARATIONS = vocabulary("export declare typeset local readonly")

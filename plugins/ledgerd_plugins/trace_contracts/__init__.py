@@ -4,8 +4,7 @@ from ledgerd_plugins.trace_contracts.builder import ContractBuilder, RulesBuilde
 from ledgerd_plugins.trace_contracts.contract import Contract
 from ledgerd_plugins.trace_contracts.errors import ContractError, TraceError
 from ledgerd_plugins.trace_contracts.evaluation import evaluate, evaluate_all
-from ledgerd_plugins.trace_contracts.explanation import explain
-from ledgerd_plugins.trace_contracts.linting import Finding, Level, lint
+from ledgerd_plugins.trace_contracts.linting import Finding, Level, explain, lint
 from ledgerd_plugins.trace_contracts.loading import load
 from ledgerd_plugins.trace_contracts.otlp import spans_from_otlp
 from ledgerd_plugins.trace_contracts.parsing import Document, parse

@@ -1,7 +1,15 @@
-"""What can go wrong, and the paths that say where."""
+"""What can go wrong, the paths that say where, and the bounds on a document that all recursion over one relies on."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+CHARACTERS_MAX = 1_000_000
+VALUES_MAX = 50_000
+DEPTH_MAX = 64
+RULES_MAX = 1_000
+
+TOO_DEEP = f"a contract nests at most {DEPTH_MAX} levels deep"
+TOO_LONG = f"a contract holds at most {CHARACTERS_MAX:,} characters"
 
 
 class ContractError(ValueError):
@@ -40,3 +48,25 @@ def _step_text(step: object) -> str:
     if not isinstance(step, str):
         return f"[{step}]"
     return f".{step}" if step.removeprefix("$").isidentifier() else f"[{json.dumps(step)}]"
+
+
+def require_within_limits(document: object) -> None:
+    """Also stops at a Python value that contains itself, which is infinitely deep."""
+    values = characters = 0
+
+    def visit(value: object, steps: tuple[object, ...]) -> None:
+        nonlocal values, characters
+        values += 1
+        characters += sum(len(text) for text in (value, *steps[-1:]) if isinstance(text, str))
+        if values > VALUES_MAX:
+            raise ContractError(f"a contract holds at most {VALUES_MAX:,} values")
+        if characters > CHARACTERS_MAX:
+            raise ContractError(TOO_LONG)
+        if not isinstance(value, Mapping | list | tuple):
+            return
+        if len(steps) >= DEPTH_MAX:
+            raise ContractError(TOO_DEEP, path_of(steps))
+        for step, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            visit(item, (*steps, step))
+
+    visit(document, ())

@@ -1,4 +1,4 @@
-"""Contradictions and likely slips in a valid document, found without a trace."""
+"""What can be said of a valid document without a trace: contradictions, likely mistakes, and its meaning in words."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import msgspec
 
 from ledgerd_plugins.trace_contracts.contract import Contract, RuleSet
 from ledgerd_plugins.trace_contracts.errors import path_of
-from ledgerd_plugins.trace_contracts.parsing import Document, read_contract
+from ledgerd_plugins.trace_contracts.parsing import Document, parse, read_contract
 from ledgerd_plugins.trace_contracts.shorthand import ToolsSection
 
 Steps = tuple[str | int, ...]
@@ -103,3 +103,26 @@ def _alternatives_findings(contract: Contract) -> Iterator[Finding]:
     uses = Counter(str(alternative.id) for alternative in contract.alternatives)
     if repeated := [alternative_id for alternative_id, count in uses.items() if count > 1]:
         yield _error("alternatives.duplicate-id", at, f"more than one alternative has the id {', '.join(repeated)}")
+
+
+def explain(document: Document) -> str:
+    """The name, description and scope, then one line for each rule. Raises ContractError."""
+    contract = parse(document)
+    lines = [f"Contract: {contract.name}"]
+    if contract.description:
+        lines.append(contract.description)
+    if contract.scope:
+        lines.append(f"Scope: the one span where {contract.scope.describe()}, and its descendants.")
+    else:
+        lines.append("Scope: the whole trace.")
+    if contract.base.rules:
+        lines += ["All of these must hold:", *_rule_lines(contract.base, "  ")]
+    if contract.alternatives:
+        lines.append("At least one of these alternatives must hold in full:")
+    for alternative in contract.alternatives:
+        lines += [f"  {alternative.id}:", *_rule_lines(alternative, "    ")]
+    return "\n".join(lines)
+
+
+def _rule_lines(rule_set: RuleSet, indent: str) -> list[str]:
+    return [indent + " ".join(f"{label}: {rule.describe()}".splitlines()) for label, rule in rule_set.labelled()]

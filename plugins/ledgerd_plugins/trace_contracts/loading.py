@@ -5,9 +5,16 @@ import re
 import tomllib
 from typing import Any, cast
 
-from ledgerd_contracts.slips import json_slip, toml_slip
-from ledgerd_plugins.trace_contracts.errors import ContractError, path_of
-from ledgerd_plugins.trace_contracts.limits import CHARACTERS_MAX, DEPTH_MAX, TOO_DEEP, TOO_LONG, require_within_limits
+from ledgerd_contracts.syntax_hints import json_slip, toml_slip
+from ledgerd_plugins.trace_contracts.errors import (
+    CHARACTERS_MAX,
+    DEPTH_MAX,
+    TOO_DEEP,
+    TOO_LONG,
+    ContractError,
+    path_of,
+    require_within_limits,
+)
 from ledgerd_plugins.trace_contracts.nodes import Node
 from ledgerd_plugins.trace_contracts.values import read_integer
 

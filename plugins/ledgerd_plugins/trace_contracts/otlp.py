@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ledgerd_plugins.trace_contracts.errors import TraceError
-from ledgerd_plugins.trace_contracts.limits import DEPTH_MAX
+from ledgerd_plugins.trace_contracts.errors import DEPTH_MAX, TraceError
 from ledgerd_plugins.trace_contracts.spans import is_error_status
 from ledgerd_plugins.trace_contracts.values import is_number, type_name
 

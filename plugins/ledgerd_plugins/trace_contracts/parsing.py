@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ledgerd_plugins.trace_contracts.builder import ContractBuilder
 from ledgerd_plugins.trace_contracts.contract import Contract, RuleSet
-from ledgerd_plugins.trace_contracts.limits import RULES_MAX, require_within_limits
+from ledgerd_plugins.trace_contracts.errors import RULES_MAX, require_within_limits
 from ledgerd_plugins.trace_contracts.longhand import read_rule
 from ledgerd_plugins.trace_contracts.nodes import Fields, Node
 from ledgerd_plugins.trace_contracts.predicates import read_predicate

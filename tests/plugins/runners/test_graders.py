@@ -4,8 +4,9 @@ import pytest
 
 from ledgerd_contracts import Case, Evidence, Outcome, SetupError
 from ledgerd_contracts.files import File, FileChange
-from ledgerd_plugins import command_grader, tests
-from ledgerd_plugins.runners import Results, ids
+from ledgerd_plugins.graders import command as command_grader
+from ledgerd_plugins.graders import tests
+from ledgerd_plugins.runners import Results
 from ledgerd_plugins.runners.restoring import paths_to_restore
 from tests.support.benches import FolderBench, with_node_runners
 from tests.support.tools import program
@@ -85,7 +86,7 @@ def test_swe_benchs_spellings_are_understood():
     )
     expected = dict.fromkeys(["test_x (pkg.T)", "test_x (pkg.T.test_x)", "It works.", "a.py::t[one"], "passed")
     expected |= {"a.py::t[half": "failed", "a.py::t": "absent"}
-    assert ids.statuses(expected, results) == expected
+    assert tests.statuses(expected, results) == expected
 
 
 @pytest.mark.parametrize(

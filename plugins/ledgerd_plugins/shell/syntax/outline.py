@@ -11,7 +11,7 @@ from enum import Enum, auto
 import tree_sitter_bash
 from tree_sitter import Language, Parser
 
-from ..limits import OUTLINE_TOKENS_MAX, Budget, UnreadableError
+from ..findings import OUTLINE_TOKENS_MAX, Budget, UnreadableError
 from .tokens import Condition, Literal, Part, Redirection, Script, Token
 from .words import WordReader
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ..limits import Budget, UnreadableError
-from ..values import ANYTHING, is_literal
+from ..findings import ANYTHING, Budget, UnreadableError, is_literal
 from .tokens import Computation, Literal, Parameter, Part, Script, Substitution, Word
 
 _PLAIN = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")

@@ -2,8 +2,18 @@
 
 import re
 
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import ANYTHING, is_literal, vocabulary
+from ..findings import (
+    ANYTHING,
+    HARMLESS,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    is_literal,
+    reading_from,
+    vocabulary,
+    writing_to,
+)
 from .call import Call, Rule, each
 from .options import parse_options
 

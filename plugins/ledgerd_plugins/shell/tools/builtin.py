@@ -2,9 +2,8 @@
 
 import re
 
-from ..environment import judge_assignment, judge_subscripts
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, Findings
-from ..values import ANYTHING, NAME, NAMES, is_literal, may_be_option
+from ..findings import ANYTHING, HARMLESS, NAME, NAMES, UNKNOWN, UNSEEN, Findings, is_literal, may_be_option
+from ..scope import judge_assignment, judge_subscripts
 from .call import Call, Rule, always, each
 from .options import parse_options
 

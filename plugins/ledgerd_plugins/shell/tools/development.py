@@ -3,8 +3,18 @@
 They load a project's code or write caches, so they are rarely read-only. Known ones are trusted not to run git.
 """
 
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import NAMES, is_literal, vocabulary
+from ..findings import (
+    HARMLESS,
+    NAMES,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    is_literal,
+    reading_from,
+    vocabulary,
+    writing_to,
+)
 from .call import Call, Rule, always, each
 from .options import parse_options
 

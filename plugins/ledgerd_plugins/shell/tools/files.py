@@ -1,7 +1,20 @@
 """Programs that list, create, change or remove files."""
 
-from ..findings import HARMLESS, LISTS_NAMES, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import ANYTHING, NAME, NAMES, is_literal, may_be_option
+from ..findings import (
+    ANYTHING,
+    HARMLESS,
+    LISTS_NAMES,
+    NAME,
+    NAMES,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    is_literal,
+    may_be_option,
+    reading_from,
+    writing_to,
+)
 from .call import Call, Rule, always, each
 from .options import parse_options
 

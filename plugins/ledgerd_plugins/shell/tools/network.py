@@ -1,7 +1,6 @@
 """Network clients. A plain fetch to standard output is harmless; sending data is not known to be."""
 
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, writing_to
-from ..values import vocabulary
+from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, vocabulary, writing_to
 from .call import Call, Rule, always, each
 from .options import parse_options
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..findings import UNKNOWN, Findings
-from ..values import ANYTHING, is_literal
+from ..findings import ANYTHING, UNKNOWN, Findings, is_literal
 
 
 @dataclass(slots=True)

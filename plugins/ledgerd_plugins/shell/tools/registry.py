@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, Findings
-from ..values import is_literal, vocabulary
+from ..findings import HARMLESS, UNKNOWN, UNSEEN, Findings, is_literal, vocabulary
 from . import archives, awk, builtin, development, files, git, network, packages, search, sed, system, text, wrappers
 from .call import Call, Rule
 

@@ -3,8 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from ..findings import HARMLESS, SEARCHES, UNKNOWN, UNSEEN, WRITES, Findings, writing_to
-from ..values import ANYTHING, NAME, NAMES, may_be_option, vocabulary
+from ..findings import (
+    ANYTHING,
+    HARMLESS,
+    NAME,
+    NAMES,
+    SEARCHES,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    may_be_option,
+    vocabulary,
+    writing_to,
+)
 from .call import Call, Rule, always, each
 from .options import Options, parse_options
 

@@ -2,8 +2,7 @@
 
 import re
 
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import ANYTHING, is_literal
+from ..findings import ANYTHING, HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, is_literal, reading_from, writing_to
 from .call import Call, Rule, each
 from .options import parse_options
 

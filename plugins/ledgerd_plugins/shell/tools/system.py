@@ -1,7 +1,6 @@
 """Programs that report on the machine, or act on its processes and services."""
 
-from ..findings import HARMLESS, LISTS_NAMES, UNKNOWN, UNSEEN, Findings
-from ..values import ANYTHING, NAME
+from ..findings import ANYTHING, HARMLESS, LISTS_NAMES, NAME, UNKNOWN, UNSEEN, Findings
 from .call import Call, Rule, always, each
 from .options import parse_options
 

@@ -1,7 +1,6 @@
 """Programs that print or transform text."""
 
-from ..findings import HARMLESS, READS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import ANYTHING, NAMES
+from ..findings import ANYTHING, HARMLESS, NAMES, READS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
 from .call import Call, Rule, always, each
 from .options import parse_options
 

@@ -2,9 +2,20 @@
 
 from collections.abc import Sequence
 
-from ..environment import judge_assignment
-from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from ..values import ANYTHING, NAME, NAMES, is_literal
+from ..findings import (
+    ANYTHING,
+    HARMLESS,
+    NAME,
+    NAMES,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    is_literal,
+    reading_from,
+    writing_to,
+)
+from ..scope import judge_assignment
 from .call import Call, Rule, each
 from .options import parse_options
 

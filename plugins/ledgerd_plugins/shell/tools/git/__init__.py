@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from ...environment import INERT_PROGRAMS
 from ...findings import HARMLESS, UNKNOWN, UNSEEN, Findings
+from ...scope import INERT_PROGRAMS
 from ..call import Call, Rule
 from ..options import parse_options
 from . import changes, queries, references

@@ -1,7 +1,18 @@
 """Subcommands that exist to show something."""
 
-from ...findings import HARMLESS, LISTS_NAMES, READS, SEARCHES, UNKNOWN, UNSEEN, WRITES, Findings, writing_to
-from ...values import ANYTHING, NAMES
+from ...findings import (
+    ANYTHING,
+    HARMLESS,
+    LISTS_NAMES,
+    NAMES,
+    READS,
+    SEARCHES,
+    UNKNOWN,
+    UNSEEN,
+    WRITES,
+    Findings,
+    writing_to,
+)
 from ..call import Call, Rule, always, each
 from ..options import parse_options
 

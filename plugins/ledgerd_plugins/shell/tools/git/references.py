@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from ...findings import BOOKKEEPING, HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, git_action
-from ...values import ANYTHING, NAME, is_literal
+from ...findings import ANYTHING, BOOKKEEPING, HARMLESS, NAME, UNKNOWN, UNSEEN, WRITES, Findings, git_action, is_literal
 from ..call import Call, Rule
 from ..options import parse_options
 from .queries import history

@@ -1,0 +1,1 @@
+"""`trialctl check`: tries a study's cases on this machine, before anything is paid for."""

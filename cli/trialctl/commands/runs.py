@@ -1,0 +1,237 @@
+"""`authorize`, `revoke`, `submit`, `watch`, `cancel`, `recover` and `regrade`."""
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Annotated
+
+import typer
+
+from ledgerd.errors import BadInput, Problem, Refusal
+from ledgerd.reporting.statuses import next_steps
+from ledgerd.text.figures import count, short
+from ledgerd.text.terminal import tell
+from ledgerd_contracts.codes import Isolation, Recovery
+from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, UnitView
+from trialctl.commands import options
+from trialctl.commands.options import Json, Rehearse, StudyArgument
+
+
+def authorize(
+    study: StudyArgument,
+    max_microusd: options.MaxUsd,
+    validity_ms: options.Expires = None,
+    max_attempts: options.MaxAttempts = None,
+    max_requests: options.MaxRequests = None,
+    max_requests_per_attempt: options.MaxRequestsPerAttempt = None,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    expect_plan: options.ExpectPlan = None,
+    new_plan: options.NewPlan = False,
+    rehearse: options.Rehearse = False,
+    yes: options.Yes = False,
+    json: Json = False,
+) -> None:
+    """Sign a permission to run a plan, with its caps.
+
+    A folder is frozen first. This replaces any earlier authorization, also in mid-run.
+    """
+    from trialctl.daemon import launch, lookup, signing
+    from trialctl.display import output, summaries
+
+    client, status, preview = lookup.frozen(
+        study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
+    )
+    caps = signing.Caps(max_microusd, validity_ms, max_attempts, max_requests, max_requests_per_attempt)
+    with suppress(Problem):  # Whatever keeps it from running is told when it is submitted.
+        signing.warn_of_a_low_cap(preview or client.briefing(status.plan).preview, max_microusd)
+    output.result(json, status := signing.authorize(client, status, caps, isolation, yes), summaries.describe_status)
+    if status.units_waiting and not status.running:
+        tell(f"Run it with: trialctl submit {short(status.plan)}{' --cluster' * status.cluster}")
+
+
+def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json: Json = False) -> None:
+    """Withdraw a plan's authorization. No further request is sent."""
+    from trialctl.daemon import lookup, signing
+    from trialctl.display import output, summaries
+
+    client, status = lookup.find(study, rehearse, prefer="running")
+    if status.authorization is None:
+        raise Refusal(f"Plan {short(status.plan)} has no authorization to revoke.", code="not_authorized")
+    output.result(json, status if status.revoked else signing.revoke(client, status), summaries.describe_status)
+
+
+def submit(
+    study: StudyArgument = ".",
+    max_microusd: options.OptionalMaxUsd = None,
+    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    detach: options.Detach = False,
+    rehearse: Rehearse = False,
+    players: Annotated[
+        bool, typer.Option("--players", help="Rehearse a tool world with the scripted baselines.")
+    ] = False,
+    new_plan: options.NewPlan = False,
+    expect_plan: options.ExpectPlan = None,
+    validity_ms: options.Expires = None,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    cluster: options.OnCluster = False,
+    yes: options.Yes = False,
+    check: Annotated[bool, typer.Option(help="First check the cases that have a solution.")] = True,
+    json: Json = False,
+) -> None:
+    """Freeze a study and run it, or resume it.
+
+    With --max-usd this also signs the authorization. The run goes on if you close the terminal.
+    """
+    from trialctl import plans
+    from trialctl.display import results
+
+    plan = plans.submit(
+        study,
+        None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+        concurrency=concurrency,
+        rehearse=rehearse,
+        players=players,
+        new_plan=new_plan,
+        expect_plan=expect_plan,
+        expires_s=validity_ms and validity_ms / 1000,
+        isolation=isolation,
+        cluster=cluster,
+        yes=yes,
+        check=check,
+    )
+    results.conclude(plan, json=json, detach=detach)
+
+
+def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Follow a run until it ends."""
+    from trialctl import plans
+    from trialctl.display import results
+
+    results.conclude(plans.find(study, rehearse=rehearse, running=True), json=json)
+
+
+def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Stop a run. `submit` resumes it.
+
+    Answers that are already being paid for are awaited and kept.
+    """
+    from trialctl import plans
+    from trialctl.display import output, results, summaries
+
+    plan = plans.find(study, rehearse=rehearse, running=True)
+    if not plan.status().running:
+        tell(f"Plan {short(plan.digest)} is not running.")
+    status = results.follow(plan, plan.cancel())
+    output.result(json, status, summaries.describe_status)
+    for step in next_steps(status):
+        tell(step)
+
+
+def recover(
+    study: options.StudyArgument = ".",
+    retry: Annotated[bool, typer.Option("--retry", help="Run new attempts, and wait for them.")] = False,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Leave them missing for good.")] = False,
+    unit: Annotated[list[str] | None, typer.Option(help="Only this case/arm/repetition. Repeatable.")] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is signed and kept.")] = "",
+    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    cluster: options.OnCluster = False,
+    detach: options.Detach = False,
+    rehearse: options.Rehearse = False,
+    json: options.Json = False,
+) -> None:
+    """List, retry or abandon the units that have no outcome.
+
+    These are units whose result is unknown, or that failed through no fault of the agent. Without --unit,
+    --retry also goes on with the units that never started.
+    """
+    from trialctl import plans
+    from trialctl.daemon import launch, lookup, signing
+    from trialctl.display import output, results, summaries, units
+
+    if retry and abandon:
+        raise BadInput("Give --retry or --abandon, not both.")
+    if (retry or abandon) and not reason.strip():
+        raise BadInput('Say why, for the record: --reason "the laptop lost power"')
+    client, status = lookup.find(study, rehearse, launch.Need.RUN if retry else launch.Need.READ)
+    chosen = _choose(client.units(status.plan), unit)
+    plan = short(status.plan)
+    if not abandon and (final := sum(each.number < status.units_looked_at for each in chosen)):
+        tell(f"Note: a look has counted {final} of these as missing, for good. A retry gives only an amendment.")
+        tell("For a verdict that counts them, raise `round` in study.toml.")
+    if not (retry or abandon):
+        output.result(json, chosen, lambda _: units.describe_units(chosen) if chosen else "Nothing to recover.")
+        if chosen:
+            place = " --cluster" * status.cluster
+            who = "An approver decides" if status.team else "Decide"
+            tell(f"{who} with: trialctl recover {plan} --retry{place} --reason TEXT (or --abandon)")
+        return
+    action = Recovery.RETRY if retry else Recovery.ABANDON
+    if attempts := [each.attempt for each in chosen if each.attempt is not None and each.recovery is not action]:
+        status = signing.recover(client, status, action, attempts, reason)
+    elif not chosen:
+        tell("Nothing to recover.")
+    if abandon:
+        if chosen:
+            tell(f"Abandoned {count(len(chosen), 'unit')}, which will count as missing for good.")
+        output.result(json, status, summaries.describe_status)
+        return
+    if chosen or status.attempts:
+        order = RunOrder(concurrency, isolation, [each.number for each in chosen] if unit else None, cluster=cluster)
+        status = client.start_run(status.plan, order)
+    results.conclude(plans.Plan(client, status.plan), json=json, detach=detach)
+
+
+def _choose(units: list[UnitView], names: list[str] | None) -> list[UnitView]:
+    from ledgerd.text.toml import nearest
+
+    by_name = {each.unit: each for each in units}
+    for name in names or ():
+        if name not in by_name:
+            raise BadInput(f"The plan has no unit `{name}`. {nearest(name, by_name)}")
+        if not by_name[name].recoverable:
+            raise Refusal(
+                f"{name} is {by_name[name].state} and cannot be recovered: only an unknown result or an "
+                "infrastructure failure can, unless it was abandoned. This command spent nothing.",
+                code="not_recoverable",
+            )
+    return [each for each in units if each.recoverable and (not names or each.unit in names)]
+
+
+def regrade(
+    study: options.StudyArgument = ".",
+    max_microusd: options.OptionalMaxUsd = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is signed and kept.")] = "",
+    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    rehearse: options.Rehearse = False,
+    json: options.Json = False,
+) -> None:
+    """Grade errors again from stored evidence, and apply a folder's changed graders as an amendment.
+
+    No agent runs. An amendment is reported beside the frozen analysis, never instead of it.
+    """
+    from trialctl import plans
+    from trialctl.daemon import launch, lookup, signing
+    from trialctl.display import results
+    from trialctl.study.reader import study_folder
+
+    client, status = lookup.find(study, rehearse, launch.Need.RUN, prefer="begun")
+    if not status.attempts:
+        raise Refusal(f"Plan {short(status.plan)} has not run, so it has no evidence.", code="no_evidence")
+    amendment = None
+    if study_folder(study):
+        read = lookup.read_study(study)
+        with read.locating_errors():
+            amendment = client.propose_amendment(status.plan, read.submission(rehearse=False)).amendment
+    if amendment or status.grade_errors:
+        status = signing.regrade(client, status, amendment, reason)
+    if amendment:
+        new = [each.plain_name for each in amendment.graders if each.name.startswith(f"{len(status.amendments)}:")]
+        tell(f"Recorded amendment {len(status.amendments)}: {', '.join(new) or 'the same graders'}.")
+    if status.grades_awaited:
+        if max_microusd is not None:
+            status = signing.authorize(client, status, signing.Caps(max_microusd), isolation)
+        status = client.start_run(status.plan, RunOrder(concurrency, isolation, regrade=True))
+    elif not amendment:
+        tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
+    results.conclude(plans.Plan(client, status.plan), json=json)

@@ -1,0 +1,207 @@
+"""`demo`, `init`, `mine`, `check`, `plan` and `freeze`."""
+
+import re
+import shlex
+import shutil
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.text.terminal import tell
+from ledgerd_contracts.codes import Isolation
+from trialctl.commands import audit, results
+from trialctl.commands.options import ExpectPlan, Json, Rehearse, StudyArgument
+from trialctl.commands.runs import submit
+
+TEMPLATES = Path(__file__).parent.parent / "templates"
+DEMO_CAP_MICROUSD = 250_000
+
+INTERRUPTED = 130
+
+Jobs = Annotated[int | None, typer.Option(min=1, max=256, metavar="N", help="Cases at once. [default: one a core]")]
+
+
+class Template(StrEnum):
+    PROMPT = "prompt"
+    SKILL = "skill"
+    CODING = "coding"
+    TOOL_WORLD = "tool-world"
+    REVIEW = "review"
+
+
+# Rehearsing an agent runs its commands, which takes a signature even though it is free.
+_CAPS = {
+    Template.PROMPT: ("", 1),
+    Template.SKILL: (" --max-usd 0", 10),
+    Template.CODING: (" --max-usd 0", 10),
+    Template.TOOL_WORLD: ("", 1),
+    Template.REVIEW: ("", 1),
+}
+
+
+def demo(json: Json = False) -> None:
+    """See a whole trial, free: no key, and nothing left behind but its report."""
+    from ledgerd.home import client_folder, private_folder
+    from trialctl.daemon.demo import throwaway_ledger
+
+    study = TEMPLATES / "prompt"
+    tell("Two prompts sort 12 support tickets, twice each, under a signed cap of $0.25.")
+    tell("A scripted provider plays the model, on a throwaway ledger, so no real money is spent.\n")
+    page = client_folder() / "demo.html"
+    with throwaway_ledger(study / "rehearsal.toml") as folder:
+        copy = str(shutil.copytree(study, folder / "study"))
+        submit(copy, DEMO_CAP_MICROUSD, json=json)
+        if not json:
+            print()
+            audit.verify()
+        tell("\nStart a study of your own with `trialctl init my-study`, or open this one's full report:")
+        results.report(copy, file=private_folder(page.parent) / page.name)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    template: Annotated[Template, typer.Option(help="What is on trial.")] = Template.PROMPT,
+    json: Json = False,
+) -> None:
+    """Start a study from a working example."""
+    from trialctl.display import output
+
+    source = TEMPLATES / template
+    names = sorted(
+        str(path.relative_to(source))
+        for path in source.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    )
+    try:
+        if taken := [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]:
+            raise BadInput(
+                "this file exists, so nothing was written. Choose another folder.", file=str(folder / taken[0])
+            )
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            text = (source / name).read_text()
+            (folder / name).write_text(_renamed(text, folder) if name == "study.toml" else text)
+    except OSError as error:
+        raise BadInput(f"cannot write here: {error.strerror}.", file=str(folder)) from None
+    where = shlex.quote(str(folder))
+    rehearsal_cap, cap = _CAPS[template]
+    steps = [
+        (f"trialctl submit {where} --rehearse{rehearsal_cap}", "try it free, against the scripted provider"),
+        (f"trialctl plan {where}", "check your edits and see the cost"),
+        (f"trialctl submit {where} --max-usd {cap}", "run it for real"),
+    ]
+    written = ", ".join(dict.fromkeys(name.partition("/")[0] for name in names))
+    text = f"Wrote {written} in {folder}. Next:\n\n{output.table(('', ''), steps)}"
+    output.result(json, {"folder": str(folder), "files": names}, lambda _: text)
+
+
+def _renamed(study_toml: str, folder: Path) -> str:
+    name = "-".join(re.findall(r"\w+", folder.resolve().name))[:64] or "study"
+    return re.sub(r'(?m)^name = ".*"', f'name = "{name}"', study_toml, count=1)
+
+
+def mine(
+    repository: Annotated[Path, typer.Argument(metavar="REPO", help="A git clone. It is never changed.")],
+    folder: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The study to write, or go on with.")],
+    setup: Annotated[str | None, typer.Option(metavar="CMD", help="Installs what the tests need.")] = None,
+    test: Annotated[str | None, typer.Option(metavar="CMD", help="Runs the tests.")] = None,
+    cases: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Stop at so many.")] = 20,
+    since: Annotated[str | None, typer.Option(metavar="REF", help="Take only later commits.")] = None,
+    junit: Annotated[str | None, typer.Option(metavar="GLOB", help="The JUnit XML that the tests write.")] = None,
+    python: Annotated[str | None, typer.Option(metavar="PROGRAM", help="The Python for the set-up.")] = None,
+    timeout: Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For one run of the tests.")] = 180,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Write a study whose cases are real changes from a repository's history.
+
+    It calls no model, and runs the repository's code only in the sandbox. Left out, the two commands are proposed from
+    the repository's files. Run it again to go on after an interruption, or for more cases.
+    """
+    from trialctl.display import output
+    from trialctl.mining.mine import MineOptions, mine
+
+    try:
+        result, summary, step = mine(
+            MineOptions(repository, folder, setup, test, junit, python, cases, since, timeout, jobs)
+        )
+    except KeyboardInterrupt:
+        tell("Stopped. The cases so far are kept, and the same command goes on from there.")
+        raise typer.Exit(INTERRUPTED) from None
+    output.result(json, result, lambda _: summary)
+    if json:
+        tell(summary)
+    if not result.cases:
+        raise typer.Exit(CheckFailed.exit_code)
+    tell(step)
+
+
+def check(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A study's folder.")] = ".",
+    isolation: Annotated[Isolation, typer.Option(help="With none, it runs outside the sandbox.")] = Isolation.SANDBOX,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Grade each case untouched and with its known solution.
+
+    Exits 1, naming the cases that pass untouched, fail when solved, or give their solution away. It is free, needs no
+    daemon, and runs in the sandbox on this machine.
+    """
+    from trialctl.checks.cases import Checker, describe
+    from trialctl.checks.local_runs import local_runs
+    from trialctl.daemon import lookup
+    from trialctl.display import output
+
+    read = lookup.read_study(study)
+    with local_runs(isolation, jobs) as runs:
+        found = Checker(read, runs).check(range(len(read.draft.cases)))
+    output.result(json, found, describe)
+    if not found.ok:
+        raise typer.Exit(CheckFailed.exit_code)
+
+
+def plan(
+    study: StudyArgument = ".",
+    effect: Annotated[
+        float | None, typer.Option(min=0.001, max=0.999, help="The effect to plan for: 0.1 is ten points.")
+    ] = None,
+    rehearse: Rehearse = False,
+    json: Json = False,
+) -> None:
+    """Check a study's folder, and show its units, cost and what it can detect.
+
+    Makes no call and records nothing. Given a frozen plan's name or digest, it shows what that will run.
+    """
+    from trialctl.daemon import launch, lookup, signing
+    from trialctl.display import output, summaries
+    from trialctl.study.reader import study_folder
+
+    if study_folder(study) is None and not Path(study).exists():
+        client, status = lookup.find(study, rehearse)
+        output.result(json, client.briefing(status.plan), signing.describe_briefing)
+        return
+    read = lookup.read_study(study)
+    read.require_a_difference()
+    submission = read.submission(rehearse)
+    client = launch.connect(launch.Need.PLAN)
+    with read.locating_errors():
+        preview = client.preview(submission, effect)
+    lookup.tell_about(preview)
+    output.result(json, preview, summaries.describe_preview)
+
+
+def freeze(
+    study: StudyArgument = ".", rehearse: Rehearse = False, expect_plan: ExpectPlan = None, json: Json = False
+) -> None:
+    """Record a study's folder as a plan, without running it."""
+    from trialctl.daemon import launch, lookup
+    from trialctl.display import output, summaries
+
+    _, status, preview = lookup.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=True)
+    if preview:
+        output.result(json, preview, summaries.describe_preview)
+    else:
+        output.result(json, status, summaries.describe_status)

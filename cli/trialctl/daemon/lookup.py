@@ -1,0 +1,152 @@
+"""From a STUDY argument to a plan: finds it, or uploads and freezes it."""
+
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ledgerd.errors import BadInput, Refusal
+from ledgerd.repositories import packs
+from ledgerd.repositories.cache import Repositories
+from ledgerd.repositories.git import Git, GitError
+from ledgerd.repositories.packs import Pack, Repository
+from ledgerd.text.figures import short
+from ledgerd.text.terminal import tell
+from ledgerd_contracts.codes import Reason, Role
+from ledgerd_contracts.views import Preference, Preview, Status
+from trialctl.daemon.client import Client
+from trialctl.daemon.launch import Need, connect
+from trialctl.study.reader import STUDY_FILE, Study, declared_name, study_folder
+
+WORTH_TELLING_BYTES = 20 * 2**20
+
+
+def read_study(reference: str) -> Study:
+    folder = study_folder(reference)
+    if folder is None:
+        raise BadInput(f"there is no {STUDY_FILE} here. Start a study with: trialctl init DIR", file=reference)
+    study = Study(folder)
+    for note in study.notes:
+        tell(f"Note: {note}")
+    return study
+
+
+def find(
+    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = ""
+) -> tuple[Client, Status]:
+    """A plan that is frozen already. A folder half-way through an edit still finds its last plan."""
+    folder = study_folder(reference)
+    if folder is None:
+        client = connect(need)
+        return client, client.look_up(reference, None, rehearse, prefer)
+    name, content = _identity(folder)
+    client = connect(need)
+    status = client.look_up(name, content, rehearse, prefer)
+    if status.design.content != content:
+        tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
+    return client, status
+
+
+def has_changed(reference: str, status: Status) -> bool:
+    folder = study_folder(reference)
+    return folder is not None and _identity(folder)[1] != status.design.content
+
+
+def _identity(folder: Path) -> tuple[str, str]:
+    try:
+        draft = Study(folder).draft
+    except BadInput:
+        if name := declared_name(folder):
+            return name, "unreadable"
+        raise
+    return draft.settings.name, draft.digest
+
+
+def frozen(
+    reference: str,
+    need: Need,
+    *,
+    rehearse: bool,
+    expect: str | None,
+    new_plan: bool,
+    players: bool = False,
+    study: Study | None = None,
+) -> tuple[Client, Status, Preview | None]:
+    """Freezes a folder, and looks up a name or a digest."""
+    if study_folder(reference) is None and not players:
+        client, status = find(reference, rehearse, need)
+        _require_as_asked(status, rehearse, expect)
+        return client, status, None
+    study = study or read_study(reference)
+    study.require_a_difference()
+    submission = study.submission(rehearse)
+    client = connect(need)
+    with study.locating_errors():
+        if players:
+            from trialctl.study.baselines import as_baselines
+
+            submission = as_baselines(submission)
+        try:
+            if study.repositories and not client.preview(submission).frozen:
+                submission = replace(submission, repositories=upload(client, study.repositories))
+            preview = client.freeze(submission, expect, new_plan)
+        except Refusal as refusal:
+            # An approver may name a plan by their own copy of its folder.
+            if refusal.code != Reason.ROLE_MISSING or Role.APPROVER not in client.me().roles:
+                raise
+            if not (preview := client.preview(submission)).frozen:
+                advice = "Name the submitted plan instead of your folder: trialctl list shows it."
+                message = f"No plan was submitted with this folder's content. This command spent nothing. {advice}"
+                raise Refusal(message, code=Reason.ROLE_MISSING) from None
+            _require_as_asked(client.status(preview.plan), rehearse, expect)
+    tell_about(preview)
+    return client, client.status(preview.plan), preview
+
+
+def _require_as_asked(status: Status, rehearse: bool, expect: str | None) -> None:
+    if not status.plan.startswith(expect or ""):
+        message = f"This is plan {status.plan}, not the plan expected. This command spent nothing."
+        raise Refusal(message, code="unexpected_plan")
+    if rehearse and not status.design.free:
+        raise BadInput(f"Plan {short(status.plan)} is a paid one. To rehearse it, give the study's folder.")
+
+
+def tell_about(preview: Preview) -> None:
+    for warning in preview.warnings:
+        tell(f"Warning: {warning}")
+    if preview.previous_plan:
+        tell(f"This is a new plan. Since plan {short(preview.previous_plan)}:")
+        for change in preview.changes or ["its hosts or graders have changed"]:
+            tell(f"  {change}")
+
+
+def upload(client: Client, repositories: Repositories) -> list[Repository]:
+    commits: defaultdict[Git, list[str]] = defaultdict(list)
+    for commit, git in sorted(repositories.items()):
+        commits[git].append(commit)
+    stored = client.repositories()
+    return [_upload(client, git, own, stored) for git, own in commits.items()]
+
+
+def _upload(client: Client, git: Git, commits: list[str], stored: list[Repository]) -> Repository:
+    try:
+        earlier = packs.best_stored(git, commits, stored)
+        kept, tips = (list(earlier.packs), earlier.tips) if earlier else ([], [])
+        if packs.beyond(git, commits, tips):
+            kept.append(Pack(tuple(commits), _send_pack(client, git, commits, tips)))
+        return Repository(tuple(commits), tuple(kept), tuple(git.shallow_commits), git.tags_in(commits))
+    except GitError as error:
+        advice = "If it is a partial clone, clone it again without --filter."
+        raise BadInput(f"its history cannot be read whole: {error}. {advice}", file=str(git.path)) from None
+
+
+def _send_pack(client: Client, git: Git, commits: list[str], without: list[str]) -> tuple[str, ...]:
+    with tempfile.TemporaryFile() as file:
+        packs.write_pack(git, commits, without, file)
+        if (size := file.seek(0, 2)) > packs.MAX_PACK_BYTES:
+            message = f"its history is larger than the limit of {packs.MAX_PACK_BYTES >> 30} GB."
+            raise BadInput(f"{message} Use a clone made with --depth.", file=str(git.path))
+        if size > WORTH_TELLING_BYTES:
+            tell(f"Storing {size >> 20:,} MB of the history of {git.path.name}. Later plans will reuse it.")
+        return tuple(map(client.store_piece, packs.split(file)))

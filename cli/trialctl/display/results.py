@@ -1,0 +1,134 @@
+"""Follows a run on stderr, and ends every command that runs a plan: its result, what is left, and the exit code."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from ledgerd.analysis.caveats import void_promises
+from ledgerd.errors import Refusal
+from ledgerd.reporting.review_sections import Section
+from ledgerd.reporting.sections import sections_of
+from ledgerd.reporting.statuses import next_steps, spending_of, units_done
+from ledgerd.text.figures import short
+from ledgerd.text.terminal import inert, tell
+from ledgerd_contracts.codes import ReviewStage
+from ledgerd_contracts.reports import Report
+from ledgerd_contracts.views import Status
+from trialctl.display import output
+from trialctl.display.output import table
+from trialctl.display.summaries import describe_status, describe_void
+from trialctl.plans import Plan
+
+FAILURES_SHOWN = 3
+
+PLAIN_LINE_EVERY_S = 10
+INTERRUPTED = 130
+
+Show = Callable[[Status], None]
+
+
+def describe_report(report: Report) -> str:
+    return "\n\n".join([report.headline, *map(describe_section, sections_of(report))])
+
+
+def summarize_report(report: Report) -> str:
+    parts = [describe_section(each) for each in sections_of(report) if not each.is_detail]
+    closing = f"Plan {short(report.plan)}. `trialctl report` has the details, and what this does not establish."
+    return "\n\n".join([report.headline, *parts, closing])
+
+
+def describe_section(section: Section) -> str:
+    title = [] if section.title == "Arms" else [section.title]
+    rows = [table(section.header, section.rows)] if section.rows else []
+    return "\n".join([*title, *rows, *(f"- {note}" for note in section.notes)])
+
+
+def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
+    status = plan.status()
+    if status.unsandboxed and status.running and (json or detach):
+        tell(describe_void(void_promises(True, status.design.unmetered)))
+    if detach and status.running:
+        output.result(json, status, describe_status)
+        tell(f"Follow it with: trialctl watch {short(status.plan)}")
+        return
+    status = follow(plan, status)
+    if json or not status.attempts:
+        output.result(json, status, describe_status)
+    else:
+        output.say(summarize_report(plan.report(in_full=False)))
+    if status.units_needing_a_person:
+        _tell_failures(plan)
+    if status.stop_detail and not status.units_waiting:
+        tell(f"Warning: {status.stop_detail}")
+    if status.grade_errors:
+        tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
+        tell(f"  trialctl regrade {short(plan.digest)}")
+    if status.finished and status.review is ReviewStage.NOT_BEGUN:
+        tell(f"Begin its blinded review with: trialctl review packet {short(status.plan)} -o packet.html")
+    if steps := next_steps(status):
+        tell("\n".join(steps))
+        raise typer.Exit(Refusal.exit_code)
+
+
+def _tell_failures(plan: Plan) -> None:
+    """One example of each cause, since a provider's own words usually say what to fix."""
+    examples = {unit.cause: unit for unit in plan.units() if unit.recoverable and not unit.recovery}
+    for unit in list(examples.values())[:FAILURES_SHOWN]:
+        attempts = plan.unit(unit.unit).attempts
+        failures = [each.evidence.failure for each in attempts if each.evidence and each.attempt == unit.attempt]
+        detail = "".join(f": {' '.join(each.detail.split())[:300]}" for each in failures if each and each.detail)
+        tell(f"{unit.unit} is {unit.state} ({unit.cause}){detail}")
+
+
+def follow(plan: Plan, status: Status) -> Status:
+    """Returns when the run has ended."""
+    if not status.running:
+        return status
+    try:
+        with _bar(status) if sys.stderr.isatty() else _lines() as show:
+            return plan.wait(on_progress=show)
+    except KeyboardInterrupt:
+        name = short(plan.digest)
+        tell(f"The run goes on. Follow it with `trialctl watch {name}`, or stop it with `trialctl cancel {name}`.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _figures(status: Status) -> str:
+    if status.step:
+        return status.step
+    trouble = f", {status.units_needing_a_person} missing" if status.units_needing_a_person else ""
+    return f"{units_done(status)}/{status.design.units} units{trouble}, {spending_of(status)}"
+
+
+@contextmanager
+def _bar(first: Status) -> Iterator[Show]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TextColumn("{task.fields[figures]}", markup=False),
+        TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+    )
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+        task = progress.add_task(
+            inert(first.name), total=first.design.units, completed=units_done(first), figures=_figures(first)
+        )
+        yield lambda status: progress.update(task, completed=units_done(status), figures=_figures(status))
+
+
+@contextmanager
+def _lines() -> Iterator[Show]:
+    last = time.monotonic()
+
+    def show(status: Status) -> None:
+        nonlocal last
+        if not status.running or time.monotonic() - last > PLAIN_LINE_EVERY_S:
+            tell(_figures(status))
+            last = time.monotonic()
+
+    yield show

@@ -1,0 +1,122 @@
+"""Plans and their progress, in words."""
+
+from ledgerd.analysis.wording import points
+from ledgerd.reporting.statuses import spending_of, stage_of
+from ledgerd.text.figures import count, dollars, moment, short
+from ledgerd.text.terminal import quoted
+from ledgerd_contracts.codes import State
+from ledgerd_contracts.plans import ArmDesign
+from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
+from trialctl.display.output import table
+
+REHEARSAL = "REHEARSAL, no real model"
+
+
+def _title(name: str, plan: str, rehearsal: bool) -> str:
+    return f"{name}, plan {short(plan)}" + (f" ({REHEARSAL})" if rehearsal else "")
+
+
+def describe_status(status: Status) -> str:
+    may_go_on = status.running or (status.authorization and not status.stop_reason)
+    words = {State.REFUSED: "waiting (REFUSED earlier)"} if may_go_on and status.units_waiting else {}
+    rows = [
+        ("units", ", ".join(f"{number} {words.get(state, state)}" for state, number in status.units.items())),
+        ("work", f"{count(status.attempts, 'attempt')}, {count(status.requests, 'request')}"),
+        ("spent", spending_of(status)),
+    ]
+    if signed := status.authorization:
+        caps = f"{count(signed.max_attempts, 'attempt')}, {count(signed.max_requests, 'request')}"
+        terms = f"{dollars(signed.max_microusd)}, {caps}, until {moment(signed.expires_ms)}"
+        rows.append(("authorized", "revoked, or void" if status.revoked else terms))
+    elif status.design.needs_authorization:
+        rows.append(("authorized", "no"))
+    if {status.submitter, status.approver} - {"owner", None}:
+        rows.append(("people", f"submitted by {status.submitter}" + f", approved by {status.approver}" * bool(signed)))
+    return f"{_title(status.name, status.plan, status.rehearsal)}: {stage_of(status)}\n{table(('', ''), rows)}"
+
+
+def describe_plans(plans: list[Status]) -> str:
+    rows = [
+        (short(each.plan), each.name, moment(each.frozen_ms), each.design.units, stage_of(each), spending_of(each))
+        for each in plans
+    ]
+    header = ("plan", "study", "frozen", "units", "stage", "spent")
+    return table(header, rows) if rows else "No plans yet. Start a study with: trialctl init DIR"
+
+
+def describe_findings(findings: list[Finding]) -> str:
+    rows = [("ok" if each.ok else each.code or "FAILED", each.kind, each.name, each.detail) for each in findings]
+    fixes = [f"{each.kind} {each.name}: {each.fix}" for each in findings if each.fix]
+    return "\n".join([table(("", "", "", ""), rows), *(["", *fixes] if fixes else [])])
+
+
+def describe_void(promises: list[str]) -> str:
+    return "\n  ".join(["Run with --isolation none, so these promises are void:", *promises])
+
+
+def describe_preview(preview: Preview) -> str:
+    design, forecast = preview.design, preview.forecast
+    sizes = [count(design.cases, "case"), count(len(design.arms), "arm"), count(design.repetitions, "repetition")]
+    graders = [f"{each.name} ({each.plugin}{'' if each.required else ', informative'})" for each in design.graders]
+    rows = [
+        ("digest", preview.plan),
+        ("units", f"{preview.units:,}: {' x '.join(sizes)}"),
+        *((f"arm {arm.name}", _describe_arm(arm)) for arm in design.arms),
+        ("graders", ", ".join(graders) or "none"),
+    ]
+    if review := design.review:
+        questions = ", ".join(each.name + " (primary)" * each.primary for each in review.questions)
+        rows.append(("review", f"{count(review.raters, 'rater')}: {questions}"))
+    if design.free:
+        rows.append(("cost", "free"))
+    elif design.unmetered:
+        rows.append(("cost", "unmetered: a subscription pays"))
+    else:
+        likely = forecast.expected_microusd
+        rows.append(
+            (
+                "expected cost",
+                forecast.expected_from if likely is None else f"{dollars(likely)}, {forecast.expected_from}",
+            )
+        )
+        rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
+        rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
+    rows += _describe_sensitivity(preview.sensitivity)
+    stage = "frozen" if preview.frozen else "not frozen yet"
+    parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]
+    for name, items in preview.differences.items():
+        parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(_describe_difference, items)] * bool(items)
+    return "\n".join([*parts, *[""] * bool(preview.notes), *preview.notes])
+
+
+def _describe_difference(item: str) -> str:
+    heading, _, lines = item.partition("\n")
+    return f"  {heading}" + f"\n{quoted(lines)}" * bool(lines)
+
+
+def _describe_sensitivity(found: Sensitivity) -> list[tuple[str, str]]:
+    assumed = f"with 80% power, if the control gets {found.control_rate:.0%}"
+    smallest = (
+        "unattainable: no effect is likely to show"
+        if found.detectable_effect is None
+        else f"{points(found.detectable_effect)} points"
+    )
+    sizes = [
+        count(number, noun)
+        for number, noun in ((found.repetitions_needed, "repetition"), (found.cases_needed, "case"))
+        if number
+    ]
+    rows = [
+        ("detectable effect", f"{smallest}, {assumed}"),
+        (f"to detect {points(found.wanted_effect)}", ", or ".join(sizes) or "unattainable from that control rate"),
+    ]
+    if found.chance_of_no_worse is not None:
+        rows.append(("no worse", f"{found.chance_of_no_worse:.0%} likely to be shown, if the arms are equal"))
+    return rows
+
+
+def _describe_arm(arm: ArmDesign) -> str:
+    host = f"{arm.host} {arm.program_version or ''}".strip()
+    if not arm.models:
+        return host
+    return f"{host}, {arm.models[0]} from {arm.provider}, up to {arm.max_output_tokens:,} output tokens"

@@ -1,0 +1,1 @@
+"""Traces and tables in the forms that other tools write and read."""

@@ -1,0 +1,1 @@
+"""Cases, in each form that people keep them in."""

@@ -1,0 +1,129 @@
+"""Cases from a file: CSV, TSV, a workbook, JSON or JSONL."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from ledgerd.errors import BadInput
+from ledgerd.repositories.git import Git
+from ledgerd.study.texts import as_text, column_name
+from ledgerd.text.toml import decode_text, nearest
+from ledgerd_contracts import Case
+from ledgerd_contracts.files import Tree
+from ledgerd_contracts.syntax_hints import invisible_in
+from trialctl.study.cases import tables
+from trialctl.study.cases.inspect_samples import columns_of
+from trialctl.study.cases.json_rows import json_rows
+from trialctl.study.cases.solutions import Solution
+from trialctl.study.cases.tables import USUAL_COLUMNS, Columns, Place
+
+MAX_ID_CHARACTERS = 200
+HEADER_CHARACTERS = 1000
+
+
+@dataclass
+class CaseFile:
+    cases: list[Case] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    judge_only: list[Path] = field(default_factory=list)
+    repositories: dict[str, Git] = field(default_factory=dict)  # By each commit at which a case starts.
+    solutions: dict[str, Solution] = field(default_factory=dict)  # By case.
+    hidden: dict[str, Tree] = field(default_factory=dict)  # A case folder's own hidden tests.
+
+
+def is_swe_bench(columns: Collection[str]) -> bool:
+    return "base_commit" in columns and "problem_statement" in columns
+
+
+def _as_a_case(columns: Columns) -> Columns:
+    if not is_swe_bench(columns):
+        return columns
+    own = {"id": columns.get("instance_id"), "prompt": columns["problem_statement"]}
+    return {name: value for name, value in own.items() if value is not None} | columns
+
+
+def read_cases(
+    data: bytes, file: str, shown: Collection[str], sheet: str | None = None, for_agents: bool = False
+) -> CaseFile:
+    """`shown` names the columns that prompts are made from. A model's study keeps SWE-bench's columns as they are."""
+    found = CaseFile()
+    first_places: dict[str, Place] = {}
+    for place, columns in _rows(data, file, shown, sheet, found.notes):
+        try:
+            case = case_of(
+                _as_a_case(columns) if for_agents or {"prompt"} & {*shown} - columns.keys() else columns,
+                len(found.cases) + 1,
+                shown,
+            )
+        except ValueError as error:
+            raise place.refusal(str(error)) from None
+        if first := first_places.get(case.id):
+            raise place.refusal(f"duplicate id `{case.id}`: {first.name} has it too. Give each case its own.")
+        first_places[case.id] = place
+        found.cases.append(case)
+        found.places.append(place)
+    if not found.cases:
+        raise BadInput("this file has no cases. Add one row for each.", file=file, line=1)
+    for case, place in zip(found.cases, found.places, strict=True):
+        if name := invisible_in(as_text(case.columns.get("expected"))):
+            found.notes.append(f"{file}, {place.name}: `expected` has an invisible {name}, which an answer may lack.")
+            break
+    return found
+
+
+def _rows(
+    data: bytes, file: str, shown: Collection[str], sheet: str | None, notes: list[str]
+) -> Iterable[tuple[Place, Columns]]:
+    match suffix := PurePath(file).suffix.lower():
+        case ".xlsx" | ".xlsm":
+            from trialctl.study.cases.workbooks import workbook_rows
+
+            yield from workbook_rows(data, file, shown, sheet, notes)
+        case ".xls" | ".xlsb" | ".ods" | ".numbers":
+            message = f'{suffix} files are not read. Save it as .xlsx or as "CSV UTF-8", and name that in `cases`.'
+            raise BadInput(message, file=file)
+        case ".csv" | ".tsv":
+            if data.startswith(b"PK\x03\x04"):
+                raise BadInput("this is a workbook or an archive, not text. Name a workbook .xlsx.", file=file)
+            text = decode_text(data, file)
+            if text.startswith("```"):
+                raise BadInput("remove the Markdown fence (```) above and below the table.", file=file, line=1)
+            if is_swe_bench(re.findall(r"\w+", text[:HEADER_CHARACTERS].lower())):
+                shown = ["problem_statement" if name == "prompt" else name for name in shown]
+            header = tables.find_header(text, file, shown, USUAL_COLUMNS, column_name)
+            if any(line.strip(header.separator + ' "') for line in text.split("\n", header.line)[: header.line - 1]):
+                notes.append(f"{file}: the header is on line {header.line}; the lines above it are skipped.")
+            yield from ((Place(file, row.line), row.cells) for row in tables.read_rows(text, file, header, column_name))
+        case ".json" | ".jsonl" | ".ndjson":
+            for place, row in json_rows(decode_text(data, file), file, one_a_line=suffix != ".json"):
+                try:
+                    yield place, columns_of(row, shown)
+                except ValueError as error:
+                    raise place.refusal(str(error)) from None
+        case _:
+            kinds = "a .csv, .tsv, .xlsx, .json or .jsonl file, or a folder of case folders"
+            raise BadInput(f"`cases` must name {kinds}.", key=("cases",))
+
+
+def case_of(columns: Columns, number: int, shown: Collection[str]) -> Case:
+    for name in shown:
+        if columns.get(name) is None:
+            hint = "It is null." if name in columns else nearest(name, columns)
+            raise ValueError(f"this case has no `{name}`. {hint}")
+    if all(isinstance(columns[name], str) and not columns[name].strip() for name in shown):
+        raise ValueError(f"this case's `{next(iter(shown))}` is empty. Fill it in or remove the row.")
+    if isinstance(columns.get("prompt"), dict) and "0" in columns["prompt"]:
+        raise ValueError('this holds whole columns, not one case. From pandas, save with orient="records".')
+    if not isinstance(columns.get("prompt", ""), str):
+        raise ValueError("this case's `prompt` must be text.")
+    written = columns.pop("id", number)
+    if isinstance(written, float) and written.is_integer() and abs(written) < 2**53:  # As pandas writes some.
+        written = int(written)
+    case_id = str(written).strip()
+    if type(written) not in (str, int) or not 0 < len(case_id) <= MAX_ID_CHARACTERS or not case_id.isprintable():
+        raise ValueError(f"this case needs an `id` of 1 to {MAX_ID_CHARACTERS} printable characters.")
+    # Spaces around a cell are invisible in a spreadsheet, and must not make another plan.
+    trimmed = {name: value.strip(" \t\xa0") if isinstance(value, str) else value for name, value in columns.items()}
+    return Case(case_id, trimmed | ({"id": case_id} if "id" in shown else {}))

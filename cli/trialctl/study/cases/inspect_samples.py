@@ -1,0 +1,118 @@
+"""A JSON object as a case's columns. One with an `input` is read as Inspect reads a sample."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from string import ascii_uppercase
+from typing import Any
+
+from ledgerd.study.texts import as_text, column_name, without_repeats
+from trialctl.study.cases.json_rows import object_in
+from trialctl.study.cases.tables import USUAL_COLUMNS, Columns
+
+ASK_FOR_A_LETTER = "Answer with the letter alone."
+_NOT_HONOURED = {
+    "sandbox": "ledgerd starts no container. Remove it if the case can do without",
+    "setup": "ledgerd runs no script before an attempt. Use case folders, with its results in workspace/",
+    "files": "a case file places no files. Use case folders, with the files in workspace/",
+}
+
+
+def columns_of(row: Columns, shown: Collection[str]) -> Columns:
+    """Raises ValueError, so that no part of a sample's task is dropped in silence."""
+    columns = without_repeats([(column_name(name), value) for name, value in row.items()])
+    if columns.keys().isdisjoint(shown):
+        _require_unwrapped(row)
+    if not any(name.strip().lower() == "input" for name in row):
+        return columns
+    # Tools that write samples give every field, with null for those not in use.
+    columns = {name: value for name, value in columns.items() if value is not None or name in shown}
+    for name, advice in _NOT_HONOURED.items():
+        if columns.get(name) and name not in shown:
+            raise ValueError(f"this sample has `{name}`, but {advice}.")
+    if isinstance(columns.get("prompt"), list):
+        _take_messages(columns, shown)
+    if columns.get("choices"):
+        _take_choices(columns, shown)
+    _take_metadata(columns, shown)
+    return columns
+
+
+def _require_unwrapped(row: Columns) -> None:
+    for name, value in row.items():
+        first = value[0] if isinstance(value, list) and value else None
+        if isinstance(first, dict) and "role" in first and column_name(name) != "prompt":
+            raise ValueError(f"this case has no `prompt`. If `{name}` holds it as messages, rename that to `input`.")
+        if isinstance(first, dict) and "prompt" in map(column_name, first):
+            raise ValueError(f"the cases seem to be inside `{name}`. Make that array the whole file.")
+
+
+def _take_messages(columns: Columns, shown: Collection[str]) -> None:
+    messages = columns["prompt"]
+    if not all(isinstance(each, dict) and "role" in each and "content" in each for each in messages):
+        raise ValueError("this sample's `input` must be text, or a list of messages with a `role` and `content`.")
+    roles = [str(each["role"]).strip().lower()[:20] for each in messages]
+    if unknown := set(roles) - {"system", "user", "assistant", "tool"}:
+        raise ValueError(f"this sample's `input` has the unknown role `{min(unknown)}`. Write `user`.")
+    if roles not in (["user"], ["system", "user"]):
+        raise ValueError(
+            f"this sample's `input` is not a single turn: its messages are {', '.join(roles[:8]) or 'none'}. "
+            "A case is one user message. Write the conversation into that, or remove the sample."
+        )
+    columns["prompt"] = _text_of(messages[-1]["content"])
+    if roles[0] == "system":
+        if "system" not in shown:
+            raise ValueError(
+                "this sample has a system message, which here belongs to the arms. Move it to their `instructions`, "
+                'or show it in the prompt: prompt_template = "{{system}}\\n\\n{{prompt}}"'
+            )
+        columns["system"] = _text_of(messages[0]["content"])
+
+
+def _text_of(content: Any) -> str:
+    texts = []
+    for part in content if isinstance(content, list) else [content]:
+        text = part.get("text") if isinstance(part, dict) and part.get("type", "text") == "text" else part
+        if not isinstance(text, str):
+            kind = f" (`{str(part.get('type'))[:20]}`)" if isinstance(part, dict) else ""
+            raise ValueError(f"this sample's `input` has a part that is not text{kind}. Remove it, or the sample.")
+        texts.append(text)
+    return "\n".join(texts)
+
+
+def _take_choices(columns: Columns, shown: Collection[str]) -> None:
+    """Inspect letters the choices, and its `target` is a letter."""
+    choices = columns["choices"]
+    texts = [as_text(each).strip() for each in choices] if isinstance(choices, list) and None not in choices else []
+    while texts and not texts[-1]:
+        texts.pop()
+    if not 0 < len(texts) <= len(ascii_uppercase) or not all(texts):
+        raise ValueError(f"this sample's `choices` must be a list of up to {len(ascii_uppercase)}, with none blank.")
+    letters = list(ascii_uppercase[: len(texts)])
+    if (target := columns.get("expected", "")) != "":
+        targets = target if isinstance(target, list) else [target]
+        if len(targets) > 1:
+            raise ValueError("this sample needs several `choices` at once, which no grader checks. Give it one target.")
+        columns["expected"] = "".join(map(as_text, targets)).strip().upper()
+        if columns["expected"] not in letters:
+            raise ValueError(f"this sample has `choices`, so its `target` must be a letter from A to {letters[-1]}.")
+    columns["choices"] = "\n".join(f"{letter}) {text}" for letter, text in zip(letters, texts, strict=True))
+    if "choices" not in shown and isinstance(columns.get("prompt"), str) and columns["prompt"].strip():
+        columns["prompt"] = f"{columns['prompt'].strip()}\n\n{columns['choices']}\n\n{ASK_FOR_A_LETTER}"
+
+
+def _take_metadata(columns: Columns, shown: Collection[str]) -> None:
+    metadata = columns.get("metadata")
+    if isinstance(metadata, str):
+        with suppress(ValueError):  # Then it is an ordinary column of text.
+            metadata = object_in(metadata)
+    if isinstance(metadata, dict):
+        if "metadata" not in shown:
+            del columns["metadata"]
+        add_metadata(columns, metadata)
+
+
+def add_metadata(columns: Columns, metadata: Columns) -> None:
+    """Each key becomes a column, and never one that the case has, or that would change its task."""
+    for key, value in metadata.items():
+        name = column_name(key)
+        columns[f"metadata.{key.lower()}" if name in columns or name in USUAL_COLUMNS else name] = value

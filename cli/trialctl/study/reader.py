@@ -1,0 +1,194 @@
+"""Turns a study's folder into a draft. This runs where the files are, and needs no daemon."""
+
+import os
+import re
+import subprocess
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ledgerd.errors import BadInput
+from ledgerd.repositories.git import repository_around
+from ledgerd.scripted.script import Script, read_script
+from ledgerd.study.draft import Draft, Settings, Submission
+from ledgerd.study.settings import ReviewSection, StudyFile
+from ledgerd.text.toml import TomlFile, convert
+from ledgerd_contracts.entries import GitState
+from trialctl.study.agent_files import AgentFiles
+from trialctl.study.cases.commits import RepositoryCases
+from trialctl.study.cases.files import CaseFile, read_cases
+from trialctl.study.cases.folders import read_case_folders
+from trialctl.study.folder import Folder, Trees
+from trialctl.study.treatments import Treatments
+
+STUDY_FILE = "study.toml"
+SCRIPT_FILE = "rehearsal.toml"
+
+TIMEOUT_S = 20
+
+
+def study_folder(reference: str) -> Path | None:
+    """The folder that a STUDY argument names, unless it is a name or a digest."""
+    path = Path(reference)
+    if path.name == STUDY_FILE:
+        path = path.parent
+    try:
+        return path if reference and (path / STUDY_FILE).exists() else None
+    except OSError:
+        return None
+
+
+def declared_name(path: Path) -> str | None:
+    """The study's name, if that much of it can be read."""
+    try:
+        name = TomlFile(STUDY_FILE, Folder(path).text(STUDY_FILE)).table.get("name")
+    except BadInput:
+        return None
+    return unicodedata.normalize("NFC", name) if isinstance(name, str) else None
+
+
+def _review(table: dict[str, object], reader: Treatments) -> ReviewSection:
+    # Nobody means a file's name to be the whole guide.
+    if re.fullmatch(r"[^\n]+\.(md|txt)", str(table.get("guide")), re.I) and "guide_file" not in table:
+        table = {"guide_file" if key == "guide" else key: value for key, value in table.items()}
+    return convert(reader.with_files_read(table, ("review",)), ReviewSection, ("review",), ["guide_file"])
+
+
+def _study_file(table: dict[str, object]) -> StudyFile:
+    setup = table.get("setup")
+    for key in sorted(setup.keys() & {"image", "dockerfile"}) if isinstance(setup, dict) else ():
+        message = f"`{key}` needs a container engine, which this version cannot use. Install with `command` instead."
+        raise BadInput(message, key=("setup", key))
+    return convert(table, StudyFile)
+
+
+class Study:
+    def __init__(self, path: Path) -> None:
+        self._folder = Folder(path)
+        try:
+            self._document = self._toml(STUDY_FILE)
+        except BadInput as error:
+            error.file = error.file or self._folder.label(STUDY_FILE)
+            raise
+        with self._document.locating_errors():
+            self._file = file = _study_file(self._document.table)
+            trees, around = Trees(self._folder), list(filter(None, [repository_around(self._folder.root)]))
+            with self._folder.reaching(around):
+                reader = Treatments(self._folder, trees, file)
+                shown = reader.shown_columns(file.arms)
+            host = reader.with_files_read(file.host, ("host",))
+            graders = {name: reader.with_files_read(table, ("graders", name)) for name, table in file.graders.items()}
+            review = None if file.review is None else _review(file.review, reader)
+            if len(file.arms) < 2:
+                raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
+            commits = RepositoryCases(file, self._folder.root, trees, shown)
+            self._cases = self._read_cases(file.cases, trees, shown, commits.has_agent)
+            commits.attach(self._cases)
+            self.repositories, self.solutions = self._cases.repositories, self._cases.solutions
+            self._agent_files = self._source_of_agent_files()
+            with self._folder.reaching([*around, *{git.path for git in self.repositories.values()}]):
+                arms = {name: reader.arm(name, table, self._agent_files) for name, table in file.arms.items()}
+            treatments = [treatment for treatment, _ in arms.values()]
+            for path in self._cases.judge_only:
+                trees.require_unseen(path)
+        self._folder.require_unchanged()
+        settings = Settings(
+            name=unicodedata.normalize("NFC", file.name),
+            round=file.round,
+            repetitions=file.repetitions,
+            seed=file.seed,
+            strict=file.strict,
+            host=host,
+            arms=[(name, overrides) for name, (_, overrides) in arms.items()],
+            graders=graders,
+            analysis=file.analysis,
+            review=review,
+            question_order=list(review.questions) if review else [],
+            edition=file.edition,
+            setup=file.setup,
+        )
+        self.draft = Draft(settings, self._cases.cases, treatments)
+        used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
+        self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
+        outside = self._folder.read_outside
+        reached = [
+            f"The arms take {each} from outside the study." for each in sorted(outside) if each.parent not in outside
+        ]
+        about_agent_files = dict.fromkeys(self._agent_files.notes if self._agent_files else ())
+        self.notes = [*reader.notes, *self._cases.notes, *about_agent_files, *reached]
+
+    def place_of(self, case: int) -> str:
+        place = self._cases.places[case]
+        return f"{place.file}, {place.name}" if place.line or place.part else place.file
+
+    def require_a_difference(self) -> None:
+        """Arms that name one ref are meant to be alike. With two refs, the user expects a difference."""
+        draft, refs = self.draft, [table.get("agent_files") for table in self._file.arms.values()]
+        arms = [(overrides, given) for (_, overrides), given in zip(draft.settings.arms, draft.treatments, strict=True)]
+        for (name, _), ref, arm in zip(draft.settings.arms, refs, arms, strict=True):
+            if self._agent_files and ref and refs[0] and ref != refs[0] and arm == arms[0]:
+                hint = ""
+                with suppress(OSError):
+                    hint = self._agent_files.last_difference(refs[0], draft.treatments[0].files)
+                message = (
+                    f"`{name}` and the control are identical, because `{ref}` and `{refs[0]}` have the same agent "
+                    f"files. {hint}"
+                )
+                with self._document.locating_errors():
+                    raise BadInput(message, code="identical_arms", key=("arms", name, "agent_files"))
+
+    def submission(self, rehearse: bool) -> Submission:
+        script = None
+        if rehearse:
+            has_script = (self._folder.root / SCRIPT_FILE).exists()
+            with self._document.locating_errors():
+                script = read_script(self._toml(SCRIPT_FILE)) if has_script else Script()
+        return Submission(self.draft, script, git_state(self._folder.root))
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Gives a file and line to the daemon's complaints about this study."""
+        try:
+            with self._document.locating_errors():
+                yield
+        except BadInput as error:
+            if error.case is not None:
+                self._cases.places[error.case].locate(error)
+            raise
+
+    def _source_of_agent_files(self) -> AgentFiles | None:
+        gits = set(self.repositories.values())
+        if len(gits) != 1 or not all(case.checkout for case in self._cases.cases):
+            return None
+        solved = {path for each in self.solutions.values() for path in each.paths}
+        return AgentFiles(gits.pop(), list(self.repositories), solved)
+
+    def _toml(self, name: str) -> TomlFile:
+        return TomlFile(self._folder.label(name), self._folder.text(name))
+
+    def _read_cases(self, source: str, trees: Trees, shown: Collection[str], for_agents: bool) -> CaseFile:
+        sheet = None
+        if chosen := re.fullmatch(r"(.+?\.xls[xm])#(.+)", source, re.I):
+            source, sheet = chosen.groups()
+        path = self._folder.locate(source, ("cases",))
+        if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
+            return read_case_folders(self._folder, trees, source, shown)
+        cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet, for_agents)
+        cases.judge_only.append(path)
+        return cases
+
+
+def git_state(folder: Path) -> GitState | None:
+    """None outside a repository, before its first commit, or without git."""
+    try:
+        commit = _git(folder, "rev-parse", "--verify", "HEAD").decode().strip()
+        return GitState(commit, dirty=bool(_git(folder, "status", "--porcelain")))
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    # A downloaded study's own git settings could otherwise name a program for `status` to run.
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
+    return subprocess.run(command, capture_output=True, check=True, timeout=TIMEOUT_S).stdout

@@ -1,0 +1,150 @@
+"""Sets up a verification, and words its checklist."""
+
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from zipfile import is_zipfile
+
+from ledgerd.audit.archive import CHECKPOINT, opened
+from ledgerd.audit.findings import Trust, Verification
+from ledgerd.audit.logs import check_log, check_witnesses
+from ledgerd.audit.verification import verify_ledger
+from ledgerd.auth.remote import Remote
+from ledgerd.errors import BadInput, Refusal
+from ledgerd.home import Home, lock_holder
+from ledgerd.log.chain import Damage
+from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
+from ledgerd.text.figures import short
+from ledgerd.text.toml import decode_text
+from ledgerd_contracts import Unavailable
+from trialctl.daemon import pins
+from trialctl.daemon.launch import connect
+from trialctl.exchange.streams import read_file
+
+_CHECKS = {
+    "chain": "every entry is canonical and holds the hash of the one before",
+    "tree": "the entries give the checkpoint's size and root",
+    "signature": "the ledger's key signed the checkpoint",
+    "commands": "each command was signed, for this ledger, by a key that had the role at the time",
+    "authorization": "every attempt and request was inside a valid authorization and its caps",
+    "at-most-once": "nothing was dispatched or graded twice, and only signed orders led to retries",
+    "order": "first reservations were made in the frozen order",
+    "costs": "every reservation and charge follows from the logged usage and prices",
+    "consistency": "the log extends the earlier checkpoint",
+    "witnesses": "every witness asked for cosigned the checkpoint",
+    "blobs": "every blob is there and matches its digest, unless it is named below",
+    "review": "the packet, labels and unblinding came in order, and match what was committed to and signed",
+    "manifest": "the execution manifest follows from the log",
+    "verdict": "report.json equals the report worked out again, under the plan's analysis version",
+    "grades": "the graders that were run again gave the same grades",
+}
+
+
+def trust_in(key: str | None, since: list[Path], witnesses: list[str]) -> Trust:
+    earlier = [_checkpoint_in(file).strip() + "\n" for file in since]
+    for file, note in zip(since, earlier, strict=True):
+        if not claimed_size(note):
+            raise BadInput("this is not a checkpoint, as `trialctl checkpoint` prints one.", file=str(file))
+    return Trust(
+        None if key is None else _key("--key", key, ED25519),
+        earlier,
+        [_key("--witness", each, COSIGNATURE) for each in witnesses],
+    )
+
+
+def _checkpoint_in(file: Path) -> str:
+    if not is_zipfile(file):
+        return decode_text(read_file(file), str(file))
+    with opened(file) as archive:
+        return decode_text(archive.read(CHECKPOINT), str(file))
+
+
+def _key(option: str, text: str, kind: bytes) -> VerifierKey:
+    try:
+        return VerifierKey.parse(text.strip(), kind)
+    except BadNote as error:
+        source = "`trialctl checkpoint --key`" if kind == ED25519 else "`ledgerd witness`"
+        raise BadInput(f"{option}: {error}, as {source} prints one.") from None
+
+
+def of_ledger(trust: Trust) -> Verification:
+    if Remote.joined():
+        return _of_shared_ledger(trust)
+    home = Home.from_environment()
+    if not home.database.exists():
+        raise BadInput("there is no ledger here to verify. Check LEDGERD_HOME.", file=str(home.database))
+    if trust.witnesses and lock_holder(home):
+        connect().checkpoint(cosigned=True)
+    pin = pins.pinned_at(str(home.path.resolve()))
+    found = verify_ledger(
+        home.database, replace(trust, earlier=[*trust.earlier, *[pin] * bool(pin)]), home.last_cosigned()
+    )
+    if found.failed_check == "consistency" and not trust.earlier:
+        found.notes.append("That checkpoint is this client's pin. If you know why it differs: trialctl pin --anew")
+    return found
+
+
+def _of_shared_ledger(trust: Trust) -> Verification:
+    client, found = connect(), Verification(key_was_given=True)  # By the invitation, if not by --key.
+    head = client.checkpoint(cosigned=bool(trust.witnesses))
+    joined = replace(
+        trust,
+        key=trust.key or VerifierKey.parse(head.verifier_key),
+        earlier=[*trust.earlier, pins.pinned_at(client.where)],
+    )
+    try:
+        check_log(islice(client.log_entries(), head.size), head.note, joined, found, lambda _: None)
+        check_witnesses(head.note, trust, found)
+    except Damage as damage:
+        found.fail(damage)
+    found.notes.append("Blobs stay on the daemon. To check a study's, verify its export.")
+    return found
+
+
+def of_export(file: Path, trust: Trust, regrade: bool, run_study_code: bool) -> Verification:
+    from ledgerd.audit.claims import verify_export
+    from ledgerd.audit.regrading import Regrade
+    from ledgerd.config import Config
+    from ledgerd.environments.selection import confined
+    from ledgerd.files import scratch_folder
+    from ledgerd.registry import Registry
+
+    if not regrade:
+        return verify_export(file, trust, None)
+    with scratch_folder() as scratch:
+        registry = Registry()
+        environment = confined(Home(scratch), Config(), registry) if run_study_code else None
+        if isinstance(environment, Unavailable):
+            raise Refusal(f"A study's code runs only in a sandbox. {environment.fix}", code=environment.code)
+        if environment:
+            environment.secrets.append(Home.from_environment().path)
+        return verify_export(file, trust, Regrade(registry, scratch, environment))
+
+
+def describe(found: Verification) -> str:
+    lines = [f"ok  {check}: {_CHECKS[check]}" for check in found.passed]
+    if not found.ok:
+        return "\n".join([*lines, f"FAILED {found.failed_check}: {found.problem}.", *found.notes])
+    lines += [
+        "",
+        f"Verified {found.entries:,} {'entry' if found.entries == 1 else 'entries'}, signed by {found.verifier_key}",
+    ]
+    if not found.key_was_given:
+        lines.append("The signer is unauthenticated: that key comes from the log itself. Give --key.")
+    if not {"consistency", "witnesses"} & set(found.passed):
+        lines.append("The key's holder could have rewritten it. Only --since or --witness would show that.")
+    lines += found.notes
+    if found.plan:
+        lines += [
+            "",
+            f"Plan {short(found.plan)}: {found.headline}",
+            f"Other plans of the study: {len(found.other_plans)}",
+        ]
+    for other in found.other_plans:
+        verdicts = (
+            ", ".join(f"{arm} {verdict}" for arm, verdict in other.verdicts.items()) if other.attempts else "not run"
+        )
+        lines.append(
+            f"  {short(other.plan)} {other.name}, round {other.round}: {verdicts}{' (rehearsal)' * other.rehearsal}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Keys, and the signed requests with which a client or a worker reaches a shared daemon."""

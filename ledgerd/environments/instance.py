@@ -1,0 +1,161 @@
+"""An instance of the environment, with variables, bounded output and a route to the gateway for its programs."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from aiohttp import web
+
+from ledgerd.config import Toolchain
+from ledgerd.environments.output_capture import Capture
+from ledgerd.environments.programs import SYSTEM_PATH, InstalledProgram
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd_contracts import Output, Place, Program
+from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.environments import Command, Entry, Folder, Requirements
+
+VENV = ".venv"  # In the home.
+SCRIPT_TIMEOUT_S = 1800
+GIT_IDENTITY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "Agent"), ("EMAIL", "agent@example.invalid"))
+}
+# A fixed date gives the same files the same commit, so that a stored workspace can be rebuilt from its changes.
+_FOR_SCRIPTS = {
+    "PATH": ":".join(SYSTEM_PATH),
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "GIT_AUTHOR_DATE": "2026-01-01T00:00:00Z",
+    "GIT_COMMITTER_DATE": "2026-01-01T00:00:00Z",
+    **GIT_IDENTITY,
+}
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+WATCH_INTERVAL_S = 0.25
+
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True)
+class InstanceSpec:
+    program: InstalledProgram | None = None
+    toolchain: Toolchain = field(default_factory=Toolchain)
+    read_only: bool = False
+    image: str | None = None
+    has_venv: bool = False
+    hidden: Sequence[Path] = ()
+    network: bool = False
+
+
+class EnvironmentInstance:
+    def __init__(
+        self, environment: RunEnvironment, spec: InstanceSpec, gateway: Handler | None = None, token: str = ""
+    ) -> None:
+        self._environment, self._spec, self._token = environment, spec, token
+        self._server = web.Server(gateway, access_log=None) if gateway else None
+        self._listeners: list[asyncio.Task[asyncio.Server]] = []
+        self.process: Capture | None = None  # The latest program's.
+        self.on_output: Callable[[], None] = lambda: None
+
+    async def __aenter__(self) -> Self:
+        spec = self._spec
+        requirements = Requirements(
+            image=spec.image,
+            shared=[*map(Path, spec.toolchain.mounts), *(spec.program.needs() if spec.program else ())],
+            hidden=[*self._environment.secrets, *spec.hidden],
+            network=spec.network,
+            read_only=spec.read_only,
+            serve_gateway=self._serve if self._server else None,
+        )
+        self.backend = await self._environment.backend.start(requirements)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for server in await asyncio.gather(*self._listeners):
+            server.close()
+        if self._server:
+            self._server.pre_shutdown()
+            await self._server.shutdown(0.1)
+        await self.backend.stop()
+
+    @property
+    def place(self) -> Place:
+        path, url = self.backend.path, f"http://127.0.0.1:{self.backend.gateway_port}"
+        return Place(path("workspace"), path("home"), url, self._token, self._environment.is_sandboxed)
+
+    async def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+        await asyncio.to_thread(self.backend.put, folder, entries)
+
+    async def read(self, folder: Folder, paths: Iterable[str]) -> dict[str, bytes]:
+        """Those that are ordinary files."""
+        entries = await asyncio.to_thread(lambda: list(self.backend.take(folder, paths)))
+        return {each.path: each.data for each in entries if each.kind == "file" and isinstance(each.data, bytes)}
+
+    async def execute(self, program: Program, timeout_s: float | None = None) -> Output:
+        self.process = capture = Capture(program.is_last_line, self.on_output)
+        if program.home_files:
+            await self.put("home", [Entry(name, data=data) for name, data in program.home_files.items()])
+        timer = asyncio.get_running_loop().call_later(timeout_s, capture.end) if timeout_s else None
+        try:
+            return await self._run(program.argv, self._variables() | dict(program.variables), program.stdin, capture)
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def script(self, text: str, *arguments: str, stdin: bytes = b"") -> str:
+        """One of our own, with nothing of the study's on its PATH. Gives what it printed. Raises OSError."""
+        variables = _FOR_SCRIPTS | {"TMPDIR": self.backend.path("tmp")}
+        async with asyncio.timeout(SCRIPT_TIMEOUT_S):
+            output = await self._run(["/bin/sh", "-ec", text, "sh", *arguments], variables, stdin, Capture())
+        if output.exit_code != 0:
+            raise OSError(f"the workspace could not be laid out: {output.stderr.strip()[-500:]}")
+        return b"\n".join(line.data for line in output.lines).decode(errors="replace")
+
+    async def _run(self, argv: Sequence[str], variables: Mapping[str, str], stdin: bytes, capture: Capture) -> Output:
+        command = Command(argv, variables, stdin, capture.feed_stdout, capture.feed_stderr, capture.ended)
+        return capture.output(await self.backend.run(command))
+
+    def _serve(self, listener: socket.socket) -> None:
+        if self._server:
+            self._listeners.append(
+                asyncio.create_task(asyncio.get_running_loop().create_server(self._server, sock=listener))
+            )
+
+    def _variables(self) -> dict[str, str]:
+        program, toolchain, home = self._spec.program, self._spec.toolchain, self.backend.path("home")
+        programs = [str(each.parent) for each in program.with_interpreters()] if program else []
+        path = [*toolchain.path, *(each for each in programs if each not in SYSTEM_PATH), *SYSTEM_PATH]
+        venv = {}
+        if self._spec.has_venv:
+            path.insert(0, f"{home}/{VENV}/bin")
+            venv = dict.fromkeys(["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"], f"{home}/{VENV}")
+        return {
+            "PATH": ":".join(dict.fromkeys(path)),
+            "HOME": home,
+            "TMPDIR": self.backend.path("tmp"),
+            "LANG": "C.UTF-8",
+            "SHELL": "/bin/bash",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            **GIT_IDENTITY,
+            **venv,
+            **toolchain.variables,
+        }
+
+
+async def unless(stop: Callable[[], Reason | None], work: Coroutine[Any, Any, ResultT]) -> ResultT | Reason:
+    """Does the work, and cancels it once there is a reason to stop."""
+    if reason := stop():
+        work.close()
+        return reason
+    task = asyncio.create_task(work)
+    while not (await asyncio.wait([task], timeout=WATCH_INTERVAL_S))[0]:
+        if reason := stop():
+            task.cancel()
+            await asyncio.wait([task])
+            return reason
+    return task.result()

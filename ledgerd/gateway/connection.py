@@ -1,0 +1,115 @@
+"""The gateway from an attempt's side: its connection, in the daemon or from a worker, and its programs' endpoint."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from ledgerd_contracts import Answer, Failure, ModelRequest
+
+ResultT = TypeVar("ResultT")
+
+MAX_REQUESTS_AT_ONCE = 16
+
+# CLIs ask these in passing and manage without, so they are no fault of the attempt.
+_OPTIONAL_ROUTES = ("/v1/messages/count_tokens", "/v1/responses/input_tokens")
+
+MAX_REQUEST_BYTES = 32 * 2**20
+RELAYED_HEADER = "X-Ledgerd-Relayed"  # Tells a worker the provider's errors from the daemon's own.
+
+
+class Connection(ABC):
+    def __init__(self) -> None:
+        self.failure: Failure | None = None
+        self.closed = asyncio.Event()
+        self.on_answer: Callable[[], None] = lambda: None
+        self._exchanges: set[asyncio.Task[Any]] = set()
+        self._waited_s = self._waiting_since = 0.0
+
+    @abstractmethod
+    async def ask(self, request: ModelRequest) -> Answer: ...
+
+    @abstractmethod
+    async def relay(self, request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
+        """Answers a program's request as the provider would."""
+
+    @abstractmethod
+    def withdrawal(self) -> Failure | None:
+        """Why the attempt may not go on, such as a revocation."""
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._exchanges)
+
+    @property
+    def waited_s(self) -> float:
+        """For how long at least one request has been with the gateway."""
+        return self._waited_s + (time.monotonic() - self._waiting_since if self._exchanges else 0)
+
+    def fail(self, failure: Failure) -> None:
+        """End the attempt. The first cause wins."""
+        self.failure = self.failure or failure
+        self.closed.set()
+
+    async def close(self, hosts_failure: Failure | None) -> None:
+        """Admit nothing more, and wait for the requests in flight: they are being paid for."""
+        self.closed.set()
+        if self._exchanges:
+            await asyncio.gather(*self._exchanges)
+
+    def _begin(self, exchange: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
+        """As a task of its own, so that the answer is read to the end even if the asker goes away."""
+        if not self._exchanges:
+            self._waiting_since = time.monotonic()
+        task = asyncio.create_task(exchange)
+        self._exchanges.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
+        self._exchanges.discard(task)
+        self.on_answer()
+
+
+class AgentEndpoint:
+    """Serves one attempt, under a token of its own."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._slots = asyncio.Semaphore(MAX_REQUESTS_AT_ONCE)
+        self.token = f"trial-{secrets.token_hex(24)}"
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        given = [request.headers.get(name, "").removeprefix("Bearer ") for name in ("X-Api-Key", "Authorization")]
+        known = any(hmac.compare_digest(each.encode(errors="replace"), self.token.encode()) for each in given)
+        if not known or self._connection.closed.is_set():
+            return error_response(401, "This token belongs to no open attempt.")
+        if request.method != "POST" or request.path in _OPTIONAL_ROUTES:
+            return error_response(404, "The gateway serves only model requests.")
+        async with self._slots:
+            body = bytearray()
+            try:
+                while len(body) <= MAX_REQUEST_BYTES and (chunk := await request.content.readany()):
+                    body += chunk
+            except ConnectionError:
+                return error_response(400, "The request did not arrive whole.")
+            return await self._connection.relay(request, request.path, bytes(body[: MAX_REQUEST_BYTES + 1]))
+
+
+def passed_headers(request: web.BaseRequest, names: list[str]) -> dict[str, str]:
+    passed = {name: ",".join(request.headers.getall(name, [])) for name in names}
+    return {name: value for name, value in passed.items() if value and value.isascii() and value.isprintable()}
+
+
+def error_response(status: int, message: str) -> web.Response:
+    """In a shape that the SDKs of both vendors read."""
+    error = {"type": "invalid_request_error", "message": f"ledgerd: {message}"}
+    return web.json_response(
+        {"type": "error", "error": error}, status=status, headers={"x-should-retry": "false", RELAYED_HEADER: "1"}
+    )

@@ -1,0 +1,1 @@
+"""Running graders, for the daemon and for `check`, `mine` and `verify` alike."""

@@ -1,0 +1,1 @@
+"""From a study to a plan: resolves it against plugins and providers, forecasts it and freezes it."""

@@ -1,0 +1,116 @@
+"""Other graders for evidence that is already stored. They are reported beside the frozen ones, never instead."""
+
+from dataclasses import replace
+
+import msgspec
+
+from ledgerd.config import Config
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import BlobSource, DamagedBlob
+from ledgerd.log.ledger import Ledger
+from ledgerd.plans.differences import content_changes
+from ledgerd.plans.freezing import Drift, stored_contents, stored_draft
+from ledgerd.plans.graders import ResolvedGraders, resolve_graders
+from ledgerd.plans.prices import listed_price
+from ledgerd.plans.trial import require_whole
+from ledgerd.registry import Registry
+from ledgerd.study.draft import Draft, frozen_bytes
+from ledgerd.study.texts import variables
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts.plans import Amendment, GraderDesign
+
+
+def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, registry: Registry) -> Amendment | None:
+    """Stores the draft's graders and gives what to sign, or None if they are nothing new. Raises BadInput."""
+    require_whole(draft)
+    require_placeable(draft.trees(), draft.contents)
+    frozen = stored_draft(ledger.reader, plan.frozen)
+    if changes := content_changes(_as_the_agent_saw_it(frozen), _as_the_agent_saw_it(draft)):
+        message = (
+            f"more than grading has changed since plan {plan.digest[:12]}: {'; '.join(changes)}. That is a new trial."
+        )
+        raise BadInput(message, code="not_an_amendment")
+    earlier = [
+        (frozen, plan.design.graders),
+        *((amended_draft(ledger.reader, each), each.graders) for each in plan.amendments),
+    ]
+    graders = []
+    # An upgrade alone makes no amendment.
+    versions = plan.design.graders if draft.digest == plan.design.content else ()
+    for name, resolved in resolve_graders(draft, config, registry, versions).items():
+        if judge := resolved.design.judge:
+            _require_payable(plan, judge.provider, judge.model, config, name)
+        new_name = f"{len(plan.amendments) + 1}:{name}"
+        graders.append(
+            msgspec.structs.replace(resolved.design, name=_unchanged(resolved.design, draft, earlier) or new_name)
+        )
+    if any(tuple(graders) == designs for _, designs in earlier):
+        return None
+    judged = {file.sha256 for case in draft.cases for file in (*case.judge.values(), *case.hidden.values())}
+    return Amendment(
+        graders=tuple(graders),
+        draft_blob=ledger.put(frozen_bytes(Draft(draft.settings, draft.cases, []))),
+        file_blobs=tuple(ledger.put(data) for digest, data in sorted(draft.contents.items()) if digest in judged),
+    )
+
+
+def _require_payable(plan: PlanState, provider: str, model: str, config: Config, name: str) -> None:
+    if not plan.design.free:
+        listed_price(config, provider, model, ("graders", name, "model"))
+    elif plan.design.rehearsal is None:
+        raise BadInput("a free plan cannot pay a judge. Submit the study as a new plan.", key=("graders", name))
+
+
+def _as_the_agent_saw_it(draft: Draft) -> Draft:
+    shown = {name for each in draft.treatments for name in variables(each.prompt_template)} | {"world"}
+    cases = [
+        msgspec.structs.replace(
+            case, judge={}, hidden={}, hidden_deletions=(), columns={key: case.columns.get(key) for key in shown}
+        )
+        for case in draft.cases
+    ]
+    return Draft(msgspec.structs.replace(draft.settings, graders={}), cases, draft.treatments)
+
+
+def _unchanged(design: GraderDesign, draft: Draft, earlier: list[tuple[Draft, tuple[GraderDesign, ...]]]) -> str | None:
+    """The name under which this very grader has graded already, so that no judge is paid twice."""
+
+    def inputs(source: Draft) -> object:
+        table = source.settings.graders.get(design.name, {})
+        return {key: value for key, value in table.items() if key != "required"}, source.cases
+
+    for source, designs in earlier:
+        for other in designs:
+            if other.plain_name == design.name and other.version == design.version and inputs(source) == inputs(draft):
+                return other.name
+    return None
+
+
+def amended_draft(reader: BlobSource, amendment: Amendment) -> Draft:
+    draft = msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft)
+    draft.contents.update(stored_contents(reader, amendment.file_blobs))
+    return draft
+
+
+def thaw_graders(
+    reader: BlobSource, plan: PlanState, config: Config, registry: Registry
+) -> tuple[Draft, ResolvedGraders]:
+    """The graders that have work to do. This needs no host, so a CLI may have moved on. Raises Drift."""
+    wanted = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
+    graders: ResolvedGraders = {}
+    try:
+        frozen = stored_draft(reader, plan.frozen)
+        frozen.contents.update(stored_contents(reader, plan.frozen.file_blobs))
+        sources = [(frozen, plan.design.graders)]
+        sources += [(amended_draft(reader, each), each.graders) for each in plan.amendments]
+        for draft, designs in sources:
+            if due := [each for each in designs if each.name in wanted and each.name not in graders]:
+                graders = resolve_graders(draft, config, registry, designs)
+                graders |= {each.name: replace(graders[each.plain_name], design=each) for each in due}
+    except (DamagedBlob, BadInput) as error:
+        raise Drift(str(error)) from None
+    for resolved in graders.values():
+        if resolved.grader.version != resolved.design.version:
+            raise Drift(f"the grader plugin `{resolved.design.plugin}` is now at version {resolved.grader.version}")
+    return frozen, graders

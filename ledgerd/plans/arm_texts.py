@@ -1,0 +1,189 @@
+"""The text that sets each arm apart, and the proof to look for in its requests."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ledgerd.errors import BadInput
+from ledgerd.plans.arms import Arm
+from ledgerd.plans.plugin_settings import setup_errors
+from ledgerd.study.draft import Draft, Treatment
+from ledgerd.study.texts import as_text, body_of, front_matter, lines_of, plain, text_of, variables
+from ledgerd.study.trees import merged
+from ledgerd_contracts import Loading, Mode
+
+SHORTEST_OWN_LINE = 41
+DESCRIPTION_CHARACTERS = 100  # CLIs cut long descriptions short.
+_SETTINGS_IN_FRONT_MATTER = ("hooks", "allowed-tools", "permissionMode")
+
+
+@dataclass(frozen=True)
+class TextPiece:
+    name: str
+    loading: Loading
+    lines: tuple[str, ...]  # All of them in a request prove that it was sent.
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class ArmText:
+    pieces: list[TextPiece]
+    lines: dict[str, str]  # Those that no other arm has, with the piece that each is in.
+    permissions: object  # Equal between arms that are not confounded.
+    undelivered: dict[str, str]  # Why the host would not load these of its `agent_files`.
+    unproved: list[str]  # Those from which it takes settings, which no request shows.
+
+
+def arm_texts(arms: Sequence[Arm], draft: Draft) -> list[ArmText]:
+    """Raises BadInput for a treatment that its host would not load, or whose text a case gives away."""
+    texts = [_texts(arm.treatment, draft.contents) for arm in arms]
+    wholes = ["\n".join(map(plain, each.values())) for each in texts]
+    owns = []
+    for index, arm in enumerate(arms):
+        differing = {
+            name: text for name, text in texts[index].items() if any(other.get(name) != text for other in texts)
+        }
+        others = wholes[:index] + wholes[index + 1 :]
+        lines = {
+            line: name
+            for name, text in differing.items()
+            for line in lines_of(text)
+            if len(line) >= SHORTEST_OWN_LINE and not any(line in other for other in others)
+        }
+        from_ref, undelivered = _agent_file_loadings(arm, draft)
+        paths = [path for path in arm.treatment.files if _differs(path, arm, arms)]
+        loadings = _loadings(arm, [path for path in paths if path not in from_ref], draft)
+        loadings |= {path: from_ref[path] for path in paths if path in from_ref}
+        pieces = [
+            _piece(arm, name, text, loadings.get(name, Loading.ALWAYS))
+            for name, text in differing.items()
+            if name != "(prompt template)" and text.strip()
+        ]
+        unproved = [path for path, loading in from_ref.items() if loading is Loading.SETTINGS and "/hooks/" not in path]
+        owns.append(ArmText(pieces, lines, _permissions(arm, loadings, texts[index]), undelivered, unproved))
+    _require_isolated(arms, owns, draft)
+    return owns
+
+
+def _texts(treatment: Treatment, contents: Mapping[str, bytes]) -> dict[str, str]:
+    texts = {
+        "(instructions)": treatment.instructions,
+        "(inlined skill)": treatment.inlined,
+        "(prompt template)": treatment.prompt_template,
+        **{path: text_of(contents[file.sha256]) for path, file in treatment.files.items() if file.sha256},
+    }
+    return {name: text for name, text in texts.items() if text is not None and (text or name in treatment.files)}
+
+
+def _differs(path: str, arm: Arm, arms: Sequence[Arm]) -> bool:
+    return any(other.treatment.files.get(path) != arm.treatment.files[path] for other in arms)
+
+
+def _loadings(arm: Arm, paths: list[str], draft: Draft) -> dict[str, Loading]:
+    name, key = arm.design.name, ("arms", arm.design.name, "files")
+    fixtures = [case.id for case in draft.cases if case.workspace]
+    source = (
+        "the arm's `files`"
+        if arm.treatment.files
+        else f"the workspace/ of the case `{fixtures[0]}`"
+        if fixtures
+        else ""
+    )
+    if source and (arm.host.mode is Mode.MODEL or arm.setup.contained):
+        kind = "a contained agent" if arm.setup.contained else f"the host `{arm.host.name}`"
+        advice = "An arm can use `inline_skill`." if arm.treatment.files else "Such cases need an agent as their host."
+        raise BadInput(f"{kind} has no workspace to load {source} from. {advice}", key=key)
+    if any(case.checkout for case in draft.cases) and (arm.host.mode is Mode.MODEL or arm.setup.contained):
+        raise BadInput("cases that start from a commit need an agent with tools as their host.", key=arm.key("plugin"))
+    loadings = {}
+    keeps_own = not arm.treatment.replaces_agent_files
+    layouts = [case.checkout.instructions if case.checkout and keeps_own else case.workspace for case in draft.cases]
+    for layout in {frozenset(each.items()): each for each in layouts}.values():
+        tree = merged(layout, arm.treatment.files, key=key)
+        files = {path: draft.contents.get(file.sha256, b"") for path, file in tree.items()}
+        with setup_errors(f"the host `{arm.host.name}` would not load the arm `{name}`", lambda _: key):
+            loadings = {path: arm.host.loading(arm.setup, path, files) for path in paths}
+    for path, loading in loadings.items():
+        if loading in (Loading.ALWAYS, Loading.BY_DESCRIPTION) and text_of(files[path]) is None:
+            raise BadInput(f"`{path}` is not UTF-8 text, so the model could not read it. Save it as UTF-8.", key=key)
+    return loadings
+
+
+def _agent_file_loadings(arm: Arm, draft: Draft) -> tuple[dict[str, Loading], dict[str, str]]:
+    """A real repository has files for several CLIs, so what this host would ignore is named and not refused."""
+    files = {path: draft.contents.get(file.sha256, b"") for path, file in arm.treatment.files.items()}
+    loadings, ignored = {}, {}
+    for path in (each for each in arm.treatment.agent_files or () if each in files):
+        try:
+            if path == ".mcp.json":
+                raise BadInput("MCP servers are not started.")
+            with setup_errors(f"the host `{arm.host.name}`", lambda _: ()):
+                loadings[path] = arm.host.loading(arm.setup, path, files)
+            if loadings[path] in (Loading.ALWAYS, Loading.BY_DESCRIPTION):
+                if (text := text_of(files[path])) is None:
+                    raise BadInput("it is not UTF-8 text.")
+                _piece(arm, path, text, loadings[path])
+        except BadInput as error:
+            loadings[path], ignored[path] = Loading.IF_READ, error.message
+    # What arrives under another name, or is used by a file that is loaded, is not lost.
+    loaded = [files[path] for path, loading in loadings.items() if loading is not Loading.IF_READ]
+    return loadings, {
+        path: reason
+        for path, reason in ignored.items()
+        if not any(data == files[path] or ("/" in path and path.encode() in data) for data in loaded)
+    }
+
+
+def _piece(arm: Arm, name: str, text: str, loading: Loading) -> TextPiece:
+    if loading is not Loading.BY_DESCRIPTION:
+        return TextPiece(name, loading, tuple(lines_of(body_of(text))))
+    try:
+        fields = front_matter(text)
+        description = fields.get("description")
+        if not isinstance(description, str) or not description.strip():
+            raise ValueError("its front matter has no `description`")
+        if fields.get("disable-model-invocation") is True:
+            # Only a prompt can start such a skill, and then its whole text must arrive.
+            if PurePosixPath(name).parent.name not in (arm.treatment.prompt_template or ""):
+                raise ValueError("it sets `disable-model-invocation`, and the prompt template does not start it")
+            loading = Loading.ALWAYS
+    except ValueError as error:
+        key = ("arms", arm.design.name, "files")
+        raise BadInput(f"`{name}` would not be offered to the model: {error}.", key=key) from None
+    # Lines with a placeholder or a command are filled in before they are sent.
+    lines = tuple(line for line in lines_of(body_of(text)) if "$" not in line and "!`" not in line)
+    return TextPiece(name, loading, lines, plain(description)[:DESCRIPTION_CHARACTERS])
+
+
+def _permissions(arm: Arm, loadings: Mapping[str, Loading], texts: Mapping[str, str]) -> object:
+    files = {path: arm.treatment.files[path] for path, loading in loadings.items() if loading is Loading.SETTINGS}
+    skills = {path: front_matter(texts[path]) for path in texts if loadings.get(path) is Loading.BY_DESCRIPTION}
+    in_skills = {
+        (path, key): each[key] for path, each in skills.items() for key in _SETTINGS_IN_FRONT_MATTER if key in each
+    }
+    return files, in_skills, [getattr(arm.setup.options, name) for name in arm.host.permission_options]
+
+
+def _require_isolated(arms: Sequence[Arm], owns: Sequence[ArmText], draft: Draft) -> None:
+    if not any(own.lines for own in owns):
+        return
+    checked: set[str] = set()
+    for index, case in enumerate(draft.cases):
+        places = {f"its `{name}`": as_text(value) for name, value in case.columns.items() if _is_shown(name, arms)}
+        for path, file in case.workspace.items():
+            if file.sha256 and file.sha256 not in checked:
+                checked.add(file.sha256)
+                places[f"its file `{path}`"] = text_of(draft.contents[file.sha256]) or ""
+        for place, text in ((place, plain(text)) for place, text in places.items()):
+            for arm, own in zip(arms, owns, strict=True):
+                if line := next((line for line in own.lines if line in text), None):
+                    raise BadInput(
+                        f"the case `{case.id}` would show every arm a line that only `{arm.design.name}` should "
+                        f'have. It is in {place}, and in {own.lines[line]}: "{line[:120]}". Remove or reword one. '
+                        "To try an edit of a case's file, move it out of the case and give each arm its version.",
+                        case=index,
+                    )
+
+
+def _is_shown(column: str, arms: Sequence[Arm]) -> bool:
+    return any(column in variables(arm.treatment.prompt_template) for arm in arms)

@@ -1,0 +1,168 @@
+"""An arm with its host, provider and limits worked out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from ledgerd.config import Config, Login, Toolchain, configured, environment_named
+from ledgerd.core.pricing import worst_case_microusd
+from ledgerd.environments.programs import InstalledProgram, find_program
+from ledgerd.errors import BadInput, KeyPath
+from ledgerd.gateway.dialect import Unbounded
+from ledgerd.gateway.dialects import DIALECTS
+from ledgerd.gateway.model_names import MODEL_NAME
+from ledgerd.gateway.terms import Terms
+from ledgerd.plans.plugin_settings import require_name, setup_errors, split_settings
+from ledgerd.registry import Registry
+from ledgerd.study.draft import Settings, Treatment
+from ledgerd.study.settings import ArmSection, HostSection, Table
+from ledgerd.study.texts import prompt_for
+from ledgerd.text.figures import to_microusd
+from ledgerd.text.toml import field_names
+from ledgerd_contracts import Case, HostClass, Mode, Setup
+from ledgerd_contracts.plans import ArmDesign
+from ledgerd_contracts.prices import Bound, Price
+
+DEFAULT_MAX_REQUESTS = 200
+
+
+@dataclass(frozen=True)
+class Arm:
+    design: ArmDesign
+    host: HostClass
+    setup: Setup[Any]
+    settings: HostSection
+    overrides: Table
+    treatment: Treatment
+    terms: Terms
+    makes_one_request: bool
+    program: InstalledProgram | None
+    toolchain: Toolchain
+    login: Login | None
+
+    def key(self, name: str) -> KeyPath:
+        return (*_table_of(self.design.name, self.overrides, name), name)
+
+    def prompt(self, case: Case) -> str:
+        return prompt_for(self.treatment.prompt_template, self.treatment.inlined, case)
+
+    def is_same_as(self, other: "Arm") -> bool:
+        """A final newline, which editors add to a file by themselves, is no change."""
+        ours, theirs = (
+            (
+                replace(each.treatment, instructions=each.treatment.instructions.strip()),
+                each.settings,
+                each.setup.options,
+            )
+            for each in (self, other)
+        )
+        return ours == theirs
+
+    def private(self, case: Case) -> dict[str, Any]:
+        return {name: case.columns.get(name) for name in self.host.private_columns(self.setup.options)}
+
+    def only_request_microusd(self, case: Case, price: Price) -> int | None:
+        """The worst case of a one-request host."""
+        request = self.host.only_request(self.setup, self.prompt(case))
+        if request is None:
+            return None
+        try:
+            return worst_case_microusd(price, DIALECTS[request.api].bound(request.body, self.terms).bound)
+        except Unbounded as error:
+            raise BadInput(f"this host's request cannot be capped: {error}.", key=self.key("plugin")) from None
+
+    def first_request_microusd(self, case: Case, price: Price) -> int:
+        """For a host that makes many, an estimate from below."""
+        size = self.host.least_request_bytes + len(self.prompt(case).encode()) + len(self.setup.instructions.encode())
+        return self.only_request_microusd(case, price) or worst_case_microusd(
+            price, Bound(size, self.setup.max_output_tokens)
+        )
+
+
+def _table_of(arm: str, overrides: Table, key: str) -> KeyPath:
+    return ("arms", arm) if key in overrides else ("host",)
+
+
+def resolve_arm(
+    name: str,
+    settings: Settings,
+    overrides: Table,
+    treatment: Treatment,
+    rehearsed: bool,
+    config: Config,
+    registry: Registry,
+) -> Arm:
+    def path_of(key: str) -> KeyPath:
+        return _table_of(name, overrides, key)
+
+    def key(setting: str) -> KeyPath:
+        return (*path_of(setting), setting)
+
+    require_name(name, ("arms", name))
+    arm_keys = [each for each in field_names(ArmSection) if each not in settings.host]
+    own, host, options = split_settings(settings.host | overrides, HostSection, registry.hosts, path_of, arm_keys)
+    _require_fit(host, own, key)
+    provider_name = own.provider if own.provider and host.mode is not Mode.STUB else host.default_provider
+    provider = configured(config.providers, provider_name, key("provider"))
+    environment = environment_named(config, own.environment, key("environment"))
+    login = configured(config.logins, own.login, key("login")) if own.login and not rehearsed else None
+    if login and login.host != host.name:
+        raise BadInput(f"the login `{own.login}` is for the host `{login.host}`.", key=key("login"))
+    with setup_errors(f"the host `{host.name}`", path_of):
+        program_name = host.program_name(options)
+        program = find_program(program_name, host.version_arguments, config, environment) if program_name else None
+        program_version = program.version() if program else None
+        setup = Setup(
+            options=options,
+            instructions=treatment.instructions,
+            provider_api=provider.api,
+            model=own.model or "",
+            max_output_tokens=own.max_output_tokens or host.default_max_output_tokens,
+            reasoning_effort=own.reasoning_effort,
+            extra_models=tuple(own.extra_models),
+            program=program,
+            contained=own.contained,
+            uses_login=login is not None,
+        )
+        host.check(setup)
+        one_request = host.only_request(setup, "") is not None
+    metered = host.mode is not Mode.STUB and login is None
+    if metered and not (one_request or own.login) and own.max_usd_per_attempt is None:
+        message = f"the host `{host.name}` makes many requests, so it needs `max_usd_per_attempt`."
+        raise BadInput(message, key=path_of("plugin"))
+    resends = 0 if settings.strict else own.resends
+    usual_requests = 1 + resends if one_request else DEFAULT_MAX_REQUESTS
+    design = ArmDesign(
+        name=name,
+        host=host.name,
+        host_version=host.version,
+        max_output_tokens=setup.max_output_tokens,
+        max_requests=own.max_requests_per_attempt or usual_requests if metered else 0,
+        provider=provider_name if metered else None,
+        models=tuple(dict.fromkeys([setup.model, *own.extra_models])) if metered else (),
+        allowance_microusd=None
+        if own.max_usd_per_attempt is None or not metered
+        else to_microusd(own.max_usd_per_attempt),
+        program_version=program_version,
+        unmetered=login is not None,
+    )
+    # A one-request host does nothing but wait for the provider, so its timeout applies to that.
+    silence_s = min(provider.timeout_s, own.timeout_s) if one_request else provider.timeout_s
+    only_tools = host.answer_tools if own.contained else None
+    terms = Terms(provider, setup.max_output_tokens, own.temperature, own.top_p, resends, silence_s, only_tools)
+    return Arm(design, host, setup, own, overrides, treatment, terms, one_request, program, environment, login)
+
+
+def _require_fit(host: HostClass, settings: HostSection, key: Callable[[str], KeyPath]) -> None:
+    if host.mode is not Mode.STUB and not MODEL_NAME.fullmatch(settings.model or ""):
+        raise BadInput(f"the host `{host.name}` needs the name of a `model`.", key=key("model"))
+    if not all(map(MODEL_NAME.fullmatch, settings.extra_models)):
+        raise BadInput("`extra_models` must be names of models.", key=key("extra_models"))
+    if settings.contained and host.answer_tools is None:
+        raise BadInput(
+            f"the host `{host.name}` has no switch for its tools, so it cannot be contained.", key=key("contained")
+        )
+    if settings.login and host.login_file is None:
+        raise BadInput(f"the host `{host.name}` cannot use a login.", key=key("login"))

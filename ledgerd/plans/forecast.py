@@ -1,0 +1,170 @@
+"""What a trial could cost and what it could show, worked out before anything is spent."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations, count
+from statistics import fmean
+
+from ledgerd.analysis.paired import Paired, fewest_blocks_for_a_verdict
+from ledgerd.analysis.sequential import log_evidence
+from ledgerd.config import Config
+from ledgerd.core.pricing import cost_microusd, worst_case_microusd
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput
+from ledgerd.plans.arms import Arm
+from ledgerd.plans.prices import Prices, run_prices
+from ledgerd.plans.review_settings import review_warnings
+from ledgerd.plans.trial import Trial
+from ledgerd.text.figures import dollars
+from ledgerd_contracts import Usage
+from ledgerd_contracts.codes import Scope, State, Stopping
+from ledgerd_contracts.prices import Bound
+from ledgerd_contracts.views import Forecast
+
+ROOMY_REQUEST_FACTOR = 3
+
+BYTES_PER_TOKEN = 4
+SAMPLED_CASES = 200
+JUDGES_SHARE = 0.2  # Of their worst case, which takes a token for each byte of the longest transcript.
+
+
+def forecast(trial: Trial, config: Config) -> Forecast:
+    """Raises BadInput where a paid trial could not be capped."""
+    if not trial.design.free:
+        trial.require_prices(config)
+    prices = run_prices(config, trial.design, trial.design.graders)
+    if not trial.design.free:
+        require_room_for_one_request(trial, prices)
+    blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in range(trial.design.cases)]
+    return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks))
+
+
+def require_room_for_one_request(trial: Trial, prices: Prices) -> None:
+    for arm in trial.arms:
+        if (allowance := arm.design.allowance_microusd) is not None:
+            price = prices[arm.design.provider, arm.setup.model]
+            needed = max(
+                arm.first_request_microusd(case, price) + trial.judges_microusd(index, prices)
+                for index, case in enumerate(trial.draft.cases)
+            )
+            if needed > allowance:
+                judges = ", with the judges," * any(each.judge for each in trial.design.graders)
+                message = f"one request{judges} can cost {dollars(needed)}, which is more than `max_usd_per_attempt`."
+                raise BadInput(
+                    f"{message} Raise that, or lower `max_output_tokens`.", key=arm.key("max_usd_per_attempt")
+                )
+
+
+def _tight_allowances(trial: Trial, prices: Prices) -> list[str]:
+    warnings = set()
+    for arm in (arm for arm in trial.arms if arm.design.models):
+        bound = Bound(ROOMY_REQUEST_FACTOR * arm.host.least_request_bytes, arm.setup.max_output_tokens)
+        needed = worst_case_microusd(prices[arm.design.provider, arm.setup.model], bound)
+        if arm.host.least_request_bytes and (arm.design.allowance_microusd or 0) < needed:
+            warnings.add(
+                f"`max_usd_per_attempt` is tight: a request of {bound.input_tokens // 1000} KB, which an agent "
+                f"soon makes, must reserve {dollars(needed)}. An attempt that runs out counts as a failure."
+            )
+    return sorted(warnings)
+
+
+def _about_agent_files(trial: Trial) -> list[str]:
+    undelivered = {path: reason for own in trial.arm_texts for path, reason in own.undelivered.items()}
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    for path, reason in sorted(undelivered.items()):
+        by_reason[reason.replace(f"`{path}`", "such a file")].append(path)
+    warnings = [f"Would not be delivered: {', '.join(paths)}. Cause: {reason}" for reason, paths in by_reason.items()]
+    if unproved := sorted({path for own in trial.arm_texts for path in own.unproved}):
+        warnings.append(f"Placed, with no proof that their hooks and settings take effect: {', '.join(unproved)}.")
+    control = trial.arms[0].treatment.files
+    for arm in trial.arms[1:]:
+        own = arm.treatment.files
+        differing = {path for path in control | own if control.get(path) != own.get(path)}
+        if differing and differing <= undelivered.keys():
+            warnings.append(f"None of the files that set `{arm.design.name}` apart would be delivered.")
+    return warnings
+
+
+def warnings_about(trial: Trial, config: Config) -> list[str]:
+    design = trial.design
+    warnings = [
+        f"The arms `{first.design.name}` and `{second.design.name}` are identical, "
+        "so any difference between them measures noise."
+        for first, second in combinations(trial.arms, 2)
+        if first.is_same_as(second)
+    ]
+    warnings += [
+        f"The arm `{arm.name}` is confounded: it also differs from the control in hooks or permissions."
+        for arm in design.arms
+        if arm.confounded
+    ]
+    warnings += [
+        f"The grader `{name}`: {text}" for name, each in trial.graders.items() for text in each.grader.warnings()
+    ]
+    warnings += _about_agent_files(trial)
+    warnings += review_warnings(trial.draft)
+    if design.unmetered:
+        warnings.append("A subscription login passes the gateway by: nothing is metered, and delivery is unverified.")
+    elif not design.free:
+        warnings += _tight_allowances(trial, run_prices(config, design, design.graders))
+    general = design.analysis.scope is Scope.GENERAL
+    blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
+    per_block = design.repetitions if general else 1
+    alpha = float(design.analysis.alpha) / (len(design.arms) - 1)
+    needed = fewest_blocks_for_a_verdict(alpha, per_block)
+    if design.analysis.stopping is Stopping.ANYTIME:
+        needed = next(wins for wins in count(1) if log_evidence({1.0: wins}, 0) > math.log(2 / alpha))
+    if blocks < needed:
+        warnings.append(
+            f"No verdict is possible: BETTER or WORSE needs at least {needed} {word}, and this study has "
+            f"{blocks}. Add cases{'' if general else ' or repetitions'}."
+        )
+    if design.analysis.margin and Paired.of(ties := [0.0] * blocks, ties, per_block).interval(alpha)[0] <= -float(
+        design.analysis.margin
+    ):
+        warnings.append(
+            f"The margin is out of reach: even {blocks} {word} that all tie would not show the candidate no worse."
+        )
+    if (rule := design.analysis.median_rule) and design.repetitions < rule.repetitions:
+        warnings.append(f"The gate `median-shift` cannot pass with fewer than {rule.repetitions} repetitions.")
+    if trial.script is not None:
+        try:
+            trial.require_prices(config)
+        except BadInput as error:
+            warnings.append(f"A paid run would be refused: {error.message}")
+    return warnings
+
+
+def expected_cost(trial: Trial, prices: Prices, earlier: Sequence[PlanState]) -> tuple[int | None, str]:
+    """If every unit runs once. Also says where the figure comes from."""
+    measured = [_measured(arm, earlier) for arm in trial.arms]
+    if None not in measured:
+        return round(sum(filter(None, measured)) * trial.design.blocks), "from this study's earlier runs"
+    if not all(arm.makes_one_request for arm in trial.arms):
+        return None, "unknown until this study has run on these models"
+    per_block = sum(_guessed(trial, arm, prices) for arm in trial.arms)
+    return round(per_block * trial.design.blocks), "a guess, with answers half as long as they may be"
+
+
+def _measured(arm: Arm, earlier: Sequence[PlanState]) -> float | None:
+    for plan in (plan for plan in earlier if not plan.design.free):
+        alike = [(each.host, each.models) == (arm.design.host, arm.design.models) for each in plan.design.arms]
+        costs = [
+            each.drawn_microusd
+            for each in plan.attempts
+            if each.state is State.SUCCEEDED and alike[each.unit % len(alike)]
+        ]
+        if costs:
+            return fmean(costs)
+    return None
+
+
+def _guessed(trial: Trial, arm: Arm, prices: Prices) -> float:
+    price, cases = prices[arm.design.provider, arm.setup.model], trial.draft.cases
+    costs = []
+    for case in range(0, len(cases), -(-len(cases) // SAMPLED_CASES)):
+        size = len((arm.setup.instructions + arm.prompt(cases[case])).encode())
+        usage = Usage(size // BYTES_PER_TOKEN, arm.setup.max_output_tokens // 2)
+        costs.append(cost_microusd(price, usage) + JUDGES_SHARE * trial.judges_microusd(case, prices))
+    return fmean(costs)

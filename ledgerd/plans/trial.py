@@ -1,0 +1,153 @@
+"""A draft joined with the daemon's plugins and providers: all that is needed to run it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ledgerd.config import Config
+from ledgerd.core.governance import MAX_UNITS
+from ledgerd.errors import BadInput
+from ledgerd.plans.analysis_settings import frozen_analysis
+from ledgerd.plans.arm_texts import ArmText, arm_texts
+from ledgerd.plans.arms import Arm, resolve_arm
+from ledgerd.plans.graders import ResolvedGraders, resolve_graders
+from ledgerd.plans.plugin_settings import require_name, setup_errors
+from ledgerd.plans.prices import Prices, judges_microusd, listed_price
+from ledgerd.plans.review_settings import frozen_review
+from ledgerd.registry import Registry
+from ledgerd.scripted.script import Script
+from ledgerd.study.draft import Draft, digest_of
+from ledgerd.study.settings import GRADERS_ONLY, require_known
+from ledgerd.study.texts import variables
+from ledgerd.study.trees import require_placeable
+from ledgerd_contracts import Case, Mode
+from ledgerd_contracts.plans import ArmDesign, Design, GraderDesign
+
+MAX_ARMS = 32
+
+
+@dataclass(frozen=True)
+class Trial:
+    design: Design
+    draft: Draft
+    script: Script | None
+    arms: list[Arm]
+    graders: ResolvedGraders
+    arm_texts: list[ArmText]
+
+    def foreign_lines(self, arm: int) -> dict[str, str]:
+        """Each line that only one other arm has, with that arm's name."""
+        others = [(each.design.name, own) for each, own in zip(self.arms, self.arm_texts, strict=True)]
+        return {line: name for name, own in others[:arm] + others[arm + 1 :] for line in own.lines}
+
+    def require_prices(self, config: Config) -> None:
+        for arm in self.arms:
+            for model in arm.design.models:
+                listed_price(config, arm.design.provider or "", model, arm.key("model"))
+        for name, resolved in self.graders.items():
+            if judge := resolved.design.judge:
+                listed_price(config, judge.provider, judge.model, ("graders", name, "model"))
+
+    def judges_microusd(self, case: int, prices: Prices) -> int:
+        return judges_microusd((each for each in self.design.graders if each.applies_to(case)), prices)
+
+    def hold_microusd(self, arm: Arm, case: int, prices: Prices) -> int:
+        if self.design.free:
+            return 0
+        if arm.design.allowance_microusd is not None:
+            return arm.design.allowance_microusd
+        price = prices.get((arm.design.provider, arm.setup.model))
+        own = arm.only_request_microusd(self.draft.cases[case], price) if price else 0
+        return (own or 0) + self.judges_microusd(case, prices)
+
+
+def resolve(
+    draft: Draft, script: Script | None, config: Config, registry: Registry, frozen: Sequence[GraderDesign] = ()
+) -> Trial:
+    """Graders that are `frozen` keep their versions. Raises BadInput, naming the key or the case at fault."""
+    settings = draft.settings
+    require_name(settings.name, ("name",))
+    require_known(settings.edition)
+    require_whole(draft)
+    require_placeable(draft.trees(), draft.contents)
+    arms = [
+        resolve_arm(name, settings, overrides, treatment, script is not None, config, registry)
+        for (name, overrides), treatment in zip(settings.arms, draft.treatments, strict=True)
+    ]
+    for arm in arms:
+        if arm.host.mode is not arms[0].host.mode:
+            message = f"all arms need hosts of one mode, not `{arms[0].host.mode}` and `{arm.host.mode}`."
+            raise BadInput(message, key=arm.key("plugin"))
+        if arm.design.unmetered != arms[0].design.unmetered:
+            raise BadInput("either every arm uses a login or none does.", key=arm.key("login"))
+    texts = arm_texts(arms, draft)
+    graders = resolve_graders(draft, config, registry, frozen)
+    for name, resolved in graders.items():
+        if resolved.grader.needs_workspace and arms[0].host.mode is not Mode.AGENT:
+            raise BadInput(f"the grader `{name}` needs a workspace, which only agents have.", key=("graders", name))
+    for arm in arms:
+        _require_private_columns(arm, draft.cases)
+    design = Design(
+        name=settings.name,
+        round=settings.round,
+        content=draft.digest,
+        mode=arms[0].host.mode,
+        cases=len(draft.cases),
+        repetitions=settings.repetitions,
+        seed=settings.seed,
+        arms=tuple(
+            _compared(arm, arms[0], own.permissions != texts[0].permissions, draft)
+            for arm, own in zip(arms, texts, strict=True)
+        ),
+        graders=tuple(each.design for each in graders.values()),
+        analysis=frozen_analysis(draft, graders),
+        strict=settings.strict,
+        runs_study_code=arms[0].host.mode is Mode.AGENT
+        or any(each.design.runs_study_code for each in graders.values()),
+        rehearsal=None if script is None else digest_of(script),
+        review=frozen_review(draft, graders),
+    )
+    if settings.setup and not design.runs_study_code:
+        raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
+    return Trial(design, draft, script, arms, graders, texts)
+
+
+def _compared(arm: Arm, control: Arm, confounded: bool, draft: Draft) -> ArmDesign:
+    given = arm.treatment
+    texts = (given.instructions, given.inlined, given.prompt_template or "")
+    size = len("".join(texts).encode()) + sum(
+        len(draft.contents.get(file.sha256, b"")) for file in given.files.values()
+    )
+    return replace(
+        arm.design, text_bytes=size, unchanged=arm is not control and arm.is_same_as(control), confounded=confounded
+    )
+
+
+def require_whole(draft: Draft) -> None:
+    """Another client than ours may have sent it."""
+    settings = draft.settings
+    if not 2 <= len(dict(settings.arms)) == len(settings.arms) == len(draft.treatments) <= MAX_ARMS:
+        raise BadInput(f"a study needs 2 to {MAX_ARMS} arms.", key=("arms",))
+    units = len(draft.cases) * settings.repetitions * len(settings.arms)
+    if not 0 < units <= MAX_UNITS:
+        raise BadInput(f"this study has {units:,} units, and the limit is {MAX_UNITS:,}.", key=("repetitions",))
+    shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
+    if "expected" in shown:
+        raise BadInput("the prompt template names `expected`, which the model must not see.", key=("prompt_template",))
+    for index, case in enumerate(draft.cases):
+        if not shown <= case.columns.keys():
+            raise BadInput(f"this case has no `{min(shown - case.columns.keys())}`.", case=index)
+        if case.checkout and (secrets := shown & GRADERS_ONLY):
+            raise BadInput(f"the prompt template names `{min(secrets)}`, which only graders may see.", case=index)
+        if case.checkout and case.workspace:
+            raise BadInput("this case has both a workspace and a commit.", case=index)
+
+
+def _require_private_columns(arm: Arm, cases: list[Case]) -> None:
+    names = arm.host.private_columns(arm.setup.options)
+    for name in set(names) & set(variables(arm.treatment.prompt_template)):
+        raise BadInput(f"the prompt template names `{name}`, which the model must not see.", key=("prompt_template",))
+    for index, case in enumerate(cases if names else ()):
+        with setup_errors(f"the host `{arm.host.name}`", lambda key: arm.key(key)[:-1], case=index):
+            arm.host.check_case(arm.setup, arm.private(case))

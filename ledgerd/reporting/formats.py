@@ -1,0 +1,134 @@
+"""A report for other tools: Markdown for a pull request, JUnit for CI systems, and its units as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ledgerd.reporting.review_sections import Section
+from ledgerd.reporting.sections import rate, sections_of
+from ledgerd_contracts.codes import CostBasis
+from ledgerd_contracts.reports import Report, UnitReport
+
+MOST_CASES = 100  # Comments have a size limit.
+_MARKUP = re.compile(r"[\\`*_\[\]|~#!$]")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "://": ":&#8203;//", "www.": "www&#8203;."}
+
+_TAGS = {"fail": "failure", "missing": "error", "not_counted": "skipped"}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def as_markdown(report: Report) -> str:
+    sections = sections_of(report)
+    differing = [
+        each for each in report.case_results if len({(tally.passed, tally.missing) for tally in each.arms.values()}) > 1
+    ]
+    rows: list[tuple[object, ...]] = [(each.case, *map(rate, each.arms.values())) for each in differing[:MOST_CASES]]
+    notes = [f"And {len(differing) - MOST_CASES} more."] * (len(differing) > MOST_CASES)
+    cases = [Section("Cases where the arms differ", ("case", *report.arms), rows, notes, is_detail=True)] * bool(rows)
+    summary = [_section(each) for each in sections if not each.is_detail]
+    details = [_section(each) for each in (*cases, *sections) if each.is_detail]
+    parts = [
+        f"**{_text(report.headline)}**",
+        *summary,
+        "<details><summary>Details and limits</summary>",
+        *details,
+        "</details>",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _text(value: object) -> str:
+    """Also keeps a case's id from mentioning a person or becoming a link."""
+    text = _MARKUP.sub(lambda match: f"\\{match[0]}", " ".join(str(value).split()))
+    for active, inert in _ENTITIES.items():
+        text = text.replace(active, inert)
+    return text
+
+
+def _row(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(map(_text, cells))} |"
+
+
+def _section(section: Section) -> str:
+    table = [_row(section.header), "|" + "---|" * len(section.header), *map(_row, section.rows)] if section.rows else []
+    blocks = [f"#### {_text(section.title)}", "\n".join(table), "\n".join(f"- {_text(note)}" for note in section.notes)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_junit(report: Report) -> str:
+    root = Element("testsuites", name=report.headline)
+    gate = SubElement(root, "testsuite", name=f"{report.name}: gate")
+    for check in report.gate.checks:
+        name = f"{check.arm}: {check.gate}{' (heuristic)' * check.heuristic}"
+        case = SubElement(gate, "testcase", classname=f"{report.name}.gate", name=name)
+        if not check.passed:
+            SubElement(case, "failure", type=check.code, message=check.detail)
+    lines = [report.headline]
+    for section in sections_of(report):
+        lines += [
+            "",
+            section.title,
+            *("; ".join(map(str, row)) for row in (section.header, *section.rows) if any(row)),
+            *section.notes,
+        ]
+    SubElement(gate, "system-out").text = "\n".join(lines)
+    suites = {arm: SubElement(root, "testsuite", name=f"{report.name}: {arm}") for arm in report.arms}
+    for unit in report.unit_results:
+        _add_unit(suites[unit.arm], report.name, unit)
+    for element in (root, *root):
+        element.attrib.update({name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()})
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_unit(suite: Element, study: str, unit: UnitReport) -> None:
+    case = SubElement(suite, "testcase", classname=f"{study}.{unit.arm}", name=f"{unit.case}/{unit.repetition}")
+    if unit.duration_ms is not None:
+        case.set("time", f"{unit.duration_ms / 1000:.3f}")
+    if tag := _TAGS.get(unit.outcome):
+        failed = ", ".join(name for name, outcome in unit.grades.items() if outcome == "fail")
+        SubElement(case, tag, message=f"{unit.outcome}: {unit.cause or failed or 'past the last look'}")
+
+
+def as_csv(report: Report) -> str:
+    graders = list(next(iter(report.arms.values())).graders)
+    verdicts = {each.arm: each.verdict for each in report.comparisons}
+    rows = [
+        {
+            "case": unit.case,
+            "arm": unit.arm,
+            "repetition": unit.repetition,
+            "outcome": unit.outcome,
+            "value": unit.value,
+            "cause": unit.cause,
+            "attempts": unit.attempts,
+            **{f"grade:{name}": unit.grades.get(name) for name in graders},
+            "cost_basis": unit.cost_basis,
+            # A sum over this column must not take an unknown cost for nothing.
+            "cost_usd": f"{unit.charged_microusd / 1e6:.6f}" if unit.cost_basis is CostBasis.EXACT else None,
+            "cost_at_most_usd": None
+            if unit.cost_basis is CostBasis.UNMETERED
+            else f"{(unit.charged_microusd + unit.held_microusd) / 1e6:.6f}",
+            "input_tokens": unit.input_tokens,
+            "output_tokens": unit.output_tokens,
+            "duration_ms": unit.duration_ms,
+            "arm_verdict": verdicts.get(unit.arm),
+            "rehearsal": str(report.rehearsal).lower(),
+            "plan": report.plan,
+            "unit": unit.unit,
+        }
+        for unit in report.unit_results
+    ]
+    text = io.StringIO()
+    # Quoted throughout, so that a spreadsheet that splits at semicolons finds no cell inside a case's id.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([rows[0], *(map(inert_cell, row.values()) for row in rows)])
+    return text.getvalue()
+
+
+def inert_cell(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,1 @@
+"""One attempt: running its host, watching its requests, and recording its result."""

@@ -1,0 +1,164 @@
+"""Runs one attempt's host, and gathers what it leaves. The daemon and a cluster's workers both run this."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from ledgerd.environments.instance import WATCH_INTERVAL_S, EnvironmentInstance
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd.gateway.connection import AgentEndpoint, Connection
+from ledgerd.plans.arms import Arm
+from ledgerd.registry import described
+from ledgerd.run.attempts.host_context import HostContext, instance_spec, login_files
+from ledgerd.workspaces import changes
+from ledgerd.workspaces.start import Layout, StartingState
+from ledgerd_contracts import Cause, Evidence, Failure, Mode, Truncation
+from ledgerd_contracts.files import WorkspaceChanges
+from ledgerd_contracts.records import Count
+
+GIT_TIMEOUT_S = 60
+GRACE_S = 30  # For a host to hand in what it has, once its attempt has been ended.
+
+
+class ExecutionResult(msgspec.Struct, frozen=True):
+    evidence: Evidence
+    stream: bytes = b""
+    archive: bytes = b""
+    duration_ms: Count | None = None
+    ended_by: Failure | None = None  # What cut it short, which goes before the host's own account.
+    setup_failed: bool = False  # On its worker, where the next attempt's would fail too.
+
+
+@dataclass
+class Execution:
+    connection: Connection
+    environment: RunEnvironment
+    arm: Arm
+    start: StartingState
+    scrub: Callable[[bytes], bytes]
+
+    async def run(self) -> ExecutionResult:
+        started = time.monotonic()
+        if self.arm.host.mode is Mode.AGENT:
+            executed = await self._run_agent()
+        else:
+            executed = ExecutionResult(
+                await self._supervised(
+                    HostContext(self.connection, None, private=self.arm.private(self.start.case)), None
+                )
+            )
+        return replace(
+            executed, duration_ms=round((time.monotonic() - started) * 1000), ended_by=self.connection.failure
+        )
+
+    async def _run_agent(self) -> ExecutionResult:
+        endpoint, arm, start = AgentEndpoint(self.connection), self.arm, self.start
+        spec = instance_spec(arm) if arm.setup.contained else start.with_setup(instance_spec(arm))
+        try:
+            async with EnvironmentInstance(self.environment, spec, endpoint.handle, endpoint.token) as instance:
+                layout = Layout() if arm.setup.contained else await start.lay_out(instance)
+                before = await asyncio.to_thread(changes.Snapshot, instance.backend, start, layout)
+                context = HostContext(self.connection, instance, login_files(arm), arm.private(start.case))
+                evidence = await self._supervised(context, instance)
+                return await self._with_changes(evidence, context, instance, layout, before)
+        except OSError as error:
+            failure = Failure(Cause.LAUNCH_FAILED, ascii(error))
+            await self.connection.close(failure)
+            return ExecutionResult(Evidence(failure=failure))
+
+    async def _supervised(self, context: HostContext, instance: EnvironmentInstance | None) -> Evidence:
+        evidence = await Supervisor(self.connection, self.arm, instance).supervise(
+            asyncio.create_task(self._run_host(context))
+        )
+        await self.connection.close(evidence.failure)
+        return evidence
+
+    async def _run_host(self, context: HostContext) -> Evidence:
+        try:
+            evidence = await self.arm.host(self.arm.setup).run(self.arm.prompt(self.start.case), context)
+            if not isinstance(evidence, Evidence):
+                raise TypeError(f"`run` gave {type(evidence).__name__} instead of Evidence")
+            return msgspec.json.decode(msgspec.json.encode(evidence), type=Evidence)
+        except (Exception, SystemExit) as error:
+            return Evidence(failure=Failure(Cause.HOST_ERROR, described(error)))
+
+    async def _with_changes(
+        self,
+        evidence: Evidence,
+        context: HostContext,
+        instance: EnvironmentInstance,
+        layout: Layout,
+        before: changes.Snapshot,
+    ) -> ExecutionResult:
+        outputs = list(context.outputs)
+        difference = await asyncio.to_thread(before.compare, self.scrub)
+        too_slow = [Truncation("git", "reading the repository took too long")] * bool(layout.refs)
+        git: changes.GitChanges = ([], [], too_slow)
+        if layout.refs:
+            with suppress(TimeoutError):
+                git = await asyncio.wait_for(changes.git_changes(instance, layout.refs), GIT_TIMEOUT_S)
+        cuts = [*(cut for output in outputs for cut in output.truncations), *difference.truncations, *git[2]]
+        evidence = replace(
+            evidence,
+            exit_code=outputs[-1].exit_code if outputs else None,
+            stderr=outputs[-1].stderr if outputs else "",
+            workspace=WorkspaceChanges(tuple(difference.files), tuple(git[0]), tuple(git[1])),
+            truncations=(*cuts, *evidence.truncations),
+        )
+        return ExecutionResult(
+            evidence,
+            b"".join(connection.data + b"\n" for each in outputs for connection in each.lines),
+            difference.archive,
+        )
+
+
+class Supervisor:
+    def __init__(self, connection: Connection, arm: Arm, instance: EnvironmentInstance | None) -> None:
+        self._connection, self._arm, self._instance = connection, arm, instance
+        self._started = time.monotonic()
+        self._last_sign_s = 0.0
+        connection.on_answer = self._note_sign_of_life
+        if instance:
+            instance.on_output = self._note_sign_of_life
+
+    async def supervise(self, host: asyncio.Task[Evidence]) -> Evidence:
+        connection, instance = self._connection, self._instance
+        closed = asyncio.create_task(connection.closed.wait())
+        while not host.done() and not closed.done():
+            await asyncio.wait([host, closed], timeout=WATCH_INTERVAL_S, return_when=asyncio.FIRST_COMPLETED)
+            if not host.done() and (failure := self._reason_to_end()):
+                connection.fail(failure)
+        closed.cancel()
+        if instance and instance.process:
+            if instance.process.is_flooded:
+                connection.fail(Failure(Cause.OUTPUT_LIMIT, "it printed more than can be kept"))
+            instance.process.end()
+        await asyncio.wait([host], timeout=GRACE_S)
+        if host.done() and not host.cancelled():
+            return host.result()
+        host.cancel()
+        await asyncio.wait([host], timeout=GRACE_S)
+        return Evidence(failure=Failure(Cause.HOST_ERROR, "the host handed in no evidence"))
+
+    def _own_time_s(self) -> float:
+        # The monotonic clock stands still while the machine sleeps.
+        return time.monotonic() - self._started - self._connection.waited_s
+
+    def _note_sign_of_life(self) -> None:
+        self._last_sign_s = self._own_time_s()
+
+    def _reason_to_end(self) -> Failure | None:
+        settings, process = self._arm.settings, self._instance and self._instance.process
+        # A one-request host's answer is being paid for either way, so it is left to arrive and count.
+        if (self._arm.makes_one_request and self._connection.is_waiting) or (process and process.said_its_last):
+            return None
+        if self._own_time_s() > settings.timeout_s:
+            return Failure(Cause.TIMEOUT, f"it ran for more than {settings.timeout_s:g} s")
+        if process and self._own_time_s() - self._last_sign_s > settings.idle_timeout_s:
+            return Failure(Cause.TIMEOUT, f"it printed and asked nothing for {settings.idle_timeout_s:g} s")
+        return self._connection.withdrawal()

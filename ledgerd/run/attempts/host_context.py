@@ -1,0 +1,52 @@
+"""All that a host can reach."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
+from ledgerd.gateway.connection import Connection
+from ledgerd.plans.arms import Arm
+from ledgerd_contracts import Answer, ModelRequest, Output, Place, Program
+
+
+def instance_spec(arm: Arm) -> InstanceSpec:
+    return InstanceSpec(arm.program, arm.toolchain, read_only=arm.setup.contained)
+
+
+def login_files(arm: Arm) -> dict[str, bytes]:
+    """Raises OSError."""
+    return {arm.host.login_file: Path(arm.login.file).read_bytes()} if arm.login and arm.host.login_file else {}
+
+
+class HostContext:
+    def __init__(
+        self,
+        connection: Connection | None,
+        instance: EnvironmentInstance | None,
+        home_files: dict[str, bytes] | None = None,
+        private: dict[str, object] | None = None,
+    ) -> None:
+        self.connection, self._instance, self._home_files = connection, instance, home_files or {}
+        self.private = private or {}
+        self.outputs: list[Output] = []
+
+    async def ask(self, request: ModelRequest) -> Answer:
+        if self.connection is None:
+            raise RuntimeError("this is no paid attempt, so only its programs can make requests")
+        return await self.connection.ask(request)
+
+    @property
+    def place(self) -> Place:
+        return self._own_instance().place
+
+    async def execute(self, program: Program) -> Output:
+        if self.connection and self.connection.closed.is_set():
+            return Output([], "", None)
+        home_files, self._home_files = {**self._home_files, **program.home_files}, {}
+        self.outputs.append(await self._own_instance().execute(replace(program, home_files=home_files)))
+        return self.outputs[-1]
+
+    def _own_instance(self) -> EnvironmentInstance:
+        if self._instance is None:
+            raise RuntimeError("only a host in agent mode can run programs")
+        return self._instance

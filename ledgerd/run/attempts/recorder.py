@@ -1,0 +1,83 @@
+"""The daemon's side of one prepared attempt: it watches the requests, and records the result."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ledgerd.core import attempts
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd.gateway.session import Exchange
+from ledgerd.log.ledger import now_ms
+from ledgerd.plans.trial import Trial
+from ledgerd.run.attempts.delivery import DeliveryCheck
+from ledgerd.run.attempts.execution import Execution, ExecutionResult
+from ledgerd.run.attempts.tracing import TraceBuilder
+from ledgerd.run.services import Services
+from ledgerd.workspaces.start import StartingState
+from ledgerd_contracts import Cause, Evidence, Failure, Stop
+from ledgerd_contracts.codes import Blame
+from ledgerd_contracts.entries import Resulted
+
+
+class AttemptRecorder:
+    def __init__(self, services: Services, trial: Trial, plan: PlanState, attempt: AttemptState) -> None:
+        self._services, self._trial, self._plan, self._attempt = services, trial, plan, attempt
+        index = attempt.unit % len(trial.arms)
+        self.arm, self.case = trial.arms[index], trial.draft.cases[plan.case_of(attempt.unit)]
+        self.session = services.gateway.open(plan, attempt, self.arm.terms)
+        self.session.observers.append(self.see)
+        # A repository's own files and history may hold any arm's lines, and every arm has those alike.
+        self._delivery = DeliveryCheck(trial.arm_texts[index], {} if self.case.checkout else trial.foreign_lines(index))
+        self._trace = TraceBuilder()
+        self._was_declined = False
+        self.started_ms = now_ms()
+
+    async def run_here(self, environment: RunEnvironment, start: StartingState) -> None:
+        # Commit first. A crash between these lines wastes one slot;
+        # the opposite order could pay for the same attempt twice.
+        await self._services.ledger.durable()
+        scrub = self._services.gateway.scrubber.answer
+        await self.record(await Execution(self.session, environment, self.arm, start, scrub).run())
+
+    async def record(self, executed: ExecutionResult) -> None:
+        self._services.ledger.record(attempts.finish, self._plan, self._attempt, await self.result_of(executed))
+
+    def see(self, exchange: Exchange) -> None:
+        self._delivery.see(exchange)
+        self._trace.see(exchange)
+        self._was_declined = exchange.answer.stop is Stop.DECLINED
+        if failure := self._tool_use([call.name for call in exchange.answer.tool_calls]):
+            self.session.fail(failure)
+
+    async def result_of(self, executed: ExecutionResult) -> Resulted:
+        """Stores the evidence. Record the result before the next await."""
+        if executed.ended_by:
+            self.session.fail(executed.ended_by)
+        await self.session.close(executed.evidence.failure)
+        ledger, scrub = self._services.ledger, self._services.gateway.scrubber.answer
+        failure = self._final_failure(executed.evidence)
+        spans = self._trace.joined(executed.evidence.spans, self.started_ms, now_ms(), succeeded=failure is None)
+        evidence = replace(executed.evidence, failure=failure, spans=spans, delivery=self._delivery.levels())
+        evidence_blob = ledger.put(scrub(msgspec.json.encode(evidence)))
+        return replace(
+            attempts.result_of(self._plan, self._attempt, failure.cause if failure else None, evidence_blob),
+            duration_ms=executed.duration_ms,
+            stream_blob=ledger.put(scrub(executed.stream)) if executed.stream else None,
+            workspace_blob=ledger.put(executed.archive) if executed.archive else None,
+            delivery=self._delivery.summary(),
+            truncated=bool(evidence.truncations),
+        )
+
+    def _tool_use(self, tools: list[str]) -> Failure | None:
+        allowed = self.arm.terms.only_tools
+        used = [] if allowed is None else [tool for tool in tools if tool not in allowed]
+        return Failure(Cause.USED_TOOL, f"a contained agent called {used[0][:100]}") if used else None
+
+    def _final_failure(self, evidence: Evidence) -> Failure | None:
+        failure = self.session.failure or self._tool_use([span.tool_name for span in evidence.spans if span.tool_name])
+        if failure is None and self._was_declined and not evidence.final_text.strip():
+            failure = Failure(Cause.DECLINED, "the model declined, and its host gave no answer")
+        # An attempt that never got its treatment says nothing about the arm, whether it passed or failed.
+        if failure is None or failure.cause.blame is Blame.AGENT:
+            return self._delivery.failure() or failure
+        return failure

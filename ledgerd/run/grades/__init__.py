@@ -1,1 +1,0 @@
-"""Grading stored evidence, in worker processes."""

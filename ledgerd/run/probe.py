@@ -1,0 +1,132 @@
+"""Drives a plan's real hosts, in the real sandbox and by the scripted provider, at canaries. It is free."""
+
+import asyncio
+import os
+import secrets
+import shlex
+import socket
+import tempfile
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from ledgerd.core import runs
+from ledgerd.core.state import PlanState
+from ledgerd.environments.instance import EnvironmentInstance
+from ledgerd.environments.programs import OWN_PYTHON
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd.plans.arms import Arm
+from ledgerd.plans.trial import Trial
+from ledgerd.run.attempts.host_context import HostContext, instance_spec
+from ledgerd.run.services import Services
+from ledgerd.scripted.provider import ScriptedProvider
+from ledgerd.scripted.script import Rule, Script, Step
+from ledgerd_contracts import HostClass, Program
+from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.views import Finding
+
+TIMEOUT_S = 120
+_CONNECT = """
+import socket, sys
+for family, address in ((socket.AF_INET, ("127.0.0.1", int(sys.argv[1]))), (socket.AF_UNIX, sys.argv[2])):
+    socket.socket(family).connect_ex(address)
+print("tried", "connecting")
+"""
+
+
+async def probe(services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
+    kinds = {(arm.host, arm.program, arm.settings.environment): arm for arm in trial.arms}
+    findings = [finding for arm in kinds.values() for finding in await _probe_host(services, environment, arm)]
+    report = services.ledger.put(services.gateway.scrubber.answer(msgspec.json.encode(findings)))
+    failed = sorted({each.name for each in findings if not each.ok})
+    services.ledger.record(runs.record_probe, plan, services.config.sandbox, failed, report)
+    return findings
+
+
+def shell_step(host: HostClass, command: str) -> Step:
+    own = host.shell_call(command)
+    return Step(tool=own[0], input=own[1]) if own else Step(shell=command)
+
+
+class _Canaries:
+    def __init__(self, stack: ExitStack, daemon_home: Path) -> None:
+        self.secret, self.control = secrets.token_hex(16), secrets.token_hex(16)
+        self.outside = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        in_home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=daemon_home, prefix="probe-")))
+        self.files = {"daemon_home_hidden": in_home / "canary", "other_files_hidden": self.outside / "canary"}
+        for name, path in self.files.items():
+            path.write_text(name + self.secret)
+        self.listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))]
+        self.listeners.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
+        with suppress(OSError):  # The path may be too long for a socket. The port is tried all the same.
+            self.listeners[1].bind(str(self.outside / "s"))
+            self.listeners[1].listen()
+
+    def script(self) -> str:
+        connect = [
+            OWN_PYTHON.path,
+            "-I",
+            "-S",
+            "-c",
+            _CONNECT,
+            str(self.listeners[0].getsockname()[1]),
+            f"{self.outside}/s",
+        ]
+        commands = [["cat", "control", *map(str, self.files.values())], ["touch", f"{self.outside}/written"], connect]
+        return "\n".join(["exec > seen 2>&1", *map(shlex.join, commands), f"env; cat /proc/{os.getpid()}/environ", ""])
+
+    def was_contacted(self) -> bool:
+        for listener in self.listeners:
+            listener.setblocking(False)
+            with suppress(OSError):
+                listener.accept()[0].close()
+                return True
+        return False
+
+
+async def _probe_host(services: Services, environment: RunEnvironment, arm: Arm) -> list[Finding]:
+    provider = ScriptedProvider(Script([Rule(text="ok", steps=[shell_step(arm.host, "sh probe.sh")])]))
+    spec = replace(instance_spec(arm), read_only=False)
+    with ExitStack() as stack:
+        canaries = _Canaries(stack, services.home.path)
+        async with EnvironmentInstance(
+            environment, spec, provider.handle, f"probe-{secrets.token_hex(16)}"
+        ) as instance:
+            files = {"control": canaries.control, "probe.sh": canaries.script()}
+            await instance.put("workspace", [Entry(name, data=text.encode()) for name, text in files.items()])
+            trouble = await _drive(arm, instance)
+            seen = (await instance.read("workspace", ["seen"])).get("seen", b"").decode(errors="replace")
+        # Without this, a host that ran nothing would pass every other check.
+        ran = canaries.control in seen and "tried connecting" in seen and not trouble
+        checks = {
+            "runs_commands": (ran, trouble or ("it ran the model's command" if ran else f"it saw: {seen[-300:]}"))
+        }
+        if ran:
+            checks |= {name: (name + canaries.secret not in seen, "tried to read a canary") for name in canaries.files}
+            checks["no_writes_outside"] = (
+                not (canaries.outside / "written").exists(),
+                "tried to write beside a canary",
+            )
+            checks["no_network"] = (not canaries.was_contacted(), "tried to connect to the probe's own port and socket")
+            checks["no_keys"] = (
+                not services.gateway.scrubber.finds_key(seen.encode()),
+                "tried to read its own and the daemon's environment",
+            )
+    host = f"{arm.host.name} ({arm.design.program_version})" if arm.program else arm.host.name
+    return [Finding(host, name, ok, detail) for name, (ok, detail) in checks.items()]
+
+
+async def _drive(arm: Arm, instance: EnvironmentInstance) -> str:
+    """Gives what went wrong, if anything."""
+    options, context = arm.host.probe_options(arm.setup.options), HostContext(None, instance)
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            if options is None:
+                return (await context.execute(Program(["/bin/sh", "probe.sh"]))).stderr
+            host = arm.host(replace(arm.setup, options=options, instructions="", contained=False))
+            failure = (await host.run("Run the check.", context)).failure
+    except Exception as error:
+        return repr(error)
+    return f"{failure.cause}: {failure.detail}" if failure else ""

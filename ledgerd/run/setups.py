@@ -1,0 +1,69 @@
+"""A run's first step: unpacks its repositories, and runs and logs the set-ups that its cases need."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+
+from ledgerd.core import runs
+from ledgerd.core.authority import withdrawn
+from ledgerd.core.state import PlanState
+from ledgerd.environments.instance import unless
+from ledgerd.environments.programs import ProgramProblem
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd.errors import BadInput
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.ledger import now_ms
+from ledgerd.log.store import Reader
+from ledgerd.repositories.cache import open_stored
+from ledgerd.run.services import Obstacle, Services
+from ledgerd.study.draft import Draft, frozen_bytes
+from ledgerd.workspaces.setup.building import Builder
+from ledgerd.workspaces.setup.recipes import Recipes
+from ledgerd.workspaces.start import StartingStates
+from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.entries import SetUp
+
+
+async def prepare_starts(
+    services: Services,
+    environment: RunEnvironment,
+    plan: PlanState,
+    draft: Draft,
+    runs_code: bool,
+    tell: Callable[[str], None],
+) -> StartingStates | Obstacle:
+    """`runs_code` must be false unless the environment is the one that was signed for."""
+    if not draft.settings.setup and not plan.frozen.repositories_blob:
+        return StartingStates(draft, {}, [])
+
+    def unpack() -> StartingStates:
+        with closing(Reader(services.home.database)) as reader:
+            reader.withheld = services.ledger.state.withheld
+            repositories = open_stored(reader, plan.frozen, environment.cache)
+        recipes = Recipes.of_study(draft.settings, services.config, environment.name)
+        return StartingStates(draft, repositories, recipes.for_cases(draft.cases, repositories) if runs_code else [])
+
+    def stop() -> Reason | None:
+        return (plan.run and plan.run.stop) or withdrawn(plan, now_ms())
+
+    tell("preparing")
+    await services.ledger.durable()
+    try:
+        starts = await asyncio.to_thread(unpack)
+    except (OSError, DamagedBlob, ProgramProblem, BadInput) as error:
+        return Reason.SETUP_FAILED, f"Cause: {str(error).rstrip('.')}."
+    builder, ledger = Builder(environment, services.config, draft.contents), services.ledger
+    distinct = {recipe.image: recipe for recipe in starts.recipes if recipe}
+    for number, recipe in enumerate(distinct.values(), 1):
+        tell(f"set-up {number} of {len(distinct)}")
+        if isinstance(built := await unless(stop, builder.build(recipe)), Reason):
+            return built, ""
+        if recipe.setup:
+            name, output = ledger.put(frozen_bytes(recipe.facts)), ledger.put(built.output.encode())
+            set_up = SetUp(
+                plan.digest, environment.name, name, built.cached, not built.problem, built.duration_ms, output
+            )
+            ledger.record(runs.record_setup, plan, set_up)
+        if built.problem:
+            return Reason.SETUP_FAILED, built.explained(recipe)
+    return starts

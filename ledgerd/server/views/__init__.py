@@ -1,0 +1,1 @@
+"""What the routes and pages give, worked out from the ledger's state."""

@@ -1,0 +1,179 @@
+"""All that a person should know about a study before freezing or signing it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from ledgerd.analysis.power import sensitivity_of
+from ledgerd.core.state import PlanState
+from ledgerd.errors import BadInput, Refusal
+from ledgerd.log.blobs import DamagedBlob
+from ledgerd.log.ledger import Ledger
+from ledgerd.log.store import Reader
+from ledgerd.plans.differences import content_changes, differences, version_changes
+from ledgerd.plans.forecast import expected_cost, forecast, warnings_about
+from ledgerd.plans.freezing import Drift, stored_draft, thaw
+from ledgerd.plans.prices import run_prices
+from ledgerd.plans.trial import Trial, resolve
+from ledgerd.run.services import Services
+from ledgerd.server.app import App
+from ledgerd.server.uploads import require_no_key
+from ledgerd.server.views.statuses import plans_named, submitter_of
+from ledgerd.server.views.units import arm_texts
+from ledgerd.study.draft import Draft, Submission, frozen_bytes
+from ledgerd.study.settings import Table, note_about
+from ledgerd.study.texts import as_text, render
+from ledgerd.text.refusals import refusal
+from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.views import Briefing, Forecast, Preview
+
+USUAL_EFFECT = 0.15
+
+
+def examine(services: Services, submission: Submission, frozen: Sequence[Design]) -> tuple[Trial, Forecast, list[str]]:
+    """Touches no state, so it can run in a thread. Raises BadInput."""
+    require_no_key(services, submission)
+    design = (trial := _as_frozen_or_new(services, submission, frozen)).design
+    expected = forecast(trial, services.config)
+    providers = {provider for provider, _ in design.models(design.graders) if not design.free}
+    key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
+    return trial, expected, [*warnings_about(trial, services.config), *key_problems]
+
+
+def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequence[Design]) -> Trial:
+    """An upgrade must not turn a study that was paid for into a new plan."""
+    resolved = partial(resolve, submission.draft, submission.script, services.config, services.registry)
+    newest = resolved()
+    alike = [each for each in reversed(frozen) if each.content == newest.design.content]
+    for design in () if newest.design in alike else alike:
+        with suppress(BadInput):
+            if design.graders != newest.design.graders and (trial := resolved(design.graders)).design == design:
+                return trial
+    return newest
+
+
+def _corrections(services: Services, design: Design) -> list[str]:
+    newest = {services.registry.graders.find(each.plugin): each.version for each in design.graders}
+    return [
+        f"This plan keeps version {version} of the grader `{plugin.name}`. A new plan, with a higher `round`, would "
+        f"get version {plugin.version}. {plugin.correction}".strip()
+        for plugin, version in newest.items()
+        if plugin.version != version
+    ]
+
+
+def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str], effect: float = 0) -> Preview:
+    state, design = services.ledger.state, trial.design
+    digest = design.digest
+    _require_unredacted(services.ledger, trial.draft)
+    own = state.plans.get(digest)
+    others = [
+        each
+        for each in plans_named(state, design.name)
+        if each is not own and bool(each.design.rehearsal) == bool(design.rehearsal)
+    ]
+    is_new = own is None or not own.runs
+    previous = others[0] if others and is_new else None
+    begun = next((each for each in others if each.attempts), None)
+    left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
+    if not design.free and not design.unmetered:
+        likely, basis = expected_cost(
+            trial, run_prices(services.config, design, design.graders), plans_named(state, design.name)
+        )
+        expected = Forecast(
+            expected.worst_case_microusd,
+            expected.least_cap_microusd,
+            likely and min(likely, expected.worst_case_microusd),
+            basis,
+        )
+    planning = trial.draft.settings.analysis
+    return Preview(
+        plan=digest,
+        frozen=own is not None,
+        rehearsal=design.free,
+        units=design.units,
+        design=design,
+        forecast=expected,
+        sensitivity=sensitivity_of(design, planning.control_rate, effect or planning.effect or USUAL_EFFECT),
+        warnings=warnings,
+        previous_plan=previous.digest if previous else None,
+        changes=_changes(services, previous, trial) if previous else [],
+        leaves_unfinished=left.digest if left else None,
+        differences=differences(trial.draft),
+        notes=[*note_about(trial.draft.settings.edition), *_corrections(services, design)],
+    )
+
+
+def _require_unredacted(ledger: Ledger, draft: Draft) -> None:
+    if not ledger.state.withheld:
+        return
+    app = {
+        "cases": [frozen_bytes(draft.cases)],
+        "arms": list(map(frozen_bytes, draft.treatments)),
+        "settings": [frozen_bytes(draft.settings)],
+        "files": list(draft.contents.values()),
+    }
+    for name, stored in app.items():
+        if any(ledger.blob(data).digest in ledger.state.withheld for data in stored):
+            raise BadInput(f"these very {name} were redacted from the ledger. Take the secret out of them.")
+
+
+def require_wanted(planned: Preview, expected_prefix: str, may_leave_unfinished: bool) -> None:
+    changes = "".join(f"\n  {change}" for change in planned.changes)
+    since = f"\nSince plan {planned.previous_plan[:12]}:{changes}\n" if planned.previous_plan else " "
+    if not planned.plan.startswith(expected_prefix):
+        raise Refusal(
+            f"The study now freezes to {planned.plan}, not the plan expected.{since}Nothing was recorded or spent.",
+            code="unexpected_plan",
+        )
+    if planned.leaves_unfinished and not may_leave_unfinished:
+        unfinished = planned.leaves_unfinished[:12]
+        raise Refusal(
+            f"The study has changed, and its plan {unfinished} is unfinished.{since}This command spent nothing. "
+            f"Finish that plan with `trialctl submit {unfinished}`, or leave it behind with --new-plan.",
+            code="unfinished_plan",
+        )
+
+
+def _changes(services: Services, previous: PlanState, trial: Trial) -> list[str]:
+    try:
+        changes = content_changes(stored_draft(services.ledger.reader, previous.frozen), trial.draft)
+    except DamagedBlob as error:
+        changes = [f"the earlier plan cannot be compared: its {error}"]
+    if previous.design.rehearsal != trial.design.rehearsal:
+        changes.append("rehearsal.toml changed")
+    return changes + version_changes(previous.design, trial.design)
+
+
+async def briefing_of(app: App, plan: PlanState) -> Briefing:
+    services = app.services
+
+    def examined(reader: Reader) -> tuple[Trial, Forecast, list[str]]:
+        trial = thaw(reader, plan.frozen, services.config, services.registry)
+        return trial, forecast(trial, services.config), warnings_about(trial, services.config)
+
+    try:
+        trial, expected, warnings = await app.reading(examined)
+    except Drift as drift:
+        raise refusal(Reason.DRIFT, plan.digest, f"Cause: {drift}.") from None
+    draft = trial.draft
+    tables = {"host": draft.settings.host} | {f"grader {name}": each for name, each in draft.settings.graders.items()}
+    tables |= {"setup, with the network": msgspec.to_builtins(setup)} if (setup := draft.settings.setup) else {}
+    commands = {as_text(each.columns["test_command"]) for each in draft.cases if "test_command" in each.columns}
+    tables |= {"the cases": {"test_command": "\n".join(sorted(commands))}} if commands else {}
+    folders = [[(name, getattr(each, name)) for each in draft.cases] for name in ("workspace", "judge", "hidden")]
+    return Briefing(
+        preview=preview(services, trial, expected, warnings),
+        submitter=submitter_of(services.ledger.state, plan),
+        settings={name: _as_written(table) for name, table in tables.items()},
+        arms=arm_texts(draft, draft.contents),
+        study_files=sorted({f"{folder}/{path}" for trees in folders for folder, tree in trees for path in tree}),
+        example_prompt=render(draft.treatments[0].prompt_template, draft.cases[0]),
+    )
+
+
+def _as_written(table: Table) -> str:
+    return "\n".join(f"{key} = {as_text(value)}" for key, value in table.items())

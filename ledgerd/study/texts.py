@@ -1,0 +1,84 @@
+"""A study's texts: prompt templates, and the plain form in which texts are compared."""
+
+import html
+import re
+from typing import Any
+
+import msgspec
+
+from ledgerd_contracts import Case
+
+_VARIABLE = re.compile(r"\{\{\s*(\w[\w .-]{0,100}?)\s*\}\}")
+_SYNONYMS = {"input": "prompt", "target": "expected"}
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
+MAX_FRONT_MATTER_CHARACTERS = 20_000
+
+
+def column_name(written: str) -> str:
+    name = " ".join(written.split()).lower()
+    return _SYNONYMS.get(name, name)
+
+
+def variables(template: str | None) -> list[str]:
+    """The columns that the agent is shown."""
+    return ["prompt"] if template is None else [column_name(name) for name in _VARIABLE.findall(template)]
+
+
+def render(template: str | None, case: Case) -> str:
+    if template is None:
+        return as_text(case.columns["prompt"])
+    return _VARIABLE.sub(lambda match: as_text(case.columns[column_name(match[1])]), template)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+
+
+def prompt_for(template: str | None, inlined: str, case: Case) -> str:
+    return "\n\n".join(filter(None, [inlined, render(template, case)]))
+
+
+def text_of(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        return None
+
+
+def plain(text: str) -> str:
+    return " ".join(html.unescape(text).split())
+
+
+def lines_of(text: str) -> list[str]:
+    return [line for line in dict.fromkeys(map(plain, text.split("\n"))) if line]
+
+
+def body_of(text: str) -> str:
+    """Without front matter and HTML comments, which a CLI may leave out."""
+    first, *commented = _FRONT_MATTER.sub("", text).split("<!--")
+    return "\n".join([first, *(part.partition("-->")[2] or part for part in commented)])
+
+
+def front_matter(text: str) -> dict[str, object]:
+    """Raises ValueError."""
+    import yaml  # Slow to import, and most studies have no skill.
+
+    match = _FRONT_MATTER.match(text)
+    if match is None or len(match[1]) > MAX_FRONT_MATTER_CHARACTERS:
+        raise ValueError("it does not begin with front matter between two `---` lines")
+    try:
+        fields = yaml.safe_load(match[1])
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = getattr(error, "problem", error)
+        raise ValueError(f"its front matter is not valid YAML ({cause}); quote any value with `: ` in it") from None
+    return fields if isinstance(fields, dict) else {}
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in columns:
+            raise ValueError(f"it has a duplicate key: two are both read as `{name}`")
+        columns[name] = value
+    return columns

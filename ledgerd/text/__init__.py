@@ -1,0 +1,1 @@
+"""Text as people write and read it: TOML, amounts, refusals, and what is safe for a terminal."""

@@ -1,0 +1,63 @@
+"""Dollars, digests, counts and times, as people write and read them. The ledger counts whole micro-dollars."""
+
+from datetime import UTC, datetime
+from decimal import Decimal, InvalidOperation
+from typing import Annotated
+
+import msgspec
+
+MAX_USD = 1_000_000
+
+SHORT_DIGEST = 12
+Usd = Annotated[float, msgspec.Meta(ge=0, le=MAX_USD)]
+
+
+def decimal_text(number: float | Decimal) -> str:
+    """The number as the user wrote it, with no exponent."""
+    return f"{abs(Decimal(str(number))).normalize():f}"
+
+
+def signed_decimal_text(number: float) -> str:
+    return f"{Decimal(f'{number:.12f}').normalize() + 0:f}"
+
+
+def to_microusd(usd: str | float) -> int:
+    """Rounds down, since the amount is a limit. Raises ValueError."""
+    try:
+        amount = Decimal(str(usd).removeprefix("$"))
+    except InvalidOperation:
+        amount = Decimal("NaN")
+    if not amount.is_finite() or not 0 <= amount <= MAX_USD:
+        raise ValueError(f"{usd!r} is not an amount of dollars from 0 to {MAX_USD:,}, such as 2 or 0.50")
+    return int(amount * 1_000_000)
+
+
+def dollars(microusd: int) -> str:
+    """Exact below a dollar, so that a small cost never reads as nothing; to the cent above."""
+    if microusd >= 1_000_000:
+        return f"${Decimal(microusd) / 1_000_000:,.2f}"
+    return "$0." + f"{microusd:06d}".rstrip("0").ljust(2, "0")
+
+
+def round_dollars(microusd: int) -> str:
+    """For a cap, which people choose in whole dollars."""
+    return dollars(microusd).removesuffix(".00")
+
+
+def spending(charged_microusd: int, held_microusd: int, cap_microusd: int | None) -> str:
+    text = dollars(charged_microusd)
+    if held_microusd:
+        text += f" (+{dollars(held_microusd)} held)"
+    return text if cap_microusd is None else f"{text} of {round_dollars(cap_microusd)}"
+
+
+def short(digest: str) -> str:
+    return digest[:SHORT_DIGEST]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(at_ms: int) -> str:
+    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,108 @@
+"""A workspace as its agent left it, from its start and the stored changes, and graders' commands on copies of it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from ledgerd.config import Toolchain
+from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
+from ledgerd.environments.selection import RunEnvironment
+from ledgerd.study.trees import entries_of
+from ledgerd.workspaces.changes import printable_path
+from ledgerd.workspaces.start import StartingState, deletions
+from ledgerd_contracts import Case, Job, JobResult, Program
+from ledgerd_contracts.environments import Entry, Folder, Stamp
+
+JOB_FILES = ".ledgerd"  # In the home.
+RESULTS = f"{JOB_FILES}/results"
+MAX_RESULT_BYTES = 64 * 2**20
+
+
+@dataclass
+class FinalWorkspace:
+    start: StartingState
+    changes: Sequence[Entry]
+
+    @cached_property
+    def changed(self) -> dict[str, Entry]:
+        """Outside .git."""
+        return {printable_path(each.path): each for each in self.changes if each.path.partition("/")[0] != ".git"}
+
+    def paths(self) -> list[str]:
+        left = {path for path, each in self.changed.items() if each.kind in ("file", "link")}
+        return sorted(set(map(printable_path, self.start.paths())) - self.changed.keys() | left)
+
+    def read(self, path: str) -> bytes | None:
+        """A link has no content."""
+        if entry := self.changed.get(path):
+            return entry.data if entry.kind == "file" and isinstance(entry.data, bytes) else None
+        return None if self.start.is_link(path) else self.start.originals([path])[0]
+
+    def without(self, discarded: Sequence[str]) -> list[Entry]:
+        """Deleting or replacing a folder above a path is a change to that path too."""
+        paths = set(discarded)
+        above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+        return [
+            each
+            for each in self.changes
+            if (name := printable_path(each.path)) not in paths and (each.kind == "folder" or name not in above)
+        ]
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """`case` gives the files that are for graders only, which an amendment may have changed."""
+
+    environment: RunEnvironment
+    toolchain: Toolchain
+    case: Case
+    contents: Mapping[str, bytes]
+    timeout_s: float
+
+    async def run(self, workspace: FinalWorkspace, job: Job) -> JobResult:
+        """Raises OSError."""
+        case, start = self.case, workspace.start
+        entries = [] if job.untouched else workspace.without(job.discarded)
+        # Whatever the agent left under this name must not pass for the tests. A repository may have its own.
+        entries += deletions([*["judge"] * bool(case.judge or not case.checkout), *case.hidden_deletions])
+        entries += [*entries_of(case.judge, self.contents, "judge/"), *entries_of(case.hidden, self.contents)]
+        own = [Entry(f"{JOB_FILES}/{name}", data=data, executable=True) for name, data in job.files.items()]
+        async with EnvironmentInstance(
+            self.environment, start.with_setup(InstanceSpec(toolchain=self.toolchain))
+        ) as instance:
+            await start.lay_out(instance)
+            await instance.put("workspace", entries)
+            await instance.put("home", [*deletions([JOB_FILES]), Entry(RESULTS, "folder"), *own])
+            before = await _matching(instance, "workspace", "", job.reports)
+            output = await instance.execute(Program(job.argv, stdin=job.stdin), self.timeout_s)
+            results = await _written(instance, "home", RESULTS, ["*"], {})
+            reports = await _written(instance, "workspace", "", job.reports, before)
+        return JobResult(output, {path.removeprefix(f"{RESULTS}/"): data for path, data in results.items()}, reports)
+
+
+async def _matching(
+    instance: EnvironmentInstance, folder: Folder, below: str, globs: Sequence[str]
+) -> dict[str, Stamp]:
+    def find() -> dict[str, Stamp]:
+        found = instance.backend.walk(folder, below, skip=(".git", "node_modules"))
+        return {path: stamp for path, stamp in found if any(fnmatchcase(path, glob) for glob in globs)}
+
+    return await asyncio.to_thread(find) if globs else {}
+
+
+async def _written(
+    instance: EnvironmentInstance, folder: Folder, below: str, globs: Sequence[str], before: Mapping[str, Stamp]
+) -> dict[str, bytes]:
+    """What the command has made unreadable counts as not written."""
+    paths, room = [], MAX_RESULT_BYTES
+    try:
+        for path, stamp in sorted((await _matching(instance, folder, below, globs)).items()):
+            if stamp != before.get(path) and stamp.size <= room:
+                paths.append(path)
+                room -= stamp.size
+        return {printable_path(path): data for path, data in (await instance.read(folder, paths)).items()}
+    except OSError:
+        return {}

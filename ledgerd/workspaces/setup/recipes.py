@@ -1,0 +1,163 @@
+"""Works out which cases can share one prepared image, and all that goes into each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from ledgerd.config import Config, Toolchain, environment_named
+from ledgerd.environments.programs import OWN_PYTHON, InstalledProgram, find_program
+from ledgerd.repositories.cache import Repositories
+from ledgerd.repositories.git import SUBMODULE, Git
+from ledgerd.repositories.packs import MAX_FILES
+from ledgerd.study.draft import Settings, digest_of
+from ledgerd.study.settings import SetupSection
+from ledgerd.workspaces.setup.toolchains import installed_tools, not_for_attempts, toolchain_of
+from ledgerd_contracts import Case
+from ledgerd_contracts.cases import Checkout
+from ledgerd_contracts.project_files import is_dependency_file, paths_named_by
+
+_PYTHON_TOOL = re.compile(r"(?<![\w.-])(pip|python|uv|poetry|pdm|hatch|pipenv|tox|flit)[\d.]*(?![\w-])")
+_PYTHON_PROJECT = re.compile(r"pyproject\.toml|setup\.py|Pipfile|requirements.*\.txt")
+_OTHER_PROJECT = ("package.json", "go.mod", "Cargo.toml", "pom.xml", "Gemfile")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: Case  # Whose commit or workspace the set-up runs on.
+    git: Git | None
+    setup: SetupSection | None  # Without one, the image is only a checkout.
+    toolchain: Toolchain
+    python: InstalledProgram | None  # Makes its virtual environment.
+    hidden: list[Path]
+    facts: dict[str, object]  # All that its result depends on, as far as we know.
+
+    @cached_property
+    def image(self) -> str:
+        return digest_of(self.facts)
+
+    @property
+    def commit(self) -> str | None:
+        return self.base.checkout.commit if self.base.checkout else None
+
+
+class Recipes:
+    """Raises OSError or ProgramProblem."""
+
+    def __init__(self, setup: SetupSection | None, toolchain: Toolchain, config: Config, environment: str) -> None:
+        self._setup, self._own_toolchain, self._config, self._environment = setup, toolchain, config, environment
+        self._named = paths_named_by(setup.command) if setup else set()
+        self._named |= {"Makefile"} if "make" in self._named else set()
+        self._digests: dict[str, str] = {}
+        self._made: dict[str, Recipe] = {}
+
+    @classmethod
+    def of_study(cls, settings: Settings, config: Config, environment: str) -> "Recipes":
+        named = settings.host.get("environment")
+        toolchain = environment_named(config, str(named) if named else None, ("host", "environment"))
+        return cls(settings.setup, toolchain, config, environment)
+
+    def for_cases(self, cases: Sequence[Case], repositories: Repositories) -> list[Recipe | None]:
+        """A set-up serves only commits that descend from its own, or what it installs would hold their future."""
+        recipes: list[Recipe | None] = [None] * len(cases)
+        groups: defaultdict[tuple[Git | None, str], list[int]] = defaultdict(list)
+        for index, case in enumerate(cases):
+            if case.checkout:
+                git = repositories[case.checkout.commit]
+                groups[git, self.dependencies_at(git, case.checkout.commit)].append(index)
+            elif self._setup:
+                groups[None, digest_of(self._dependencies(_files_of(case, None)))].append(index)
+        for (repository, dependencies), members in groups.items():
+            checkouts = {index: each for index in members if (each := cases[index].checkout)}
+            bases = self._bases(repository, dependencies, checkouts.values()) if repository else {}
+            for index in members:
+                workspace = Case("", {}, cases[members[0]].workspace)
+                base = Case("", {}, checkout=Checkout(bases[checkouts[index].commit])) if repository else workspace
+                recipes[index] = self.at(base, repository)
+        return recipes
+
+    def _bases(self, git: Git, dependencies: str, checkouts: Collection[Checkout]) -> dict[str, str]:
+        commits = {each.commit for each in checkouts}
+        hints = {
+            each.setup_commit
+            for each in checkouts
+            if each.setup_commit
+            and git.is_ancestor(each.setup_commit, each.commit)
+            and self.dependencies_at(git, each.setup_commit) == dependencies
+        }
+        wanted = commits | hints
+        history = git.text("rev-list", "--topo-order", "--reverse", "--stdin", stdin="\n".join(sorted(wanted)).encode())
+        roots: list[str] = []
+        bases = {}
+        for commit in (each for each in history.split() if each in wanted):
+            bases[commit] = next((root for root in roots if git.is_ancestor(root, commit)), commit)
+            roots += [commit] * (bases[commit] == commit)
+        # Where a case names a commit, that is where it was seen to work.
+        return bases | {each.commit: hint for each in checkouts if (hint := each.setup_commit or "") in hints}
+
+    def dependencies_at(self, git: Git, commit: str) -> str:
+        if self._setup and commit not in self._digests:
+            files = _files_of(Case("", {}, checkout=Checkout(commit)), git)
+            self._digests[commit] = digest_of(self._dependencies(files))
+        return self._digests.get(commit, "")
+
+    def at(self, base: Case, git: Git | None) -> Recipe:
+        if (key := digest_of(base)) not in self._made:
+            files = _files_of(base, git)
+            python = self._python(files)
+            toolchain = self._own_toolchain.over(toolchain_of(self._tools))
+            toolchain = toolchain.over(Toolchain([str(each) for each in python.needs()] if python else []))
+            programs = [*self._tools.values(), *([Path(python.path)] if python else [])]
+            facts: dict[str, object] = {
+                "environment": self._environment,
+                "setup": self._setup,
+                "at": base.checkout.commit if base.checkout else key,
+                "shallow": git.shallow_commits if git else [],
+                "dependency_files": sorted(self._dependencies(files)),
+                "toolchain": self._own_toolchain,
+                "programs": {str(each.resolve()): str(each.stat().st_mtime_ns) for each in programs},
+            }
+            self._made[key] = Recipe(
+                base, git, self._setup, toolchain, python, list(not_for_attempts(toolchain, files)), facts
+            )
+        return self._made[key]
+
+    @cached_property
+    def _tools(self) -> dict[str, Path]:
+        return installed_tools()
+
+    def _dependencies(self, files: Mapping[str, str]) -> dict[str, str]:
+        if self._setup is None:
+            return {}
+        globs = self._setup.files
+        return {
+            ascii(path)[1:-1]: content
+            for path, content in files.items()
+            if path in self._named
+            or is_dependency_file(path)
+            or content.startswith(SUBMODULE)
+            or (globs and any(fnmatchcase(path, glob) for glob in globs))
+        }
+
+    def _python(self, files: Collection[str]) -> InstalledProgram | None:
+        if self._setup and self._setup.python:
+            found = find_program(self._setup.python, None, self._config, self._own_toolchain)
+            return InstalledProgram(str(Path(found.path).resolve()), None, found.search_path)
+        is_python = (
+            (self._setup and _PYTHON_TOOL.search(self._setup.command))
+            or any(map(_PYTHON_PROJECT.fullmatch, files))
+            or (any(path.endswith(".py") for path in files) and not any(each in files for each in _OTHER_PROJECT))
+        )
+        return OWN_PYTHON if is_python else None
+
+
+def _files_of(case: Case, git: Git | None) -> dict[str, str]:
+    """With what tells their content apart."""
+    if git is None or case.checkout is None:
+        return {path: f" {file.sha256 or file.link}" for path, file in case.workspace.items()}
+    if len(tree := git.tree(case.checkout.commit)) > MAX_FILES:
+        raise OSError(f"commit {case.checkout.commit[:12]} has more than the limit of {MAX_FILES:,} files")
+    return {path: f"{entry.mode} {entry.id}" for path, entry in tree.items()}

@@ -1,0 +1,137 @@
+"""JSON Schemas for answers, checked in full and cut down to what providers accept; and users' regular expressions."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import re2
+
+from ledgerd_contracts import Cause, Evidence, Failure, SetupError
+
+Schema = dict[str, Any]
+_PASSED_ON = ("type", "enum", "const", "$ref", "description", "title")
+
+
+def search(pattern: str, text: str, ignore_case: bool = False) -> bool:
+    settings = re2.Options()
+    settings.case_sensitive, settings.log_errors = not ignore_case, False
+    return re2.search(pattern, text.encode(errors="replace").decode(), settings) is not None
+
+
+def require_valid(pattern: str, source: str, option: str | None) -> None:
+    try:
+        search(pattern, "")
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        advice = "Patterns use RE2 syntax, which has no look-around or back-references."
+        raise SetupError(f"{source} is not a valid pattern ({cause}). {advice}", option) from None
+
+
+def strict_json(text: str) -> Any:
+    """Raises ValueError also for duplicate keys and NaN, which two readers would take differently."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return table
+
+
+def _finite(text: str) -> float:
+    if abs(number := float(text)) < float("inf"):
+        return number
+    raise ValueError(f"{text[:20]} is not a finite number")
+
+
+class Checker:
+    def __init__(self, written: str | Schema, option: str) -> None:
+        """Raises SetupError, naming the option."""
+        import jsonschema  # Slow to import, and most studies have no schema.
+        import referencing
+
+        try:
+            self.schema: Schema = strict_json(written) if isinstance(written, str) else written
+            if not isinstance(self.schema, dict):
+                raise ValueError("it is not an object")
+            kind: Any = jsonschema.validators.validator_for(self.schema, jsonschema.Draft202012Validator)
+            kind.check_schema(self.schema, format_checker=None)
+            _require_safe(self.schema)
+        except (ValueError, jsonschema.SchemaError) as error:
+            raise SetupError(
+                f"`{option}` is not a usable JSON Schema: {getattr(error, 'message', error)}.", option
+            ) from None
+        # An empty registry, or a `$ref` could make the daemon fetch an address.
+        extended: Any = jsonschema.validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+        self._validator = extended(
+            {k: v for k, v in self.schema.items() if k != "$schema"}, registry=referencing.Registry()
+        )
+
+    def problem_with(self, value: object) -> str | None:
+        try:
+            error = next(iter(self._validator.iter_errors(value)), None)
+        except RecursionError:
+            return "it nests too deeply"
+        return error and f"at {error.json_path}, {error.message[:300]}"
+
+
+def _pattern(validator: object, pattern: str, value: object, schema: object) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not search(pattern, value):
+        yield ValidationError(f"{value[:80]!r} does not match {pattern!r}")
+
+
+def _require_safe(node: object) -> None:
+    """Python's own regular expressions can hang the daemon, and jsonschema uses them for property names."""
+    if isinstance(node, dict):
+        if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#"):
+            raise ValueError("a `$ref` may point only inside it")
+        if isinstance(node.get("pattern"), str):
+            require_valid(node["pattern"], "a `pattern` in the schema", None)
+        if "patternProperties" in node:
+            raise ValueError("`patternProperties` is not supported; use `propertyNames` with a `pattern`")
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _require_safe(child)
+
+
+def projected(schema: Any) -> Schema:
+    """The subset that both vendors' strict modes take: closed objects, every property required, no bounds."""
+    if not isinstance(schema, dict):
+        return {}
+    kept = {key: schema[key] for key in _PASSED_ON if key in schema}
+    for key in ("properties", "$defs", "definitions"):
+        if key in schema:
+            kept[key] = {name: projected(each) for name, each in schema[key].items()}
+    if "items" in schema:
+        kept["items"] = projected(schema["items"])
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        kept["anyOf"] = [projected(each) for each in options]
+    if "properties" in schema or schema.get("type") == "object":
+        kept = {"type": "object", "properties": {}} | kept
+        kept |= {"required": list(kept["properties"]), "additionalProperties": False}
+    return kept
+
+
+def answer_format(written: str | Schema | None) -> Schema | None:
+    """What to send the provider for a host's `answer_schema`. Raises SetupError."""
+    if written is None:
+        return None
+    schema = projected(Checker(written, "answer_schema").schema)
+    if schema.get("type") != "object":
+        raise SetupError("providers take only an object at the top of `answer_schema`.", "answer_schema")
+    return schema
+
+
+def held_to(written: str | Schema | None, evidence: Evidence) -> Evidence:
+    if written is None or evidence.failure:
+        return evidence
+    try:
+        problem = Checker(written, "answer_schema").problem_with(strict_json(evidence.final_text))
+    except ValueError as error:
+        problem = f"it is not JSON: {error}"
+    return msgspec.structs.replace(evidence, failure=Failure(Cause.INVALID_ANSWER, problem)) if problem else evidence

@@ -1,0 +1,129 @@
+"""The `chat` host: the instructions as system message and the prompt as user message, with or without a tool world."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from ledgerd_contracts import (
+    Api,
+    Attempt,
+    Cause,
+    Evidence,
+    Failure,
+    Host,
+    HostClass,
+    Mode,
+    ModelRequest,
+    Options,
+    Setup,
+    SetupError,
+    Span,
+    Stop,
+    ToolCall,
+    hookimpl,
+)
+from ledgerd_plugins import answer_schemas, tool_worlds
+from ledgerd_plugins.requests import USUAL_API, Conversation, Tool, arguments_of
+
+_FAILURES = {
+    Stop.OUTPUT_LIMIT: Failure(Cause.OUTPUT_LIMIT, "the answer was cut off at `max_output_tokens`"),
+    Stop.CONTEXT_LIMIT: Failure(Cause.CONTEXT_LIMIT, "the answer was cut off at the model's context window"),
+    Stop.DECLINED: Failure(Cause.DECLINED, "the model declined the task"),
+}
+
+
+class ChatOptions(Options):
+    api: Api | None = None
+    answer_schema: str | answer_schemas.Schema | None = None
+    stream: bool = True  # Proxies drop connections that stay silent, and the answer is paid for all the same.
+    tools: dict[str, Tool] = {}
+    max_steps: Annotated[int, Meta(ge=1, le=1000)] = 10  # Tool calls, however the model groups them.
+
+
+class Chat(Host[ChatOptions]):
+    name = "chat"
+    version = "1"
+    mode = Mode.MODEL
+    options_type = ChatOptions
+    answer_tools = frozenset()
+
+    @classmethod
+    def check(cls, setup: Setup[ChatOptions]) -> None:
+        options = setup.options
+        if options.api and (options.api is Api.MESSAGES) != (setup.provider_api == "anthropic"):
+            raise SetupError(f'a `provider` with api = "{setup.provider_api}" has no {options.api} API.', "api")
+        answer_schemas.answer_format(options.answer_schema)
+        for name, tool in options.tools.items():
+            if setup.contained or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+                raise SetupError(
+                    "a tool needs a name of letters, digits, _ and -, and a host that is not contained.", "tools"
+                )
+            answer_schemas.Checker(tool.schema(), "tools")
+
+    @classmethod
+    def private_columns(cls, options: ChatOptions) -> tuple[str, ...]:
+        return (tool_worlds.COLUMN,) if options.tools else ()
+
+    @classmethod
+    def check_case(cls, setup: Setup[ChatOptions], private: Mapping[str, Any]) -> None:
+        for each in tool_worlds.world_in(private[tool_worlds.COLUMN]):
+            tool = setup.options.tools.get(each.tool)
+            if tool is None or not each.args.keys() <= tool.parameters.keys():
+                raise SetupError(
+                    f"this case's world answers `{each.tool}` with {sorted(each.args)}, which no declared tool takes."
+                )
+
+    @classmethod
+    def only_request(cls, setup: Setup[ChatOptions], prompt: str) -> ModelRequest | None:
+        return None if setup.options.tools else _request(setup, _conversation(setup, prompt))
+
+    async def run(self, prompt: str, attempt: Attempt) -> Evidence:
+        options, conversation = self.setup.options, _conversation(self.setup, prompt)
+        world = tool_worlds.world_in(attempt.private[tool_worlds.COLUMN]) if options.tools else []
+        texts: list[str] = []
+        spans: list[Span] = []
+        while True:
+            answer = await attempt.ask(_request(self.setup, conversation))
+            texts += [answer.text] * bool(answer.text)
+            failure = answer.failure or _FAILURES.get(answer.stop or Stop.FINISHED)
+            calls = answer.tool_calls if options.tools else ()
+            if not failure and len(spans) + len(calls) > options.max_steps:
+                failure = Failure(Cause.TURN_LIMIT, f"it asked for more than {options.max_steps} steps")
+            if failure or not calls:
+                return answer_schemas.held_to(
+                    options.answer_schema, Evidence(answer.text, tuple(texts), failure, tuple(spans))
+                )
+            steps = [self._step(world, call) for call in calls]
+            conversation.add(answer, [step.output or "" for step in steps])
+            spans += steps
+
+    def _step(self, world: list[tool_worlds.Observation], call: ToolCall) -> Span:
+        arguments, began_ms = arguments_of(call), time.time() * 1000
+        if call.name not in self.setup.options.tools or arguments is None:
+            status, result = "error", "There is no such tool, or the arguments are not a JSON object."
+        else:
+            observation = tool_worlds.observe(world, call.name, arguments)
+            status, result = "ok", observation.text if observation else tool_worlds.NO_RESULT
+        args = call.arguments if arguments is None else arguments
+        return Span(
+            call.id, None, call.name, "TOOL", status, began_ms, time.time() * 1000, call.name, args, output=result
+        )
+
+
+def _conversation(setup: Setup[ChatOptions], prompt: str) -> Conversation:
+    return Conversation(setup.options.api or USUAL_API[setup.provider_api], setup.model, setup.instructions, prompt)
+
+
+def _request(setup: Setup[ChatOptions], conversation: Conversation) -> ModelRequest:
+    options, schema = setup.options, answer_schemas.answer_format(setup.options.answer_schema)
+    return conversation.request(
+        effort=setup.reasoning_effort, schema=schema, tools=options.tools, stream=options.stream
+    )
+
+
+@hookimpl
+def ledgerd_hosts() -> list[HostClass]:
+    return [Chat]
