@@ -16,7 +16,7 @@ from ledgerd.audit.studies import check_studies
 from ledgerd.core.state import LedgerState
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.study.rows import without_repeats
+from ledgerd.study.texts import without_repeats
 from ledgerd_contracts import Evidence
 from ledgerd_contracts.reports import Report
 

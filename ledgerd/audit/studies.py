@@ -13,12 +13,12 @@ from ledgerd.core.state import PlanState
 from ledgerd.files import scratch_folder
 from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.money import decimal_text
+from ledgerd.plans.freezing import Swapped, stored_checkouts, stored_draft, stored_script
 from ledgerd.repositories.cache import stored_repositories
 from ledgerd.repositories.git import GitError
 from ledgerd.repositories.packs import pieces_of
 from ledgerd.study.draft import Draft
-from ledgerd.study.freezing import Swapped, stored_checkouts, stored_draft, stored_script
+from ledgerd.text.figures import decimal_text
 from ledgerd_contracts.entries import Frozen
 from ledgerd_contracts.files import Tree
 from ledgerd_contracts.plans import Design

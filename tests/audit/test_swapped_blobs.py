@@ -7,13 +7,13 @@ from contextlib import closing
 from hashlib import sha256
 
 import pytest
+from ledgerd.log.references import blobs_of
 
 from ledgerd.audit.claims import verify_export
 from ledgerd.audit.findings import Trust
 from ledgerd.audit.verification import verify_ledger
 from ledgerd.log.blobs import Blob
 from ledgerd.log.chain import decode_entry
-from ledgerd.log.references import blobs_of
 from ledgerd.log.store import Writer
 from ledgerd.repositories.packs import write_pack
 from tests.support.forging import export_of, forged_ledger, members_of, position, write_zip

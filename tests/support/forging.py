@@ -5,7 +5,7 @@ import zipfile
 from contextlib import closing
 
 from ledgerd.audit.export import write_export
-from ledgerd.keys import load_key
+from ledgerd.auth.keys import load_key
 from ledgerd.log.chain import Chain, decode_entry
 from ledgerd.log.notes import Checkpoint
 from ledgerd.log.store import Reader
