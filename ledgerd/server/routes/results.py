@@ -1,5 +1,6 @@
 """What a plan has produced."""
 
+import asyncio
 import tempfile
 from contextlib import suppress
 
