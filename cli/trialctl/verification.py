@@ -6,9 +6,8 @@ from pathlib import Path
 from zipfile import is_zipfile
 
 from ledgerd.audit.archive import CHECKPOINT, opened
-from ledgerd.audit.findings import Trust, Verification
-from ledgerd.audit.logs import check_log, check_witnesses
-from ledgerd.audit.verification import verify_ledger
+from ledgerd.audit.log_checks import Trust, Verification, check_log, check_witnesses
+from ledgerd.audit.verify_ledger import verify_ledger
 from ledgerd.auth.remote import Remote
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.home import Home, lock_holder
@@ -102,8 +101,8 @@ def _of_shared_ledger(trust: Trust) -> Verification:
 
 
 def of_export(file: Path, trust: Trust, regrade: bool, run_study_code: bool) -> Verification:
-    from ledgerd.audit.claims import verify_export
     from ledgerd.audit.regrading import Regrade
+    from ledgerd.audit.verify_export import verify_export
     from ledgerd.config import Config
     from ledgerd.environments.selection import confined
     from ledgerd.files import scratch_folder

@@ -1,6 +1,6 @@
 """A plan's report. It holds no prompt, output or path. Rates are fractions; differences are candidate minus control.
 
-A new field needs a default, so that earlier exports verify without it. List one of prose in audit/figures.py.
+A new field needs a default, so that earlier exports verify without it. List one of prose in audit/verify_export.py.
 """
 
 from typing import Literal

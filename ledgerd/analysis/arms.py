@@ -2,18 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from math import comb
 from statistics import fmean
+from typing import Literal
 
-from ledgerd.analysis.caveats import cost_basis
 from ledgerd.analysis.paired import wilson_interval
-from ledgerd.analysis.reliability import reliability_of
 from ledgerd.analysis.sample import Sample
+from ledgerd.analysis.wording import cost_basis
 from ledgerd.core.outcomes import was_retried, why_missing
 from ledgerd.core.state import AttemptState, PlanState, Reading
 from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Outcome, Scope
 from ledgerd_contracts.plans import GraderDesign
-from ledgerd_contracts.reports import ArmReport, CaseReport, GraderReport, Tally, UnitReport
+from ledgerd_contracts.reports import ArmReport, CaseReport, GraderReport, Reliability, Tally, UnitReport
+
+USUAL_TRIES = (2, 3, 5, 10)
+_OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass", False: "fail", None: "missing"}
 
 
 @ANALYSES.versioned
@@ -104,13 +108,7 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
         case=ids[block.case],
         arm=plan.design.arm_of(unit).name,
         repetition=block.repetition + 1,
-        outcome="not_counted"
-        if reading is None
-        else "missing"
-        if reading.passed is None
-        else "pass"
-        if reading.passed
-        else "fail",
+        outcome=_OUTCOMES[reading.passed] if reading else "not_counted",
         value=reading.value if reading else None,
         cause=why_missing(plan, unit) if is_missing else latest.cause if latest else plan.refused.get(unit),
         attempts=len(attempts),
@@ -132,3 +130,25 @@ def _attempts_of(plan: PlanState, unit: int) -> list[AttemptState]:
         attempts.append(attempt)
         attempt = attempt.retry_of
     return attempts
+
+
+def pass_at_k(passes: int, repetitions: int, k: int) -> float:
+    return 1 - comb(repetitions - passes, k) / comb(repetitions, k)
+
+
+def pass_hat_k(passes: int, repetitions: int, k: int) -> float:
+    return comb(passes, k) / comb(repetitions, k)
+
+
+def reliability_of(cases: Sequence[Sequence[Reading]]) -> list[Reliability]:
+    """Each figure with the missing units as failures, and as passes."""
+    fewest = [(sum(each.passed is True for each in case), len(case)) for case in cases if case]
+    most = [(sum(each.passed is not False for each in case), len(case)) for case in cases if case]
+    repetitions = min(tries for _, tries in fewest)
+    found = []
+    for k in sorted({1, *(each for each in USUAL_TRIES if each < repetitions), repetitions}):
+        some, every = (
+            [fmean(chance(*case, k) for case in side) for side in (fewest, most)] for chance in (pass_at_k, pass_hat_k)
+        )
+        found.append(Reliability(k, (some[0], some[1]), (every[0], every[1])))
+    return found

@@ -65,11 +65,8 @@ def _cheaper(candidate: _Candidate) -> Finding:
     # Totals alone would call one of two equally dear arms cheaper half the time.
     cheaper = cost.candidate < cost.control and (cost.upper is None or cost.upper < 1)
     interval = "" if cost.upper is None else f", and the ratio's interval ends at {cost.upper:.3g}"
-    return (
-        cheaper,
-        "cheaper" if cheaper else "not_cheaper",
-        f"{dollars(cost.candidate)} against {dollars(cost.control)}{interval}",
-    )
+    detail = f"{dollars(cost.candidate)} against {dollars(cost.control)}{interval}"
+    return cheaper, "cheaper" if cheaper else "not_cheaper", detail
 
 
 def _all_pass(candidate: _Candidate) -> Finding:
@@ -111,11 +108,8 @@ def _no_case_regresses(candidate: _Candidate) -> Finding:
         < sum(1 if each.value is None else each.value for each in ours) - ROUNDING
         for ours, theirs in zip(candidate.sample.by_case(0), candidate.sample.by_case(candidate.arm), strict=True)
     )
-    return (
-        not regressed,
-        "case_regressed" if regressed else "no_case_regressed",
-        f"{regressed} case(s) did or may have done worse",
-    )
+    detail = f"{regressed} case(s) did or may have done worse"
+    return not regressed, "case_regressed" if regressed else "no_case_regressed", detail
 
 
 _GATES: dict[Gate, Callable[[_Candidate], Finding]] = {

@@ -1,10 +1,11 @@
-"""The paired interval and its verdict: Bonett-Price, with a t quantile and a continuity term."""
+"""The paired interval (Bonett-Price, with a t quantile and a continuity term), its verdict, and Holm's correction."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from statistics import NormalDist
+from typing import NamedTuple
 
 from ledgerd.analysis.distributions import t_quantile_above, t_tail
 from ledgerd_contracts.codes import Verdict
@@ -99,3 +100,19 @@ def wilson_interval(passes: int, trials: int, alpha: float) -> tuple[float, floa
     centre = (passes + z * z / 2) / (trials + z * z)
     half_width = z * math.sqrt(passes * (trials - passes) / trials + z * z / 4) / (trials + z * z)
     return max(0.0, centre - half_width), min(1.0, centre + half_width)
+
+
+class HolmResult(NamedTuple):
+    adjusted_p: float
+    rejected: bool
+    interval_alpha: float  # At this level the interval agrees with the decision.
+
+
+def holm(p_values: Sequence[float], alpha: float) -> list[HolmResult]:
+    corrected = {}
+    adjusted, remaining = 0.0, len(p_values)
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted = min(1.0, max(adjusted, (len(p_values) - rank) * p_values[index]))
+        corrected[index] = HolmResult(adjusted, adjusted < alpha, alpha / remaining)
+        remaining -= adjusted < alpha
+    return [corrected[index] for index in range(len(p_values))]

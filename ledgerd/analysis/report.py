@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from ledgerd.analysis import caveats
+from ledgerd.analysis import wording
 from ledgerd.analysis.arms import arm_reports, case_reports, unit_reports
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
-from ledgerd.analysis.headline import headline
-from ledgerd.analysis.reviews import review_report
+from ledgerd.analysis.review_report import review_report
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd_contracts.reports import AmendedReport, RelatedPlan, Report
@@ -17,9 +16,10 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
     """Without `case_ids`, it leaves out the lists of cases and units. Raises UnknownVersion."""
     design, sample = plan.design, Sample.frozen(plan)
     comparisons = compare_in_full(sample)
+    gate = decide_gates(sample, comparisons)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
     return Report(
-        headline=headline(sample, comparisons),
+        headline=wording.headline(sample, comparisons),
         plan=plan.digest,
         name=design.name,
         round=design.round,
@@ -30,15 +30,15 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
         repetitions=design.repetitions,
         arms=arm_reports(sample),
         comparisons=comparisons,
-        gate=decide_gates(sample, comparisons),
-        not_established=caveats.not_established(plan, comparisons),
+        gate=gate,
+        not_established=wording.not_established(plan, comparisons, gate),
         charged_microusd=plan.charged_microusd,
         held_microusd=plan.held_microusd,
-        cost_basis=caveats.cost_basis(plan, plan.held_microusd),
+        cost_basis=wording.cost_basis(plan, plan.held_microusd),
         cap_microusd=plan.authorization.max_microusd if plan.authorization else None,
         git=plan.frozen.git,
-        isolation=caveats.isolation_of(plan),
-        void_promises=caveats.void_promises(plan.unsandboxed, design.unmetered),
+        isolation=wording.isolation_of(plan),
+        void_promises=wording.void_promises(plan.unsandboxed, design.unmetered),
         amendments=[AmendedReport(number, arm_reports(each), compare(each)) for number, each in enumerate(amended, 1)],
         other_plans=_related_plans(state, plan),
         checkpoint=checkpoint,

@@ -1,4 +1,7 @@
-"""The two rules for stopping early. Each takes differences with missing units against, and for, the candidate."""
+"""The two rules for stopping early, and the calls that they make at a plan's looks: in a run, a report or an audit.
+
+Each rule takes differences with missing units against, and for, the candidate.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,15 +11,19 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
-from ledgerd.analysis.paired import Paired, Sums
-from ledgerd.core.looks import LOOKS
-from ledgerd_contracts.codes import Call
+from ledgerd.analysis.paired import Paired, Sums, differences
+from ledgerd.core.state import PlanState
+from ledgerd.core.stopping import LOOKS
+from ledgerd.core.versions import ANALYSES
+from ledgerd_contracts.codes import Call, Stopping
+from ledgerd_contracts.plans import Design
 
 SHAPE = 0.25
 FUTILITY_BOUNDS = {2: 0.0, 3: 0.5, 4: 1.0}  # By look, on the best case's centre over its error.
 BETS = (0.1, 0.2, 0.4, 0.6, 0.8)
 FUTILITY_EVIDENCE = 10
 GRID_STEPS = 200  # From zero to the boundary.
+Values = Sequence[float | None]  # By unit, from the start of a block.
 
 
 class SequentialTest(ABC):
@@ -106,8 +113,8 @@ class Anytime(SequentialTest):
     def _call(self, worst: Sequence[float], best: Sequence[float]) -> Call:
         self._for.update(worst)
         self._against.update(-each for each in best)
-        for call, differences in ((Call.BETTER, self._for), (Call.WORSE, self._against)):
-            if log_evidence(differences, 0) > math.log(2 / self.alpha):
+        for call, counts in ((Call.BETTER, self._for), (Call.WORSE, self._against)):
+            if log_evidence(counts, 0) > math.log(2 / self.alpha):
                 return call
         hopeless = self._planned_effect and log_evidence(self._against, -self._planned_effect) >= math.log(
             FUTILITY_EVIDENCE
@@ -135,3 +142,43 @@ def log_evidence(differences: Mapping[float, int], effect: float) -> float:
         for bet in BETS
     ]
     return max(logs) + math.log(math.fsum(math.exp(each - max(logs)) for each in logs) / len(BETS))
+
+
+def block_differences(
+    design: Design, values: Values, candidate: int, highs: Values | None = None
+) -> tuple[list[float], list[float]]:
+    """At worst and at best for the candidate. With `highs`, each value lies between its two figures."""
+    arms, size, highs = len(design.arms), design.pairs_per_block, highs or values
+    our_lows, our_highs, their_lows, their_highs = (
+        [each[at : at + size] for at in range(0, len(each), size)]
+        for each in (values[::arms], highs[::arms], values[candidate::arms], highs[candidate::arms])
+    )
+    return differences(our_highs, their_lows, 0.0), differences(our_lows, their_highs, 1.0)
+
+
+class Monitor:
+    def __init__(self, plan: PlanState) -> None:
+        self._design = plan.design
+        self.tests = [sequential_test(plan) for _ in plan.design.arms[1:]]
+        self.calls: list[tuple[Call, ...]] = []
+
+    @classmethod
+    def after_looks_of(cls, plan: PlanState) -> "Monitor":
+        monitor, start = cls(plan), 0
+        for look in plan.looks:
+            monitor.look([each.value for each in plan.looked_at[start : look.units]])
+            start = look.units
+        return monitor
+
+    def look(self, new_values: Values) -> tuple[Call, ...]:
+        calls = (test.look(*block_differences(self._design, new_values, arm)) for arm, test in enumerate(self.tests, 1))
+        self.calls.append(tuple(calls))
+        return self.calls[-1]
+
+
+@ANALYSES.versioned
+def sequential_test(plan: PlanState) -> SequentialTest:
+    design, analysis = plan.design, plan.design.analysis
+    if analysis.stopping is Stopping.FIVE_LOOKS:
+        return FiveLooks(float(analysis.boundary or 0), design.pairs_per_block)
+    return Anytime(float(analysis.alpha) / (len(design.arms) - 1), float(analysis.effect) if analysis.effect else None)

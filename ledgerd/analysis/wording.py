@@ -1,7 +1,11 @@
-"""Figures in words."""
+"""A report's words: its figures as text, its headline, and what it cannot vouch for."""
 
-from ledgerd.text.figures import dollars
-from ledgerd_contracts.codes import CostBasis
+from ledgerd.analysis.sample import Sample
+from ledgerd.core.state import PlanState
+from ledgerd.core.stopping import LOOKS
+from ledgerd.text.figures import dollars, round_dollars
+from ledgerd_contracts.codes import CostBasis, Isolation, QuestionType, RaterKind, Scope, Stopping, Verdict
+from ledgerd_contracts.reports import Comparison, GateReport
 
 
 def points(fraction: float) -> str:
@@ -20,3 +24,129 @@ def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
         most = dollars(charged_microusd + held_microusd)
         return f"{dollars(charged_microusd)} to {most}" if charged_microusd else f"at most {most}"
     return {CostBasis.UNMETERED: "unmetered", CostBasis.FREE: "free"}.get(basis, dollars(charged_microusd))
+
+
+def headline(sample: Sample, comparisons: list[Comparison]) -> str:
+    plan = sample.plan
+    sentences = [f"{'; '.join(_finding(plan, each) for each in comparisons)}, {_spent(plan)}."]
+    for each in comparisons:
+        if each.verdict_without_retries not in (None, each.verdict):
+            sentences.append(
+                f"With retried units counted as missing, {each.arm} would be {each.verdict_without_retries}."
+            )
+    if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
+        sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
+    elif all(each.value is None and not each.bounds for each in sample.readings):
+        sentences.append("No unit has an outcome, so this says nothing about the arms.")
+    elif plan.design.analysis.stopping is not Stopping.FIXED:
+        sentences += _stopping(plan)
+    elif plan.run or plan.has_work():
+        sentences.append("The study is unfinished, and units not yet run count as missing.")
+    raters = plan.review.handed_in if question and plan.review and plan.review.is_final else []
+    if models := sum(each.order.kind is RaterKind.MODEL for each in raters):
+        sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
+    if sighted := sum(not each.order.blind for each in raters):
+        sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
+    return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
+
+
+def _spent(plan: PlanState) -> str:
+    spent = cost(cost_basis(plan, plan.held_microusd), plan.charged_microusd, plan.held_microusd)
+    if plan.design.free or plan.design.unmetered or plan.authorization is None:
+        return f"cost {spent}" if plan.design.unmetered else spent
+    return f"{spent} of {round_dollars(plan.authorization.max_microusd)}"
+
+
+def _stopping(plan: PlanState) -> list[str]:
+    counted, units = len(plan.looked_at), plan.design.units
+    at = f" at look {len(plan.looks)} of {LOOKS}" * (plan.design.analysis.stopping is Stopping.FIVE_LOOKS)
+    if not plan.looks:
+        return ["The study has not reached its first look."]
+    if not plan.concluded:
+        return [f"The study is unfinished{at}, with {counted:,} of {units:,} units counted."]
+    return [f"It stopped early{at}, after {counted:,} of {units:,} units."] * (counted < units)
+
+
+def _finding(plan: PlanState, comparison: Comparison) -> str:
+    cases, score = plan.design.cases, plan.design.analysis.score
+    these = "this case" if cases == 1 else f"these {cases:,} cases"
+    scope = (
+        f"on cases like {these.removesuffix(' cases')}"
+        if plan.design.analysis.scope is Scope.GENERAL
+        else f"on {these}"
+    )
+    low, high = comparison.estimate_range
+    unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
+    unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
+    if question := plan.design.primary_question:
+        unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
+        unit += ", where lower is better" * question.lower_is_better
+    estimate = (
+        f"{points(low)} {unit}"
+        if low == high
+        else f"{points(low)} to {points(high)} {unit} depending on the missing units"
+    )
+    interval = f"{level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)}"
+    against = f" against {comparison.control}" * (comparison.verdict is Verdict.INCONCLUSIVE)
+    return f"{comparison.arm}{against} is {comparison.verdict} {scope}: {estimate} ({interval})"
+
+
+def isolation_of(plan: PlanState) -> Isolation | None:
+    if not plan.runs_study_code or not plan.runs:
+        return None
+    return Isolation.NONE if plan.unsandboxed else Isolation.SANDBOX
+
+
+def void_promises(unsandboxed: bool, unmetered: bool) -> list[str]:
+    if not unsandboxed:
+        return []
+    return [
+        "No leaks: the agent could read provider keys and judge-only files.",
+        "A hard cap: "
+        + ("a subscription paid, unmetered." if unmetered else "with a key, it could spend past the gateway."),
+        "Nothing unauthorized, and no cherry-picking: it could reach the daemon's socket, ledger and signing keys.",
+    ]
+
+
+def cost_basis(plan: PlanState, held_microusd: int) -> CostBasis:
+    if plan.design.free or plan.design.unmetered:
+        return CostBasis.FREE if plan.design.free else CostBasis.UNMETERED
+    return CostBasis.BOUND if held_microusd else CostBasis.EXACT
+
+
+def not_established(plan: PlanState, comparisons: list[Comparison], gate: GateReport) -> list[str]:
+    design, analysis = plan.design, plan.design.analysis
+    frozen = analysis.scope is Scope.FROZEN
+    raters = plan.review.handed_in if plan.review else []
+    statements = {
+        "Anything about a real model: this is a rehearsal.": plan.is_rehearsal,
+        "That it holds on other cases. The interval speaks of these cases alone.": frozen,
+        "That it holds on your real work, unless these cases are a fair and independent sample of it.": not frozen,
+        "That the arms are equal. INCONCLUSIVE means that this trial could not tell.": any(
+            each.verdict is Verdict.INCONCLUSIVE for each in comparisons
+        ),
+        "The size of the effect: an estimate from a trial that stopped early tends to exaggerate.": any(
+            each.verdict is not Verdict.INCONCLUSIVE and each.blocks < design.analysis_blocks for each in comparisons
+        ),
+        "That it does no harm. Stopping for futility gives up most chances of showing that.": any(
+            each.stopped_for_futility for each in comparisons
+        ),
+        "That the text made the difference: the arms also differ in hooks or permissions.": any(
+            arm.confounded for arm in design.arms
+        ),
+        "That the arms' text arrived, or which model answered: a login passes the gateway by.": design.unmetered,
+        "That people would agree with the grades: some are model-labelled.": any(each.judge for each in design.graders),
+        "That the raters were blind. Nothing checks what they state, and style can give an arm away.": bool(raters),
+        "That people would give the review's labels: some are model-labelled.": any(
+            each.order.kind is RaterKind.MODEL for each in raters
+        ),
+        "That a difference on a review's other questions is real: their intervals allow neither for how many "
+        "there are nor for stopping early.": bool(raters)
+        and design.review is not None
+        and not all(each.primary for each in design.review.questions),
+        "That a heuristic gate is right. Those control no error rate: on identical arms, the median rule has given "
+        "24% false verdicts.": any(each.heuristic for each in gate.checks),
+        "Anything that the graders do not check, or that it holds for other models and versions.": True,
+        "That nobody tried this on another ledger, where it cannot be seen from here.": True,
+    }
+    return [statement for statement, applies in statements.items() if applies]

@@ -18,14 +18,8 @@ from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.records import canonical_json
 
 FORMAT_VERSION = 1
-HEADER, CHECKPOINT, EVENTS, MANIFEST, REPORT, BLOBS = (
-    "export.json",
-    "checkpoint",
-    "events.jsonl",
-    "manifest.jsonl",
-    "report.json",
-    "blobs/",
-)
+HEADER, CHECKPOINT, EVENTS = "export.json", "checkpoint", "events.jsonl"
+MANIFEST, REPORT, BLOBS = "manifest.jsonl", "report.json", "blobs/"
 MAX_TOTAL_BYTES = 32 * 2**30
 MAX_DIRECTORY_BYTES = 64 * 2**20  # About 500,000 members.
 MAX_BLOB_BYTES = 256 * 2**20

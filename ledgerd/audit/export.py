@@ -1,20 +1,90 @@
-"""Writes one plan's export. The same ledger gives the same bytes."""
+"""Writes one plan's export, whose contents the verifier derives from the log too. A ledger gives the same bytes."""
 
 import zipfile
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
+import msgspec
+
+from ledgerd.analysis.report import build_report
 from ledgerd.audit.archive import BLOBS, CHECKPOINT, EVENTS, FORMAT_VERSION, HEADER, MANIFEST, REPORT
-from ledgerd.audit.contents import Contents, report_bytes, report_of
-from ledgerd.audit.findings import Trust, Verification
-from ledgerd.audit.logs import check_log
+from ledgerd.audit.log_checks import Trust, Verification, check_log
+from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import CheckFailed
-from ledgerd.log.blobs import DamagedBlob
-from ledgerd.log.chain import Damage
-from ledgerd.log.notes import claimed_size
+from ledgerd.log.blobs import BlobSource, DamagedBlob, blobs_of
+from ledgerd.log.chain import Damage, Entry
+from ledgerd.log.merkle import leaf_hash
+from ledgerd.log.notes import claimed_size, own_signature_only
 from ledgerd.log.store import Reader
+from ledgerd.plans.freezing import stored_ids
+from ledgerd_contracts import entries
 from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.records import canonical_json
+from ledgerd_contracts.reports import Report
+
+
+class Contents:
+    """Shown each entry in turn."""
+
+    def __init__(self, plan: str) -> None:
+        self._plan = plan
+        self._blobs: dict[str, int] = {}  # With the first entry that names each.
+        self._redaction_reasons: dict[int, list[str]] = {}
+        self._dispatched: dict[int, dict[str, Any]] = {}
+        self.results: dict[int, tuple[int, entries.Resulted]] = {}
+        self.grades: dict[tuple[int, str], tuple[int, entries.Graded]] = {}
+
+    def see(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, entries.Redacted):
+            self._redaction_reasons[entry.seq] = list(blobs_of(event))
+        if not isinstance(event, entries.PlanEvent) or event.plan != self._plan:
+            return
+        for digest in blobs_of(event):
+            self._blobs.setdefault(digest, entry.seq)
+        if isinstance(event, entries.Prepared):
+            heading = {"attempt": event.attempt, "seq": entry.seq, "entry_hash": leaf_hash(entry.data).hex()}
+            self._dispatched[event.attempt] = heading | {"dispatched_ms": entry.at_ms, "request_blobs": []}
+        elif isinstance(event, entries.Requested) and event.attempt in self._dispatched:
+            self._dispatched[event.attempt]["request_blobs"].append(event.body_blob)
+        elif isinstance(event, entries.Resulted) and event.attempt in self._dispatched:
+            self._dispatched[event.attempt] |= {"ended_ms": entry.at_ms, "evidence_blob": event.evidence_blob}
+            self.results[event.attempt] = entry.seq, event
+        elif isinstance(event, entries.Graded):
+            self.grades[event.attempt, event.grader] = entry.seq, event
+
+    def blobs(self, state: LedgerState, with_evidence: bool) -> dict[str, int]:
+        """Redacted ones included. Without evidence, only the cases' ids and a review's arm map and labels."""
+        plan = state.plans[self._plan]
+        review = plan.review
+        sealed = set(review.blobs) if review and not review.is_final else set()
+        blobs = {digest: seq for digest, seq in self._blobs.items() if digest not in sealed}
+        if not with_evidence:
+            textless = {plan.frozen.ids_blob, *(set(review.blobs) - {review.packed.packet_blob} if review else ())}
+            return {digest: seq for digest, seq in blobs.items() if digest in textless}
+        redactions = {state.withheld[digest][0] for digest in blobs.keys() & state.withheld.keys()}
+        return blobs | {reason: seq for seq in redactions for reason in self._redaction_reasons[seq]}
+
+    def manifest(self, plan: PlanState) -> bytes:
+        """Every attempt in the order of dispatch, a line each."""
+        lines = []
+        for number, facts in self._dispatched.items():
+            attempt = plan.attempts[number]
+            block = plan.order[attempt.unit // len(plan.design.arms)]
+            place = {"unit": attempt.unit, "case": block.case, "arm": plan.design.arm_of(attempt.unit).name}
+            ending = {"repetition": block.repetition + 1, "state": attempt.state, "cause": attempt.cause}
+            lines.append(
+                canonical_json(facts | place | ending | {"charged_microusd": attempt.charged_microusd}) + b"\n"
+            )
+        return b"".join(lines)
+
+
+def report_of(state: LedgerState, plan: PlanState, note: str, blobs: BlobSource) -> Report:
+    return build_report(state, plan, own_signature_only(note), stored_ids(blobs, plan.frozen))
+
+
+def report_bytes(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(report)) + b"\n"
 
 
 def write_export(reader: Reader, plan: str, note: str, with_evidence: bool, file: IO[bytes]) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from ledgerd.audit.archive import Archive
-from ledgerd.audit.contents import Contents
-from ledgerd.audit.findings import Verification
+from ledgerd.audit.export import Contents
+from ledgerd.audit.log_checks import Verification
 from ledgerd.config import Config, Toolchain
 from ledgerd.core.state import PlanState
 from ledgerd.environments.selection import RunEnvironment

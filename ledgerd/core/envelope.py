@@ -8,35 +8,14 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from ledgerd_contracts.commands import (
-    Authorization,
-    Command,
-    Envelope,
-    Invitation,
-    Joining,
-    KeyRevocation,
-    LabelsOrder,
-    RecoveryOrder,
-    RedactionOrder,
-    RegradeOrder,
-    Revocation,
-    Signature,
-)
+from ledgerd_contracts import commands
+from ledgerd_contracts.commands import Command, Envelope, Signature
 from ledgerd_contracts.records import canonical_json
 
-COMMAND_TYPES = {
+COMMAND_TYPES: dict[str, type[Command]] = {
     kind.payload_type: kind
-    for kind in (
-        Authorization,
-        Revocation,
-        RecoveryOrder,
-        RegradeOrder,
-        RedactionOrder,
-        Invitation,
-        Joining,
-        KeyRevocation,
-        LabelsOrder,
-    )
+    for kind in vars(commands).values()
+    if isinstance(kind, type) and issubclass(kind, Command) and "payload_type" in vars(kind)
 }
 
 

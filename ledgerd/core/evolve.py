@@ -1,22 +1,12 @@
 """How each event changes the state. The events are trusted here: the decisions have checked them."""
 
-from ledgerd.core import accounts, breakers, keys, reviews
+from ledgerd.core import accounting, keys, review_rules, stopping
+from ledgerd.core.accounting import void_after_restore
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.outcomes import reading_of
-from ledgerd.core.restoring import forget_the_future
-from ledgerd.core.review_state import ReviewState
-from ledgerd.core.state import LedgerState, PlanState, RunState
-from ledgerd_contracts import entries
+from ledgerd.core.state import LedgerState, PlanState, ReviewState, RunState
+from ledgerd_contracts import commands, entries
 from ledgerd_contracts.codes import Call, Isolation, Outcome, Reason, State
-from ledgerd_contracts.commands import (
-    Authorization,
-    Command,
-    LabelsOrder,
-    RecoveryOrder,
-    RedactionOrder,
-    RegradeOrder,
-    Revocation,
-)
 
 _CURED_BY_SIGNING = (
     Reason.NOT_AUTHORIZED,
@@ -33,7 +23,7 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
         plan.last_seq = state.size
         if at_ms > plan.latest_ms:
             plan.latest_ms = at_ms
-        accounts.CHANGES.get(type(event), _evolve_plan)(state, plan, at_ms, event)
+        accounting.CHANGES.get(type(event), _evolve_plan)(state, plan, at_ms, event)
     else:
         _evolve_ledger(state, at_ms, event)
     state.size += 1
@@ -57,11 +47,11 @@ def _evolve_ledger(state: LedgerState, at_ms: int, event: entries.Event) -> None
             state.verifier_key = event.verifier_key
             state.invitations.clear()
             for each in state.plans.values():
-                forget_the_future(state, each, at_ms)
+                void_after_restore(state, each, at_ms)
         case entries.LedgerCommand():
             command = command_in(event.envelope)
             state.commands[command.id] = command
-            for digest in command.blobs if isinstance(command, RedactionOrder) else ():
+            for digest in command.blobs if isinstance(command, commands.RedactionOrder) else ():
                 state.withheld.setdefault(digest, (state.size, signer_of(event.envelope, state.keys) or ""))
             keys.after_command(state, at_ms, event.envelope)
         case entries.KeyEnrolled():
@@ -75,15 +65,15 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
         case entries.Refused():
             for start, end in event.units:
                 for unit in range(start, end):
-                    accounts.release(state, plan, unit, event)
+                    accounting.release(state, plan, unit, event)
         case entries.SignedEvent():
             command = command_in(event.envelope)
             state.commands[command.id] = command
             _obey(plan, at_ms, command)
-            if isinstance(command, Authorization):
+            if isinstance(command, commands.Authorization):
                 plan.approver = state.holders[signer_of(event.envelope, state.keys) or ""]
-            elif isinstance(command, LabelsOrder) and isinstance(event, entries.Labelled) and plan.review:
-                reviews.after_labels(state, plan.review, event, command)
+            elif isinstance(command, commands.LabelsOrder) and isinstance(event, entries.Labelled) and plan.review:
+                review_rules.after_labels(state, plan.review, event, command)
         case entries.Packed() if plan.design.review:
             plan.review = ReviewState(event, state.size, plan.design.review.raters)
             state.packets[event.packet] = plan
@@ -99,24 +89,24 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             plan.runs, plan.last_run = plan.runs + 1, event
             plan.unsandboxed |= plan.runs_study_code and event.isolation is Isolation.NONE
         case entries.RunHalted() if plan.run:
-            breakers.halt(plan.run, event.reason)
+            stopping.halt(plan.run, event.reason)
         case entries.RunEnded() if plan.run:
             plan.last_stop, plan.run = plan.run.stop, None
 
 
-def _obey(plan: PlanState, at_ms: int, command: Command) -> None:
+def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
     match command:
-        case Authorization():
+        case commands.Authorization():
             plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
             plan.voided = False
             if plan.last_stop in _CURED_BY_SIGNING:
                 plan.last_stop = None
-        case Revocation():
+        case commands.Revocation():
             plan.revoked = True
-        case RecoveryOrder():
+        case commands.RecoveryOrder():
             for number in command.attempts:
                 plan.attempts[number].recovery = command.action
-        case RegradeOrder():
+        case commands.RegradeOrder():
             for attempt in plan.attempts:
                 attempt.errors_to_retry = frozenset(
                     name for name, each in attempt.grades.items() if each is Outcome.ERROR

@@ -1,11 +1,10 @@
 """Decisions about the ledger itself, its plans, and what people sign."""
 
-from ledgerd.core import keys, reviews
+from ledgerd.core import keys, review_rules
 from ledgerd.core.authority import lacks_authority
-from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.people import Holder
-from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.core.state import Decision, LedgerState, PlanState
 from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, Recovery, Role
@@ -44,6 +43,13 @@ def open_ledger(state: LedgerState, at_ms: int, verifier_key: str, rules: int | 
     return Reason.INVALID_TRANSITION if state.size else [entries.Opened(verifier_key, rules or RULES.newest)]
 
 
+def restore(state: LedgerState, at_ms: int, verifier_key: str, checkpoint: str) -> Decision:
+    """Under its old identity it would be a fork, and the old authorizations could be spent twice."""
+    origins = [key.partition("+")[0] for key in (state.verifier_key, *state.earlier_keys)]
+    is_new = verifier_key.partition("+")[0] not in origins
+    return [entries.Restored(verifier_key, checkpoint)] if is_new else Reason.INVALID_TRANSITION
+
+
 def set_policy(state: LedgerState, at_ms: int, policy: entries.PolicySet) -> Decision:
     return [] if policy == state.policy else [policy]
 
@@ -53,7 +59,7 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     if frozen.plan != design.digest or len(frozen.arm_blobs) != len(design.arms):
         return Reason.INVALID_TRANSITION
     has_outcome = design.primary_question or any(each.required for each in design.graders)
-    if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not reviews.is_well_formed(design):
+    if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not review_rules.is_well_formed(design):
         return Reason.INVALID_TRANSITION
     if frozen.submitter and not state.has_role(frozen.submitter, Role.SUBMITTER):
         return Reason.ROLE_MISSING
@@ -77,7 +83,7 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope, labels_bl
         case PlanCommand():
             return _accept_for_plan(state, at_ms, command, envelope, signer)
         case LabelsOrder() if labels_blob:
-            return reviews.accept_labels(state, command, envelope, signer, labels_blob)
+            return review_rules.accept_labels(state, command, envelope, signer, labels_blob)
         case Invitation():
             return keys.invite(state, at_ms, command, envelope)
         case KeyRevocation():

@@ -1,9 +1,8 @@
 """Decisions about keys: who gets one, with which roles, and until when."""
 
-from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import command_in, from_base64, is_signed_by, key_id, signer_of, to_base64
 from ledgerd.core.people import OWNERS_ROLES, Holder
-from ledgerd.core.state import LedgerState
+from ledgerd.core.state import Decision, LedgerState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.commands import Envelope, Invitation, Joining, KeyRevocation
@@ -65,11 +64,8 @@ def _invitation_key(envelope: Envelope) -> str:
 def unfit_signer(state: LedgerState, envelope: Envelope, roles: frozenset[Role]) -> Reason | None:
     signer = signer_of(envelope, state.keys)
     if signer is None:
-        return (
-            Reason.BAD_SIGNATURE
-            if any(each.keyid in state.keys for each in envelope.signatures)
-            else Reason.UNKNOWN_KEY
-        )
+        names_a_known_key = any(each.keyid in state.keys for each in envelope.signatures)
+        return Reason.BAD_SIGNATURE if names_a_known_key else Reason.UNKNOWN_KEY
     if state.holders[signer].revoked:
         return Reason.KEY_REVOKED
     return None if state.holders[signer].roles & roles else Reason.ROLE_MISSING

@@ -1,4 +1,4 @@
-"""Exact costs. A rate in USD per million tokens is also a rate in micro-dollars per token."""
+"""Exact costs, and the month in which they count. USD per million tokens are also micro-dollars per token."""
 
 from fractions import Fraction
 from functools import lru_cache
@@ -8,6 +8,9 @@ from ledgerd_contracts.prices import Bound, Price, Rates, Usage
 
 FREE_TIERS = (Rates(input="0", output="0", cache_read="0", cache_write="0", cache_write_1h="0"),)
 SCALE = 10**30  # A rate has at most 30 decimals, so whole numbers keep it exact.
+MS_PER_DAY = 86_400_000
+DAYS_FROM_MARCH_OF_YEAR_0_TO_1970 = 719_468
+DAYS_PER_400_YEARS = 146_097
 
 
 class _Tier(NamedTuple):
@@ -51,3 +54,18 @@ def _scaled(price: Price) -> list[_Tier]:
         _Tier(rates.from_input_tokens, *(int(Fraction(getattr(rates, name)) * SCALE) for name in _Tier._fields[1:]))
         for rates in price.tiers
     ]
+
+
+def month_of(at_ms: int) -> int:
+    """Months since January of year 0, in UTC. By arithmetic, because the core may not import a clock."""
+    return _month_of_day(at_ms // MS_PER_DAY)
+
+
+@lru_cache(maxsize=64)
+def _month_of_day(days_since_1970: int) -> int:
+    # Counting years from March puts the leap day last, where it shifts no month.
+    era, day = divmod(days_since_1970 + DAYS_FROM_MARCH_OF_YEAR_0_TO_1970, DAYS_PER_400_YEARS)
+    year = (day - day // 1460 + day // 36_524 - day // 146_096) // 365
+    day_of_year = day - (365 * year + year // 4 - year // 100)
+    months_since_march = (5 * day_of_year + 2) // 153
+    return (era * 400 + year) * 12 + months_since_march + 2

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from ledgerd.core import attempts, governance, grades, keys, looks, requests, restoring, reviews, runs
-from ledgerd.core.decision import Decision
+from ledgerd.core import attempts, governance, keys, requests, review_rules, runs, stopping
 from ledgerd.core.evolve import evolve
-from ledgerd.core.state import AttemptState, LedgerState, PlanState
+from ledgerd.core.state import AttemptState, Decision, LedgerState, PlanState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Reason
 
@@ -84,7 +83,7 @@ def _decide_group_again(state: LedgerState, at_ms: int, group: list[Any]) -> Dec
         holds = {each.unit: each.hold_microusd for each in group}
         return attempts.reserve(state, at_ms, state.plans[first.plan], holds)
     if isinstance(first, entries.Unblinded) and first.plan in state.plans:
-        return reviews.unblind(state, at_ms, state.plans[first.plan], group)
+        return review_rules.unblind(state, at_ms, state.plans[first.plan], group)
     return _decide_again(state, at_ms, first)
 
 
@@ -99,7 +98,7 @@ def _decide_again(state: LedgerState, at_ms: int, event: entries.Event) -> Decis
         case entries.PlanEvent() if event.plan in state.plans:
             return _decide_for_plan(state, at_ms, state.plans[event.plan], event)
         case entries.Restored():
-            return restoring.restore(state, at_ms, event.verifier_key, event.checkpoint)
+            return governance.restore(state, at_ms, event.verifier_key, event.checkpoint)
         case entries.Joined():
             return keys.join(state, at_ms, event.envelope)
         case entries.LedgerCommand():
@@ -119,13 +118,13 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
             units = chain.from_iterable(range(start, end) for start, end in event.units)
             return runs.refuse_units(state, at_ms, plan, event.reason, units)
         case entries.Packed():
-            return reviews.pack(state, at_ms, plan, event)
+            return review_rules.pack(state, at_ms, plan, event)
         case entries.Labelled():
             return governance.accept_command(state, at_ms, event.envelope, event.labels_blob)
         case entries.SignedEvent():
             return governance.accept_command(state, at_ms, event.envelope)
         case entries.Looked():
-            return looks.look(state, at_ms, plan, event.calls)
+            return stopping.look(state, at_ms, plan, event.calls)
         case entries.Probed():
             return runs.record_probe(state, at_ms, plan, event.sandbox, event.failed_checks, event.report_blob)
         case entries.SetUp():
@@ -139,35 +138,23 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
     return Reason.INVALID_TRANSITION
 
 
-def _prepare(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Prepared
-) -> Decision:
-    return attempts.prepare(state, at_ms, plan, attempt, event.worker, event.claim)
-
-
-def _admit(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Requested
-) -> Decision:
-    return requests.admit(state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader)
-
-
 def _settle(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Settled) -> Decision:
     facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
     return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
 
 
-def _reopen(
-    state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Reopened
-) -> Decision:
-    return grades.reopen(state, at_ms, plan, attempt, event.grader)
-
-
 _ABOUT_AN_ATTEMPT: dict[type[entries.Event], Callable[[LedgerState, int, PlanState, AttemptState, Any], Decision]] = {
-    entries.Prepared: _prepare,
-    entries.Requested: _admit,
+    entries.Prepared: lambda state, at_ms, plan, attempt, event: attempts.prepare(
+        state, at_ms, plan, attempt, event.worker, event.claim
+    ),
+    entries.Requested: lambda state, at_ms, plan, attempt, event: requests.admit(
+        state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader
+    ),
     entries.Settled: _settle,
     entries.Resulted: attempts.finish,
     entries.Adopted: attempts.adopt,
-    entries.Graded: grades.grade,
-    entries.Reopened: _reopen,
+    entries.Graded: attempts.grade,
+    entries.Reopened: lambda state, at_ms, plan, attempt, event: attempts.reopen(
+        state, at_ms, plan, attempt, event.grader
+    ),
 }

@@ -1,9 +1,8 @@
 """Decisions about model requests, which draw on their attempt's hold."""
 
 from ledgerd.core.authority import lacks_authority
-from ledgerd.core.decision import Decision
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
-from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState
+from ledgerd.core.state import AttemptState, AwaitedGrade, Decision, LedgerState, PlanState
 from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Ending, Reason, State
@@ -46,18 +45,13 @@ def admit(
         refusal = _over_judges_share(attempt.judgements[grader], judge, worst_microusd)
     else:
         refusal = _over_allowance(plan, arm, attempt, worst_microusd)
-    return (
-        refusal
-        or _over_caps(plan, worst_microusd)
-        or [
-            entries.Requested(
-                plan.digest, attempt.number, plan.requests, model, bound, worst_microusd, body_blob, grader
-            )
-        ]
-    )
+    if refusal := refusal or _over_caps(plan, worst_microusd):
+        return refusal
+    number = plan.requests
+    return [entries.Requested(plan.digest, attempt.number, number, model, bound, worst_microusd, body_blob, grader)]
 
 
-def _over_judges_share(judgement: Judgement, judge: JudgeDesign, worst_microusd: int) -> Reason | None:
+def _over_judges_share(judgement: AwaitedGrade, judge: JudgeDesign, worst_microusd: int) -> Reason | None:
     if judgement.is_paid or judgement.requests >= judge.max_requests:
         return Reason.ATTEMPT_REQUEST_CAP
     return Reason.ATTEMPT_ALLOWANCE if worst_microusd > judgement.hold_microusd else None
@@ -111,17 +105,5 @@ def settle(
         return Reason.INVALID_TRANSITION
     provider = plan.provider_of(plan.attempts[requested.attempt], requested.grader)
     charged = cost_microusd(plan.run.prices[provider, requested.model], usage) if usage else 0
-    return [
-        entries.Settled(
-            plan.digest,
-            requested.attempt,
-            request,
-            ending,
-            min(charged, LARGEST_INTEGER),
-            status,
-            usage,
-            served_model,
-            body_blob,
-            scripted,
-        )
-    ]
+    facts = (status, usage, served_model, body_blob, scripted)
+    return [entries.Settled(plan.digest, requested.attempt, request, ending, min(charged, LARGEST_INTEGER), *facts)]

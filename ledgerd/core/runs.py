@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ledgerd.core import looks
+from ledgerd.core import stopping
 from ledgerd.core.authority import lacks_authority
-from ledgerd.core.decision import Decision
 from ledgerd.core.pricing import FREE_TIERS
-from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.core.state import Decision, LedgerState, PlanState
 from ledgerd.core.versions import RULES
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Isolation, Reason, State
@@ -61,7 +60,7 @@ def end(state: LedgerState, at_ms: int, plan: PlanState) -> Decision:
     if plan.run is None:
         return Reason.NO_RUN
     # Recoveries and regrades wait for the run's end, so they cannot improve what a look must count.
-    if looks.is_due(plan):
+    if stopping.look_is_due(plan):
         return Reason.OUT_OF_ORDER
     if plan.open_requests or any(attempt.state is State.PREPARED for attempt in plan.open_attempts.values()):
         return Reason.INVALID_TRANSITION

@@ -9,7 +9,7 @@ import msgspec
 
 from ledgerd.core.order import Block, frozen_order
 from ledgerd.core.people import Holder, same_name
-from ledgerd.core.review_state import ReviewState
+from ledgerd_contracts import entries
 from ledgerd_contracts.codes import (
     Blame,
     Call,
@@ -20,16 +20,59 @@ from ledgerd_contracts.codes import (
     Outcome,
     Reason,
     Recovery,
+    ReviewStage,
     Role,
     State,
 )
-from ledgerd_contracts.commands import Authorization, Command, Invitation
-from ledgerd_contracts.entries import ApproverCap, Frozen, Looked, PolicySet, Probed, Requested, RunStarted
+from ledgerd_contracts.commands import Authorization, Command, Invitation, LabelsOrder
 from ledgerd_contracts.plans import Amendment, Design, GraderDesign
 from ledgerd_contracts.prices import Price
 
-_NO_CAP = ApproverCap()
+_NO_CAP = entries.ApproverCap()
 _OPEN = frozenset({State.RESERVED, State.PREPARED})
+# The events to append, all or none; no events for a harmless repeat; or why not.
+Decision = Sequence[entries.Event] | Reason
+
+
+@dataclass(frozen=True, slots=True)
+class SubmittedLabels:
+    order: LabelsOrder
+    labels_blob: str
+    signer: str
+    seq: int
+    wider_access: bool
+
+
+@dataclass(slots=True)
+class ReviewState:
+    packed: entries.Packed
+    seq: int
+    raters_wanted: int
+    raters: list[SubmittedLabels] = field(default_factory=list)
+    adjudication: SubmittedLabels | None = None
+    ratings: dict[int, dict[str, tuple[entries.Rating, ...]]] = field(default_factory=dict)  # By unit.
+    unblinded_seq: int = 0
+
+    @property
+    def is_final(self) -> bool:
+        return len(self.ratings) == self.packed.outputs
+
+    @property
+    def stage(self) -> ReviewStage:
+        if self.is_final:
+            return ReviewStage.FINAL
+        if self.adjudication:
+            return ReviewStage.ADJUDICATED
+        return ReviewStage.LABELLING if len(self.raters) < self.raters_wanted else ReviewStage.LABELLED
+
+    @property
+    def handed_in(self) -> list[SubmittedLabels]:
+        return [*self.raters, *filter(None, [self.adjudication])]
+
+    @property
+    def blobs(self) -> list[str]:
+        """Nobody is given these until it is final."""
+        return [self.packed.packet_blob, self.packed.map_blob, *(each.labels_blob for each in self.handed_in)]
 
 
 class Reading(NamedTuple):
@@ -40,7 +83,7 @@ class Reading(NamedTuple):
     bounds: tuple[float, float] | None = None  # Of a missing value that is known in part.
 
 
-class Judgement(msgspec.Struct, gc=False):
+class AwaitedGrade(msgspec.Struct, gc=False):
     """One awaited grade's share of its attempt's money. Only a judge's is above zero."""
 
     hold_microusd: int
@@ -71,7 +114,7 @@ class AttemptState(msgspec.Struct, gc=False):
     duration_ms: int | None = None
     grades: dict[str, Outcome] = {}
     scores: dict[str, dict[str, str]] = {}
-    judgements: dict[str, Judgement] = {}  # For the grades that are still awaited.
+    judgements: dict[str, AwaitedGrade] = {}  # For the grades that are still awaited.
     errors_to_retry: frozenset[str] = frozenset()
     regraded: frozenset[str] = frozenset()
     input_tokens: int = 0
@@ -121,7 +164,7 @@ class RunState:
 
 @dataclass(slots=True)
 class PlanState:
-    frozen: Frozen
+    frozen: entries.Frozen
     design: Design
     frozen_ms: int
     seq: int  # Of its PLAN entry.
@@ -134,10 +177,10 @@ class PlanState:
     voided: bool = False  # By a restore.
     run: RunState | None = None
     runs: int = 0
-    last_run: RunStarted | None = None
+    last_run: entries.RunStarted | None = None
     last_stop: Reason | None = None
     unsandboxed: bool = False
-    probe: Probed | None = None  # The latest.
+    probe: entries.Probed | None = None  # The latest.
 
     attempts: list[AttemptState] = field(default_factory=list)
     open_attempts: dict[int, AttemptState] = field(default_factory=dict)
@@ -147,7 +190,7 @@ class PlanState:
     blocks_begun: int = 0
 
     requests: int = 0
-    open_requests: dict[int, Requested] = field(default_factory=dict)
+    open_requests: dict[int, entries.Requested] = field(default_factory=dict)
     charged_microusd: int = 0
     drawn_microusd: int = 0
     committed_microusd: int = 0
@@ -155,7 +198,7 @@ class PlanState:
     met_scripted_provider: bool = False
     amendments: list[Amendment] = field(default_factory=list)
     graders: dict[str, GraderDesign] = field(default_factory=dict)  # The frozen ones, and those of amendments.
-    looks: list[Looked] = field(default_factory=list)
+    looks: list[entries.Looked] = field(default_factory=list)
     look_seqs: list[int] = field(default_factory=list)
     looked_at: list[Reading] = field(default_factory=list)  # By unit, as each stood at its look.
     concluded: bool = False  # A look has decided, and no new unit starts.
@@ -279,7 +322,7 @@ class LedgerState:
     commands: dict[str, Command] = field(default_factory=dict)  # By command id.
     holders: dict[str, Holder] = field(default_factory=dict)  # By key id.
     invitations: dict[str, tuple[Invitation, str]] = field(default_factory=dict)  # Open ones by key id, with the admin.
-    policy: PolicySet = PolicySet(None)  # noqa: RUF009 (frozen)
+    policy: entries.PolicySet = entries.PolicySet(None)  # noqa: RUF009 (frozen)
     committed_by_approver: Counter[tuple[str | None, int]] = field(default_factory=Counter)  # With the month.
     packets: dict[str, PlanState] = field(default_factory=dict)
     committed_by_month: Counter[int] = field(default_factory=Counter)
@@ -297,7 +340,7 @@ class LedgerState:
         holder = self.holders.get(key)
         return holder is not None and not holder.revoked and role in holder.roles
 
-    def cap_of(self, approver: Holder) -> ApproverCap:
+    def cap_of(self, approver: Holder) -> entries.ApproverCap:
         if not (caps := self.policy.approver_caps):
             return _NO_CAP
         own = (each for each in caps if each.name and same_name(each.name, approver.name))

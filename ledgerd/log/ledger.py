@@ -14,11 +14,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.auth.keys import create_key, load_key
 from ledgerd.core import governance
-from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import key_id
 from ledgerd.core.evolve import evolve
-from ledgerd.core.restoring import restore
-from ledgerd.core.state import LedgerState
+from ledgerd.core.state import Decision, LedgerState
 from ledgerd.errors import CheckFailed, DiskFailed
 from ledgerd.home import Home
 from ledgerd.log.blobs import Blob, salt_for
@@ -75,7 +73,7 @@ class Ledger:
         self._read.rules.check_end(self._chain.tree.size)
         if restoring:
             self._writer.rebuild_projections()
-            self.record(restore, identity, self.reader.checkpoint() or "")
+            self.record(governance.restore, identity, self.reader.checkpoint() or "")
         elif history.verifier_key().public_key != public_key:
             raise Damage("signature", None, "ledger.key is not the key that signed this ledger")
         elif (seq := self.reader.first_misprojected(self._cached)) is not None:

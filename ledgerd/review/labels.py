@@ -10,7 +10,7 @@ import msgspec
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from ledgerd.core.review_state import HandedIn
+from ledgerd.core.state import SubmittedLabels
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource
 from ledgerd.reporting.html import embedded, render_page
@@ -125,7 +125,7 @@ def require_exact(packet: Packet, answers: Answers) -> None:
         raise _refused("Signed labels must spell each id and answer as the packet does.")
 
 
-def stored_answers(blobs: BlobSource, handed_in: Iterable[HandedIn]) -> list[Answers]:
+def stored_answers(blobs: BlobSource, handed_in: Iterable[SubmittedLabels]) -> list[Answers]:
     """Raises Mismatch for labels that are not those that were signed."""
     found = []
     for each in handed_in:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from ledgerd.core.review_state import ReviewState
-from ledgerd.core.reviews import reviewable_units
+from ledgerd.core.review_rules import reviewable_units
+from ledgerd.core.state import ReviewState
 from ledgerd.log.blobs import BlobSource, WithheldBlob
 from ledgerd.review.arm_leaks import ArmLeaks
 from ledgerd.review.outputs import Outputs

@@ -4,8 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ledgerd.core.review_state import ReviewState
-from ledgerd.core.state import PlanState
+from ledgerd.core.state import PlanState, ReviewState
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource
 from ledgerd.review.labels import disputed, require_exact, stored_answers, value_of

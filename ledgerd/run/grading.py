@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from ledgerd.config import Provider
-from ledgerd.core import grades, runs
+from ledgerd.core import attempts, runs
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.environments.instance import unless
@@ -162,7 +162,7 @@ class Grading:
         scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         reason_blob = ledger.put(reason.decode(errors="ignore").encode()) if reason else None
         graded = entries.Graded(self.plan.digest, attempt.number, grader, grade.outcome, reason_blob, scores)
-        ledger.record(grades.grade, self.plan, attempt, graded)
+        ledger.record(attempts.grade, self.plan, attempt, graded)
         return msgspec.structs.replace(grade, reason=reason.decode(errors="ignore"))
 
 
@@ -193,7 +193,7 @@ class Regrading:
 
     async def _reopen(self, attempt: AttemptState) -> Reason | None:
         for name in self._plan.regradable(attempt):
-            while isinstance(decision := self._ledger.decide(grades.reopen, self._plan, attempt, name), Reason):
+            while isinstance(decision := self._ledger.decide(attempts.reopen, self._plan, attempt, name), Reason):
                 # Judges in flight will give most of their holds back.
                 if not self._tasks:
                     return decision

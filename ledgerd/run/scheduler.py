@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
-from ledgerd.analysis.monitoring import Monitor
-from ledgerd.core import attempts, grades, looks, runs
+from ledgerd.analysis.sequential import Monitor
+from ledgerd.core import attempts, runs, stopping
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.outcomes import reading_of
 from ledgerd.core.state import AttemptState, PlanState
@@ -41,10 +41,12 @@ class LookTaker:
 
     def take_due_looks(self) -> None:
         plan = self._plan
-        while looks.is_due(plan):
+        while stopping.look_is_due(plan):
             self._monitor = self._monitor or Monitor.after_looks_of(plan)
-            units = range(len(plan.looked_at), looks.units_at(len(plan.looks) + 1, plan.design))
-            self._ledger.record(looks.look, plan, self._monitor.look([reading_of(plan, unit).value for unit in units]))
+            units = range(len(plan.looked_at), stopping.units_at(len(plan.looks) + 1, plan.design))
+            self._ledger.record(
+                stopping.look, plan, self._monitor.look([reading_of(plan, unit).value for unit in units])
+            )
 
 
 class OtherRuns(Protocol):
@@ -214,5 +216,5 @@ class Scheduler:
 
     async def _grade_left_over(self, attempt: AttemptState) -> None:
         for name in self._plan.to_open(attempt):
-            self._ledger.decide(grades.reopen, self._plan, attempt, name)
+            self._ledger.decide(attempts.reopen, self._plan, attempt, name)
         await self._grading.grade(attempt)

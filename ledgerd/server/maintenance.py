@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ledgerd.audit.findings import Trust, Verification
-from ledgerd.audit.verification import verify_ledger
+from ledgerd.audit.log_checks import Trust, Verification
+from ledgerd.audit.verify_ledger import verify_ledger
 from ledgerd.auth.keys import create_key, signed
 from ledgerd.core import governance, keys
 from ledgerd.errors import BadInput, CheckFailed, Refusal

@@ -3,15 +3,14 @@ from collections import Counter
 
 import pytest
 
-from ledgerd.analysis.agreement import agreement_of
-from ledgerd.analysis.holm import holm
-from ledgerd.analysis.paired import Paired, Sums, differences, verdict_of, wilson_interval
+from ledgerd.analysis.arms import reliability_of
+from ledgerd.analysis.comparisons import geometric_ratio
+from ledgerd.analysis.paired import Paired, Sums, differences, holm, verdict_of, wilson_interval
 from ledgerd.analysis.power import Assumptions
-from ledgerd.analysis.ratios import geometric_ratio
-from ledgerd.analysis.reliability import reliability_of
+from ledgerd.analysis.review_report import agreement_of
 from ledgerd.analysis.sequential import Anytime, FiveLooks, boundary_for, log_evidence
-from ledgerd.core.looks import blocks_at
 from ledgerd.core.state import Reading
+from ledgerd.core.stopping import blocks_at
 from ledgerd_contracts.codes import Call, Stopping
 from tests.support.shared import shared_json
 

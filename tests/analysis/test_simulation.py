@@ -5,7 +5,7 @@ import pytest
 
 from ledgerd.analysis.paired import Paired, Sums
 from ledgerd.analysis.sequential import Anytime, FiveLooks, boundary_for
-from ledgerd.core.looks import blocks_at
+from ledgerd.core.stopping import blocks_at
 from ledgerd_contracts.codes import Call, Stopping
 
 STUDIES = 10_000

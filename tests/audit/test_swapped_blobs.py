@@ -9,9 +9,9 @@ from hashlib import sha256
 import pytest
 from ledgerd.log.references import blobs_of
 
-from ledgerd.audit.claims import verify_export
-from ledgerd.audit.findings import Trust
-from ledgerd.audit.verification import verify_ledger
+from ledgerd.audit.log_checks import Trust
+from ledgerd.audit.verify_export import verify_export
+from ledgerd.audit.verify_ledger import verify_ledger
 from ledgerd.log.blobs import Blob
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Writer

@@ -24,7 +24,7 @@ def admit(state, at_ms, plan, attempt, model, bound, *more):
 ANALYSIS_2 = """
 from msgspec.structs import replace
 from ledgerd.analysis.comparisons import compare
-from ledgerd.analysis.monitoring import sequential_test
+from ledgerd.analysis.sequential import sequential_test
 from ledgerd.analysis.sequential import FiveLooks
 from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Verdict

@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
-from ledgerd.core import attempts, governance, grades, keys, requests, runs
+from ledgerd.core import attempts, governance, keys, requests, runs
 from ledgerd.core.envelope import sign_command, to_base64
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import LedgerState
@@ -68,7 +68,7 @@ class Books:
 
     def grade(self):
         return self.do(
-            grades.grade, self.plan, self.plan.attempts[0], entries.Graded(self.plan.digest, 0, "g", Outcome.FAIL)
+            attempts.grade, self.plan, self.plan.attempts[0], entries.Graded(self.plan.digest, 0, "g", Outcome.FAIL)
         )
 
     def end(self):
@@ -139,7 +139,7 @@ REFUSALS = {
             b.end(),
             b.sign(RegradeOrder),
             b.start(),
-            b.do(grades.reopen, b.plan, b.plan.attempts[0], "g"),
+            b.do(attempts.reopen, b.plan, b.plan.attempts[0], "g"),
         ],
     ),
 }

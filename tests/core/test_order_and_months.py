@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledgerd.core.months import month_of
 from ledgerd.core.order import frozen_order
+from ledgerd.core.pricing import month_of
 from ledgerd_contracts.codes import Scope
 from tests.support.designs import design_of
 

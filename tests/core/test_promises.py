@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from ledgerd.core import attempts, governance, grades, keys, requests, runs
+from ledgerd.core import attempts, governance, keys, requests, runs
 from ledgerd.core.envelope import command_in, sign_command, to_base64
 from ledgerd.core.evolve import evolve
 from ledgerd.core.replay import Replay
@@ -205,7 +205,7 @@ class Core(RuleBasedStateMachine):
                 attempts.finish, self.plans[plan], attempt, attempts.result_of(self.plans[plan], attempt, cause, BLOB)
             )
             graded = entries.Graded(self.plans[plan].digest, attempt.number, "g", Outcome.FAIL)
-            self.decide(grades.grade, self.plans[plan], attempt, graded)
+            self.decide(attempts.grade, self.plans[plan], attempt, graded)
 
     @rule(plan=plans, ending=st.sampled_from(Ending), outcome=st.sampled_from(Outcome))
     def see_a_block_through_its_judge(self, plan, ending, outcome):
@@ -218,7 +218,7 @@ class Core(RuleBasedStateMachine):
             for _ in range(3):
                 self.decide(requests.admit, state, attempt, "m", Bound(10, 5), BLOB, "g")
                 self.settle_which_nothing_may_block(plan, ending, 99)
-            self.decide(grades.grade, state, attempt, entries.Graded(state.digest, attempt.number, "g", outcome))
+            self.decide(attempts.grade, state, attempt, entries.Graded(state.digest, attempt.number, "g", outcome))
 
     @rule(plan=plans)
     def regrade_whatever_has_run(self, plan):
@@ -226,7 +226,7 @@ class Core(RuleBasedStateMachine):
         self.command(RegradeOrder, plan)
         self.start(plan)
         for attempt in self.plans[plan].attempts:
-            self.decide(grades.reopen, self.plans[plan], attempt, "g")
+            self.decide(attempts.reopen, self.plans[plan], attempt, "g")
 
     @rule(plan=plans)
     def stop(self, plan):

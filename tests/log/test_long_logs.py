@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from ledgerd.audit.verification import LONG_LOG
+from ledgerd.audit.verify_ledger import LONG_LOG
 from ledgerd.log.replay_cache import WORTHWHILE_ENTRIES
 
 STUB = 'plugin = "stub"'

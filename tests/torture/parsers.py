@@ -11,8 +11,8 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.analysis.report import build_report
-from ledgerd.audit.claims import verify_export
-from ledgerd.audit.findings import Trust
+from ledgerd.audit.log_checks import Trust
+from ledgerd.audit.verify_export import verify_export
 from ledgerd.errors import BadInput
 from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.scrubbing import Scrubber

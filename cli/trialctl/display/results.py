@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from ledgerd.analysis.caveats import void_promises
+from ledgerd.analysis.wording import void_promises
 from ledgerd.errors import Refusal
 from ledgerd.reporting.review_sections import Section
 from ledgerd.reporting.sections import sections_of

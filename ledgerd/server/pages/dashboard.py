@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ledgerd.core.months import month_of
+from ledgerd.core.pricing import month_of
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.ledger import now_ms
 from ledgerd.reporting import statuses

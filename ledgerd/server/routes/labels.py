@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import msgspec
 
-from ledgerd.analysis.reviews import raters_report
-from ledgerd.core import reviews
+from ledgerd.analysis.review_report import raters_report
+from ledgerd.core import review_rules
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, CheckFailed, Refusal
 from ledgerd.review.labels import require_exact
@@ -50,7 +50,7 @@ async def make_packet(call: Call, plan: PlanState, body: views.PacketOrder) -> v
     """Blinds the outputs and commits to them, once. Afterwards it gives the same packet's digest."""
     if plan.review:
         return views.PacketView(plan.review.packed.packet, [])
-    if reason := reviews.unready(plan):
+    if reason := review_rules.unready(plan):
         raise refusal(reason, plan.digest)
     made = await call.app.reading(lambda reader: blind(Outputs(reader, plan), body.flagged == "omit"))
     units = list_units(call.ledger.reader, plan)
@@ -65,7 +65,7 @@ async def make_packet(call: Call, plan: PlanState, body: views.PacketOrder) -> v
     packed = Packed(
         plan.digest, made.packet.digest, packet.digest, arm_map.digest, len(made.packet.outputs), len(flags), omitted
     )
-    if isinstance(decision := call.ledger.decide(reviews.pack, plan, packed), Reason):
+    if isinstance(decision := call.ledger.decide(review_rules.pack, plan, packed), Reason):
         raise refusal(decision, plan.digest)
     call.ledger.keep(packet)
     call.ledger.keep(arm_map)
@@ -85,7 +85,7 @@ async def finalize(call: Call, plan: PlanState) -> views.ReviewView:
         except Mismatch as error:
             raise CheckFailed(f"Nothing was unblinded, because {error}. Run: trialctl verify") from None
         is_current = adjudication is review.adjudication and not review.is_final
-        if is_current and isinstance(decision := call.ledger.decide(reviews.unblind, plan, events), Reason):
+        if is_current and isinstance(decision := call.ledger.decide(review_rules.unblind, plan, events), Reason):
             raise refusal(decision, plan.digest)
     return await review_status(call, plan)
 
@@ -100,7 +100,7 @@ async def read_packet(call: Call, packet: str, adjudication: bool = False) -> Pa
 async def labelling_link(call: Call, packet: str, body: views.LabellingOrder) -> views.Link:
     """A one-time link to a page that shows this packet and nothing else."""
     digest = (await read_packet(call, packet, body.adjudication)).digest
-    if not body.adjudication and reviews.has_rated(
+    if not body.adjudication and review_rules.has_rated(
         call.state, review_with(call.state, packet), body.rater, call.holder
     ):
         raise refusal(Reason.RATER_REPEATED, "")
@@ -119,7 +119,9 @@ async def hand_in(call: Call, body: views.SignedLabels) -> views.LabelsReceipt:
     """Records a rater's labels or an adjudication, for good."""
     order = command_of(body.command.envelope, LabelsOrder)
     review, is_adjudication = review_with(call.state, order.packet), order.method is not None
-    if order.id not in call.state.commands and (reason := reviews.unfit_labels(call.state, review, order, call.holder)):
+    if order.id not in call.state.commands and (
+        reason := review_rules.unfit_labels(call.state, review, order, call.holder)
+    ):
         raise refusal(reason, "")
     try:
         labels = msgspec.json.decode(body.labels, type=Labels)

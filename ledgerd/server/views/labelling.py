@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from ledgerd.core.people import READING_ROLES, Holder, plain_name
-from ledgerd.core.review_state import ReviewState
-from ledgerd.core.state import LedgerState
+from ledgerd.core.people import Holder, plain_name
+from ledgerd.core.review_rules import signed_as_rater
+from ledgerd.core.state import LedgerState, ReviewState
 from ledgerd.errors import BadInput, Forbidden, Refusal
 from ledgerd.files import replacing
 from ledgerd.home import Home, private_folder
@@ -38,9 +38,7 @@ def disputes_in(reader: Reader, review: ReviewState) -> Packet:
 async def packet_for(app: App, review: ReviewState, holder: Holder | None, adjudication: bool) -> Packet:
     if not adjudication:
         return await app.reading(lambda reader: stored_packet(reader, review))
-    holders = app.services.ledger.state.holders
-    has_rated = holder and any(holder.is_same_person(holders[each.signer]) for each in review.raters)
-    if holder and has_rated and not holder.roles & READING_ROLES:
+    if signed_as_rater(app.services.ledger.state, review, holder):
         raise Forbidden("A rater may not see the others' labels. The organizer can hand in a discussion's result.")
     if review.stage is ReviewStage.LABELLING:
         raise refusal(Reason.LABELS_AWAITED, "")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ledgerd.core.months import month_of
+from ledgerd.core.pricing import month_of
 from ledgerd.log.ledger import now_ms
 from ledgerd.server.app import App
 from ledgerd_contracts.codes import State

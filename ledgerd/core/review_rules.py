@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from ledgerd.core.decision import Decision
 from ledgerd.core.envelope import signer_of
 from ledgerd.core.people import READING_ROLES, Holder, same_name
-from ledgerd.core.review_state import HandedIn, ReviewState
-from ledgerd.core.state import LedgerState, PlanState
+from ledgerd.core.state import Decision, LedgerState, PlanState, ReviewState, SubmittedLabels
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Method, Reason, ReviewStage, State, Stopping
 from ledgerd_contracts.commands import Envelope, LabelsOrder
@@ -49,15 +47,15 @@ def accept_labels(state: LedgerState, order: LabelsOrder, envelope: Envelope, si
     return unfit_labels(state, plan.review, order, signer) or [entries.Labelled(plan.digest, envelope, blob)]
 
 
+def signed_as_rater(state: LedgerState, review: ReviewState, holder: Holder | None) -> bool:
+    """An organizer may hand in others' labels. Someone who is only a rater speaks for one."""
+    if holder is None or holder.roles & READING_ROLES:
+        return False
+    return any(holder.is_same_person(state.holders[each.signer]) for each in review.raters)
+
+
 def has_rated(state: LedgerState, review: ReviewState, rater: str, signer: Holder | None) -> bool:
-    # An organizer may hand in others' labels. Someone who is only a rater speaks for one.
-    if (
-        signer
-        and not signer.roles & READING_ROLES
-        and any(signer.is_same_person(state.holders[each.signer]) for each in review.raters)
-    ):
-        return True
-    return any(same_name(rater, each.order.rater) for each in review.raters)
+    return signed_as_rater(state, review, signer) or any(same_name(rater, each.order.rater) for each in review.raters)
 
 
 def unfit_labels(state: LedgerState, review: ReviewState, order: LabelsOrder, signer: Holder | None) -> Reason | None:
@@ -116,7 +114,7 @@ def after_labels(state: LedgerState, review: ReviewState, event: entries.Labelle
         each for each in state.holders.values() if each.is_same_person(signer) or same_name(each.name, order.rater)
     )
     wider = any(each.roles & READING_ROLES for each in theirs)
-    handed_in = HandedIn(order, event.labels_blob, signer.key, state.size, wider)
+    handed_in = SubmittedLabels(order, event.labels_blob, signer.key, state.size, wider)
     if order.method:
         review.adjudication = handed_in
     else:

@@ -7,9 +7,9 @@ import re
 import msgspec
 import pytest
 
-from ledgerd.audit import claims
-from ledgerd.audit.figures import compare_reports
-from ledgerd.audit.findings import Trust
+from ledgerd.audit import verify_export
+from ledgerd.audit.log_checks import Trust
+from ledgerd.audit.verify_export import compare_reports
 from ledgerd.log.chain import Damage
 from ledgerd_contracts.reports import Report
 from tests.support.fixtures import FIXTURES
@@ -52,12 +52,14 @@ def others(value):
 
 @each_export
 def test_a_release_that_rewords_every_sentence_verifies_it_with_a_warning(file, monkeypatch):
-    assert "WARNING" not in str(claims.verify_export(file, Trust(), None).notes)
-    report_of = claims.report_of
+    assert "WARNING" not in str(verify_export.verify_export(file, Trust(), None).notes)
+    report_of = verify_export.report_of
     monkeypatch.setattr(
-        claims, "report_of", lambda *facts: msgspec.convert(reworded(msgspec.to_builtins(report_of(*facts))), Report)
+        verify_export,
+        "report_of",
+        lambda *facts: msgspec.convert(reworded(msgspec.to_builtins(report_of(*facts))), Report),
     )
-    found = claims.verify_export(file, Trust(), None)
+    found = verify_export.verify_export(file, Trust(), None)
     assert found.ok
     assert "headline, detail, not_established, void_promises" in str(found.notes)
 

@@ -1,20 +1,29 @@
 """Checks a ledger straight from its file, so that it works when the daemon will not start."""
 
+import gc
 import multiprocessing
 import sqlite3
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from ledgerd.audit.findings import Trust, Verification
-from ledgerd.audit.logs import check_witnesses, conclude, note_withheld
-from ledgerd.audit.storage import Storage, check_storage, check_storage_at
-from ledgerd.log.blobs import DamagedBlob
+from ledgerd.audit.log_checks import Trust, Verification, check_witnesses, conclude, history_for, note_withheld
+from ledgerd.log.blobs import DamagedBlob, blobs_of
 from ledgerd.log.chain import Damage
-from ledgerd.log.replay import RuleChecker
+from ledgerd.log.replay import ChainReader, RuleChecker
 from ledgerd.log.store import Reader
 
 LONG_LOG = 20_000  # Entries. From here on a second process saves more than its start costs.
+BLOBS_AT_ONCE = 50_000
+
+
+@dataclass
+class StorageFindings:
+    """Of the checks that need no rules: the chain and the blobs."""
+
+    history: ChainReader
+    unreadable: dict[str, int]  # Blobs, each with the first entry that names it, in that order.
 
 
 def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too: bool = True) -> Verification:
@@ -42,7 +51,7 @@ def _first_misprojected(database: Path) -> int | None:
         return reader.first_misprojected()
 
 
-def _read(database: Path, reader: Reader, rules: RuleChecker, trust: Trust) -> Storage:
+def _read(database: Path, reader: Reader, rules: RuleChecker, trust: Trust) -> StorageFindings:
     if (last := reader.last_seq()) < LONG_LOG:
         rules.read(reader.entries())
         return check_storage(reader, last, trust)
@@ -53,15 +62,14 @@ def _read(database: Path, reader: Reader, rules: RuleChecker, trust: Trust) -> S
 
 
 def _verify(
-    reader: Reader, storage: Storage, rules: RuleChecker, trust: Trust, cosigned: str, found: Verification
+    reader: Reader, storage: StorageFindings, rules: RuleChecker, trust: Trust, cosigned: str, found: Verification
 ) -> None:
     note = reader.checkpoint() or ""
     state = conclude(storage.history, rules, note, trust, found)
     for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")
-    from ledgerd.audit.reviews import check_review  # These two are slow to import.
-    from ledgerd.audit.studies import check_studies
+    from ledgerd.audit.plan_checks import check_review, check_studies  # Slow to import.
 
     reader.withheld = state.withheld
     check_studies(reader, state.plans.values(), found)
@@ -70,3 +78,31 @@ def _verify(
     for plan in state.plans.values():
         check_review(reader, plan, True, found)
     check_witnesses(cosigned if cosigned.startswith(note) else note, trust, found)
+
+
+def check_storage_at(database: Path, last_seq: int, trust: Trust) -> StorageFindings:
+    """In a process of its own."""
+    gc.disable()
+    with closing(Reader(database)) as reader:
+        reader.hold_snapshot()
+        return check_storage(reader, last_seq, trust)
+
+
+def check_storage(reader: Reader, last_seq: int, trust: Trust) -> StorageFindings:
+    """A daemon may have added entries after `last_seq`. Raises Damage."""
+    history, damaged = history_for(trust), reader.damaged_blobs()
+    named: dict[str, int] = {}
+    unreadable: dict[str, int] = {}
+
+    def look_up_named() -> None:
+        for digest in sorted(reader.absent_blobs(named) | (damaged & named.keys()), key=named.__getitem__):
+            unreadable.setdefault(digest, named[digest])
+        named.clear()
+
+    for entry in history.read(reader.entries_up_to(last_seq)):
+        for digest in blobs_of(entry.event):
+            named.setdefault(digest, entry.seq)
+        if len(named) >= BLOBS_AT_ONCE:
+            look_up_named()
+    look_up_named()
+    return StorageFindings(history, unreadable)

@@ -1,19 +1,49 @@
-"""Checks a log's entries and head, wherever they are kept."""
+"""What a verification trusts and finds, and the checks of a log's entries and head, wherever they are kept."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ledgerd.analysis.monitoring import Monitor
-from ledgerd.audit.findings import Trust, Verification
+import msgspec
+
+from ledgerd.analysis.sequential import Monitor
 from ledgerd.core.state import LedgerState
 from ledgerd.core.versions import ANALYSES, UnknownVersion
 from ledgerd.log.chain import Damage, Entry, unreadable
 from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size, cosigned_at_s
 from ledgerd.log.replay import ChainReader, RuleChecker
+from ledgerd_contracts.reports import RelatedPlan
 
 RULE_CHECKS = ("commands", "authorization", "at-most-once", "order", "costs")
 LAST_YEAR_S = 253_402_300_799
+
+
+@dataclass(frozen=True)
+class Trust:
+    key: VerifierKey | None = None
+    earlier: Sequence[str] = ()  # Checkpoints that the log must extend.
+    witnesses: Sequence[VerifierKey] = ()
+
+
+class Verification(msgspec.Struct):
+    ok: bool = True
+    entries: int | None = None  # With the key and signers, known once the log has passed.
+    passed: list[str] = []
+    notes: list[str] = []  # What was not checked, and what else an auditor should know.
+    verifier_key: str | None = None
+    key_was_given: bool = False
+    signers: list[str] = []
+    withheld: list[str] = []
+    plan: str | None = None
+    headline: str | None = None
+    other_plans: list[RelatedPlan] = []
+    failed_check: str | None = None
+    failed_entry: int | None = None
+    problem: str | None = None
+
+    def fail(self, damage: Damage) -> None:
+        self.ok, self.failed_check, self.failed_entry, self.problem = False, damage.check, damage.seq, str(damage)
 
 
 def check_log(

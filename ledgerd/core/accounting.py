@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from ledgerd.core import breakers
+from ledgerd.core import stopping
 from ledgerd.core.attempts import judge_holds
-from ledgerd.core.months import month_of
-from ledgerd.core.state import AttemptState, Judgement, LedgerState, PlanState
+from ledgerd.core.pricing import month_of
+from ledgerd.core.state import AttemptState, AwaitedGrade, LedgerState, PlanState
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Ending, State
+from ledgerd_contracts.codes import Cause, Ending, State
 
 _KEPT = frozenset({Ending.UNMETERED, Ending.LOST})
 
@@ -53,7 +53,7 @@ def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Res
     attempt = AttemptState(event.attempt, unit, month_of(at_ms), event.hold_microusd, plan.latest.get(unit))
     if plan.run:
         for name, hold in judge_holds(plan.run, plan.applying(plan.design.graders, unit)).items():
-            attempt.judgements[name] = Judgement(hold)
+            attempt.judgements[name] = AwaitedGrade(hold)
     _recount(plan, plan.unit_state(unit), attempt.state)
     plan.attempts.append(attempt)
     plan.open_attempts[attempt.number] = plan.latest[unit] = attempt
@@ -105,7 +105,7 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
         if event.served_model:
             plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
     if plan.run:
-        breakers.after_settlement(plan.run, plan.design, request, event)
+        stopping.after_settlement(plan.run, plan.design, request, event)
     book(state, plan, attempt)
 
 
@@ -122,7 +122,7 @@ def _take_result(state: LedgerState, plan: PlanState, attempt: AttemptState, eve
 def _finish(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Resulted) -> None:
     _take_result(state, plan, plan.open_attempts.pop(event.attempt), event)
     if plan.run:
-        breakers.after_result(plan.run, plan.design, event.cause)
+        stopping.after_result(plan.run, plan.design, event.cause)
 
 
 def _adopt(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Adopted) -> None:
@@ -150,7 +150,7 @@ def _reopen(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reop
         attempt.scores.pop(event.grader, None)
         attempt.regraded |= {event.grader}
     attempt.errors_to_retry -= {event.grader}
-    attempt.judgements[event.grader] = Judgement(event.hold_microusd)
+    attempt.judgements[event.grader] = AwaitedGrade(event.hold_microusd)
     book(state, plan, attempt)
 
 
@@ -164,3 +164,21 @@ CHANGES: dict[type[entries.Event], Callable[[LedgerState, PlanState, int, Any], 
     entries.Graded: _grade,
     entries.Reopened: _reopen,
 }
+
+
+def void_after_restore(state: LedgerState, plan: PlanState, at_ms: int) -> None:
+    """Voids the authorization. An unknown attempt now stands for whatever each open unit did since the backup."""
+    plan.revoked = plan.voided = plan.authorization is not None
+    for unit in plan.unstarted_units():
+        plan.unit_counts[plan.unit_state(unit)] -= 1
+        attempt = plan.latest.get(unit)
+        if attempt is None or attempt.state is not State.RESERVED:
+            attempt = plan.latest[unit] = AttemptState(len(plan.attempts), unit, month_of(at_ms), 0, attempt)
+            plan.attempts.append(attempt)
+        plan.open_attempts.pop(attempt.number, None)
+        plan.refused.pop(unit, None)
+        attempt.state, attempt.cause, attempt.judgements = State.RESULT_UNKNOWN, Cause.RESTORED, {}
+        attempt.kept_microusd = attempt.hold_microusd
+        book(state, plan, attempt)
+        plan.unit_counts[State.RESULT_UNKNOWN] += 1
+    plan.blocks_begun = plan.design.blocks
