@@ -46,13 +46,10 @@ def compare(sample: Sample) -> list[Comparison]:
     design, values = sample.design, sample.values
     if design.analysis.stopping is Stopping.FIXED:
         return compare_at_the_end(sample)
-    differences = [block_differences(design, values, arm) for arm in range(1, len(design.arms))]
     comparisons = []
-    for arm, (test, (worst, best)) in enumerate(
-        zip(Monitor.after_looks_of(sample.plan).tests, differences, strict=True), 1
-    ):
+    for arm, test in enumerate(Monitor.after_looks_of(sample.plan).tests, 1):
         # Each candidate keeps the look at which it stopped, although its arm runs on with the others.
-        worst, best = (each[: len(test.worst) or None] for each in (worst, best))
+        worst, best = (each[: len(test.worst) or None] for each in block_differences(design, values, arm))
         interval = test.interval_for(worst, best) if test.looks else (-1.0, 1.0)
         comparison = _comparison(design, arm, Paired.of(worst, best, design.pairs_per_block), interval, test.alpha)
         comparisons.append(replace(comparison, look=test.looks, stopped_for_futility=test.call is Call.FUTILE))
@@ -68,10 +65,8 @@ def compare_at_the_end(sample: Sample) -> list[Comparison]:
         for arm in range(1, len(design.arms))
     ]
     alpha, has_margin = float(design.analysis.alpha), design.analysis.margin is not None
-    comparisons = []
-    for arm, (paired, corrected) in enumerate(
-        zip(pairs, holm([each.p_value() for each in pairs], alpha), strict=True), 1
-    ):
+    comparisons, steps = [], holm([each.p_value() for each in pairs], alpha)
+    for arm, (paired, corrected) in enumerate(zip(pairs, steps, strict=True), 1):
         # Holm's steps are valid for tests against zero only, so a margin takes the plain correction.
         level = alpha / len(pairs) if has_margin else corrected.interval_alpha
         adjusted_p = min(1.0, paired.p_value() * len(pairs)) if has_margin else corrected.adjusted_p
@@ -115,15 +110,13 @@ def geometric_ratio(
 def ratios_of(sample: Sample, arm: int) -> dict[str, Ratio]:
     """Over the blocks in which every unit has an outcome and a known amount."""
     plan, size = sample.plan, sample.design.pairs_per_block
+    attempts = [
+        [None if sample.readings[unit].passed is None else plan.latest[unit] for unit in sample.units_of(side)]
+        for side in (0, arm)
+    ]
     ratios = {}
     for name, measure in _MEASURES.items():
-        sides = [
-            [
-                None if sample.readings[unit].passed is None else measure(plan.latest[unit])
-                for unit in sample.units_of(side)
-            ]
-            for side in (0, arm)
-        ]
+        sides = [[measure(each) if each else None for each in side] for side in attempts]
         blocks = [[side[at : at + size] for side in sides] for at in range(0, len(sides[0]), size)]
         known = [block for block in blocks if None not in block[0] and None not in block[1]]
         control, candidate = ([sum(filter(None, block[side])) for block in known] for side in (0, 1))

@@ -22,11 +22,13 @@ def t_quantile_above(tail: float, degrees: int) -> float:
     if not 1e-100 < tail < 0.5:
         return 0.0 if tail >= 0.5 else math.inf
     # Newton's method on logarithms, in which the tail is concave and so cannot lead it astray.
-    value, step = -NormalDist().inv_cdf(tail), 1.0
-    while abs(step) > 1e-8:  # The error after a step is about its square.
+    value = -NormalDist().inv_cdf(tail)
+    for _ in range(50):
         above = t_tail(value, degrees)
         step = math.log(above / tail) * above / (value * _t_density(value, degrees))
         value *= math.exp(step)
+        if abs(step) < 1e-8:  # The error after a step is about its square.
+            break
     return value
 
 

@@ -32,9 +32,8 @@ def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
             passed, code, detail = _GATES[gate](_Candidate(sample, arm, comparison))
             checks.append(GateCheck(comparison.arm, gate, passed, code, detail, gate in HEURISTICS))
         if plan.design.arms[arm].unchanged:
-            checks.append(
-                GateCheck(comparison.arm, "is-a-change", False, "unchanged_candidate", "it is the same as the control")
-            )
+            detail = "it is the same as the control"
+            checks.append(GateCheck(comparison.arm, "is-a-change", False, "unchanged_candidate", detail))
         if plan.is_rehearsal:
             checks.append(GateCheck(comparison.arm, "real-evidence", False, "rehearsal", "no real model answered"))
     reasons = list(dict.fromkeys(each.code for each in checks if not each.passed))
@@ -83,9 +82,7 @@ def _median_shift(candidate: _Candidate) -> Finding:
         return False, "ITERATE", f"it needs at least {rule.repetitions} repetitions"
     if any(None in case for grid in grids for case in grid):
         return False, "ITERATE", "some units are missing"
-    scores = [
-        [100 * fmean(each or 0 for each in repetition) for repetition in zip(*grid, strict=True)] for grid in grids
-    ]
+    scores = [[100 * fmean(each or 0 for each in column) for column in zip(*grid, strict=True)] for grid in grids]
     code, shift, spread = median_rule(scores[0], scores[1], float(rule.shift_points), float(rule.iqr_points))
     return code == "KEEP", code, f"the median moved {shift:+.1f} points, and the wider IQR is {spread:.1f}"
 

@@ -58,9 +58,8 @@ def sensitivity_of(design: Design, control_rate: float, effect: float) -> Sensit
         repetitions, cases = (needed and math.ceil(needed / each) for each in (design.cases, design.repetitions))
     else:
         tries = range(1, MOST_REPETITIONS + 1) if needed else ()
-        enough = (
-            each for each in tries if replace(assumed, pairs_per_block=each).power(blocks, effect) >= WANTED_POWER
-        )
+        designs = (replace(assumed, pairs_per_block=each) for each in tries)
+        enough = (each.pairs_per_block for each in designs if each.power(blocks, effect) >= WANTED_POWER)
         repetitions, cases = next(enough, None), needed
     no_worse = replace(assumed, margin=float(analysis.margin)).power(blocks, 0) if analysis.margin else None
     return Sensitivity(control_rate, assumed.detectable_effect(blocks), effect, repetitions, cases, no_worse)

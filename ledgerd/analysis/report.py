@@ -1,15 +1,37 @@
 """Builds a plan's report from the ledger's state, so that an auditor can build the same one."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from math import comb
+from statistics import fmean
+from typing import Literal
 
 from ledgerd.analysis import wording
-from ledgerd.analysis.arms import arm_reports, case_reports, unit_reports
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
+from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
 from ledgerd.analysis.sample import Sample
-from ledgerd.core.state import LedgerState, PlanState
-from ledgerd_contracts.reports import AmendedReport, RelatedPlan, Report
+from ledgerd.analysis.wording import cost_basis
+from ledgerd.core.outcomes import was_retried, why_missing
+from ledgerd.core.state import AttemptState, LedgerState, PlanState, Reading
+from ledgerd.core.versions import ANALYSES
+from ledgerd_contracts.codes import Outcome, Scope
+from ledgerd_contracts.plans import GraderDesign
+from ledgerd_contracts.reports import (
+    AmendedReport,
+    ArmReport,
+    CaseReport,
+    GraderReport,
+    RelatedPlan,
+    Reliability,
+    Report,
+    Tally,
+    UnitReport,
+)
+
+USUAL_TRIES = (2, 3, 5, 10)
+_OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass", False: "fail", None: "missing"}
 
 
 def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids: Sequence[str] | None) -> Report:
@@ -79,3 +101,135 @@ def _candidates(plan: PlanState) -> set[object]:
     control, *blobs = plan.frozen.arm_blobs
     arms = zip(blobs, plan.design.arms[1:], strict=True)
     return {(blob, arm.host, arm.models) if blob == control else blob for blob, arm in arms}
+
+
+@ANALYSES.versioned
+def arm_reports(sample: Sample) -> dict[str, ArmReport]:
+    return {arm.name: _arm_report(sample, index) for index, arm in enumerate(sample.design.arms)}
+
+
+def _tally(readings: Sequence[Reading], alpha: float) -> Tally:
+    counts = Counter(each.passed for each in readings)
+    known = counts[True] + counts[False]
+    interval = wilson_interval(counts[True], known, alpha) if known else None
+    return Tally(counts[True], counts[False], counts[None], counts[True] / known if known else None, interval)
+
+
+def _arm_report(sample: Sample, arm: int) -> ArmReport:
+    plan, design, units = sample.plan, sample.design, sample.units_of(arm)
+    readings = {unit: sample.readings[unit] for unit in units}
+    tally = _tally(list(readings.values()), float(design.analysis.alpha))
+    attempts = [each for each in plan.attempts if each.unit % len(design.arms) == arm]
+    counted = [each for each in attempts if each.unit in units]
+    failed = [plan.latest[unit].cause for unit, each in readings.items() if each.passed is False]
+    missing = [why_missing(plan, unit, sample.graders) for unit, each in readings.items() if each.value is None]
+    retried = [plan.latest[unit].retry_of for unit in units if was_retried(plan, unit, sample.graders)]
+    held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
+    return ArmReport(
+        passed=tally.passed,
+        failed=tally.failed,
+        missing=tally.missing,
+        not_counted=design.blocks - len(units),
+        retried=len(retried),
+        pass_rate=tally.pass_rate,
+        interval=tally.interval if design.analysis.scope is Scope.FROZEN else None,
+        reliability=reliability_of(sample.by_case(arm)),
+        failed_causes=dict(Counter(cause.value for cause in failed if cause)),
+        missing_causes=dict(Counter(missing)),
+        retried_causes=dict(Counter(str(earlier.cause) if earlier else "grader_error" for earlier in retried)),
+        charged_microusd=sum(each.charged_microusd for each in attempts),
+        held_microusd=held,
+        cost_basis=cost_basis(plan, held),
+        text_bytes=design.arms[arm].text_bytes,
+        served_models=sorted(model for index, model in plan.served_models if index == arm),
+        delivery=dict(Counter(each.delivery.value for each in counted if each.delivery)),
+        unmetered=design.arms[arm].unmetered,
+        confounded=design.arms[arm].confounded,
+        graders={each.plain_name: _grader_report(each, counted) for each in sample.graders or design.graders},
+    )
+
+
+def _grader_report(grader: GraderDesign, attempts: list[AttemptState]) -> GraderReport:
+    counts = Counter(each.grades.get(grader.name) for each in attempts)
+    scores = defaultdict(list)
+    for attempt in attempts:
+        for name, value in attempt.scores.get(grader.name, {}).items():
+            scores[name].append(float(value))
+    means = {name: fmean(values) for name, values in sorted(scores.items())}
+    outcomes = (counts[Outcome.PASS], counts[Outcome.FAIL], counts[Outcome.ERROR])
+    return GraderReport(grader.required, grader.judge is not None, *outcomes, means)
+
+
+def case_reports(sample: Sample, ids: Sequence[str]) -> list[CaseReport]:
+    design = sample.design
+    by_arm = {arm.name: sample.by_case(index) for index, arm in enumerate(design.arms)}
+    return [
+        CaseReport(name, {arm: _tally(cases[case], float(design.analysis.alpha)) for arm, cases in by_arm.items()})
+        for case, name in enumerate(ids)
+    ]
+
+
+def unit_reports(sample: Sample, ids: Sequence[str]) -> list[UnitReport]:
+    """By case, repetition and arm."""
+    plan = sample.plan
+    positions = sorted(range(len(plan.order)), key=lambda position: plan.order[position][:2])
+    return [_unit_report(sample, unit, ids) for position in positions for unit in plan.design.units_of(position)]
+
+
+def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
+    plan, latest = sample.plan, sample.plan.latest.get(unit)
+    block = plan.order[unit // len(plan.design.arms)]
+    reading = sample.readings[unit] if unit < len(sample.readings) else None
+    attempts = _attempts_of(plan, unit)
+    held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
+    has_tokens = latest is not None and latest.input_tokens and not latest.kept_microusd
+    grades = latest.grades if latest else {}
+    is_missing = reading is not None and reading.value is None
+    return UnitReport(
+        unit=plan.name_of(unit, ids),
+        number=unit,
+        case=ids[block.case],
+        arm=plan.design.arm_of(unit).name,
+        repetition=block.repetition + 1,
+        outcome=_OUTCOMES[reading.passed] if reading else "not_counted",
+        value=reading.value if reading else None,
+        cause=why_missing(plan, unit) if is_missing else latest.cause if latest else plan.refused.get(unit),
+        attempts=len(attempts),
+        grades={each.name: grades[each.name] for each in plan.design.graders if each.name in grades},
+        charged_microusd=sum(each.charged_microusd for each in attempts),
+        held_microusd=held,
+        cost_basis=cost_basis(plan, held),
+        input_tokens=latest.input_tokens if latest and has_tokens else None,
+        output_tokens=latest.output_tokens if latest and has_tokens else None,
+        duration_ms=latest.duration_ms if latest else None,
+    )
+
+
+def _attempts_of(plan: PlanState, unit: int) -> list[AttemptState]:
+    attempts, attempt = [], plan.latest.get(unit)
+    while attempt:
+        attempts.append(attempt)
+        attempt = attempt.retry_of
+    return attempts
+
+
+def pass_at_k(passes: int, repetitions: int, k: int) -> float:
+    return 1 - comb(repetitions - passes, k) / comb(repetitions, k)
+
+
+def pass_hat_k(passes: int, repetitions: int, k: int) -> float:
+    return comb(passes, k) / comb(repetitions, k)
+
+
+def reliability_of(cases: Sequence[Sequence[Reading]]) -> list[Reliability]:
+    """Each figure with the missing units as failures, and as passes."""
+    fewest = [(sum(each.passed is True for each in case), len(case)) for case in cases if case]
+    most = [(sum(each.passed is not False for each in case), len(case)) for case in cases if case]
+    repetitions = min(tries for _, tries in fewest)
+    found = []
+    for k in sorted({1, *(each for each in USUAL_TRIES if each < repetitions), repetitions}):
+        some, every = (
+            [fmean(chance(*case, k) for case in side) for side in (fewest, most)] for chance in (pass_at_k, pass_hat_k)
+        )
+        found.append(Reliability(k, (some[0], some[1]), (every[0], every[1])))
+    return found

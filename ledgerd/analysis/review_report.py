@@ -43,11 +43,9 @@ def raters_report(plan: PlanState) -> ReviewReport | None:
     )
 
 
-def _rater(handed_in: SubmittedLabels) -> RaterReport:
-    order = handed_in.order
-    return RaterReport(
-        order.rater, order.kind, order.blind, handed_in.signer, handed_in.wider_access, order.relayed, order.method
-    )
+def _rater(given: SubmittedLabels) -> RaterReport:
+    own = given.order
+    return RaterReport(own.rater, own.kind, own.blind, given.signer, given.wider_access, own.relayed, own.method)
 
 
 def _measures(question: QuestionDesign) -> dict[str, Worth]:
@@ -84,13 +82,12 @@ def _arm(sample: Sample, review: ReviewState, question: QuestionDesign, arm: int
     worth = [float(each) for each in question.values] if is_scale else worth_of(question)
     resolved = [worth[each.final] for each in ratings if each.final is not None] if worth else []
     missing = (unit for unit in units if sample.readings[unit].value is None)
+    predictions = [(each.predicted, each.final) for each in ratings]
     return QuestionArm(
         counts={value: counts[at] for at, value in enumerate(question.values)} | {UNRESOLVED: counts[None]},
         mean=fmean(resolved) if resolved else None,
         missing_causes=dict(Counter(why_unrated(plan, unit, question) or why_missing(plan, unit) for unit in missing)),
-        prediction=agreement_of([(each.predicted, each.final) for each in ratings], is_scale)
-        if question.predicted
-        else None,
+        prediction=agreement_of(predictions, is_scale) if question.predicted else None,
     )
 
 

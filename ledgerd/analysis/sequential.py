@@ -116,10 +116,8 @@ class Anytime(SequentialTest):
         for call, counts in ((Call.BETTER, self._for), (Call.WORSE, self._against)):
             if log_evidence(counts, 0) > math.log(2 / self.alpha):
                 return call
-        hopeless = self._planned_effect and log_evidence(self._against, -self._planned_effect) >= math.log(
-            FUTILITY_EVIDENCE
-        )
-        return Call.FUTILE if hopeless else Call.CONTINUE
+        against_planned = log_evidence(self._against, -self._planned_effect) if self._planned_effect else 0
+        return Call.FUTILE if against_planned >= math.log(FUTILITY_EVIDENCE) else Call.CONTINUE
 
     def interval_for(self, worst: Sequence[float], best: Sequence[float]) -> tuple[float, float]:
         return self._lower(Counter(worst)), -self._lower(Counter(-each for each in best))
@@ -128,10 +126,8 @@ class Anytime(SequentialTest):
         ruled_out, possible = -1.0, 1.0
         while possible - ruled_out > 2e-12:
             middle = (ruled_out + possible) / 2
-            if log_evidence(differences, middle) > math.log(2 / self.alpha):
-                ruled_out = middle
-            else:
-                possible = middle
+            is_too_low = log_evidence(differences, middle) > math.log(2 / self.alpha)
+            ruled_out, possible = (middle, possible) if is_too_low else (ruled_out, middle)
         return ruled_out
 
 

@@ -30,10 +30,8 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
     plan = sample.plan
     sentences = [f"{'; '.join(_finding(plan, each) for each in comparisons)}, {_spent(plan)}."]
     for each in comparisons:
-        if each.verdict_without_retries not in (None, each.verdict):
-            sentences.append(
-                f"With retried units counted as missing, {each.arm} would be {each.verdict_without_retries}."
-            )
+        if (other := each.verdict_without_retries) not in (None, each.verdict):
+            sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
     if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
         sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
     elif all(each.value is None and not each.bounds for each in sample.readings):
@@ -70,25 +68,18 @@ def _stopping(plan: PlanState) -> list[str]:
 def _finding(plan: PlanState, comparison: Comparison) -> str:
     cases, score = plan.design.cases, plan.design.analysis.score
     these = "this case" if cases == 1 else f"these {cases:,} cases"
-    scope = (
-        f"on cases like {these.removesuffix(' cases')}"
-        if plan.design.analysis.scope is Scope.GENERAL
-        else f"on {these}"
-    )
+    scope = f"cases like {these.removesuffix(' cases')}" if plan.design.analysis.scope is Scope.GENERAL else these
     low, high = comparison.estimate_range
     unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
     unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
     if question := plan.design.primary_question:
         unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
         unit += ", where lower is better" * question.lower_is_better
-    estimate = (
-        f"{points(low)} {unit}"
-        if low == high
-        else f"{points(low)} to {points(high)} {unit} depending on the missing units"
-    )
+    estimate = f"{points(low)} to {points(high)} {unit} depending on the missing units"
+    estimate = f"{points(low)} {unit}" if low == high else estimate
     interval = f"{level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)}"
     against = f" against {comparison.control}" * (comparison.verdict is Verdict.INCONCLUSIVE)
-    return f"{comparison.arm}{against} is {comparison.verdict} {scope}: {estimate} ({interval})"
+    return f"{comparison.arm}{against} is {comparison.verdict} on {scope}: {estimate} ({interval})"
 
 
 def isolation_of(plan: PlanState) -> Isolation | None:

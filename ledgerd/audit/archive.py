@@ -137,8 +137,7 @@ def opened(file: Path) -> Iterator[Archive]:
         if stream.read(4) != b"PK\5\6" or min((each.header_offset for each in zipped.infolist()), default=0):
             raise ValueError("it has other bytes before or after it")
     except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise BadInput(
-            f"this is not a whole zip archive ({error}). Get it again.", code="bad_export", file=str(file)
-        ) from None
+        message = f"this is not a whole zip archive ({error}). Get it again."
+        raise BadInput(message, code="bad_export", file=str(file)) from None
     with stream, zipped:
         yield Archive(zipped, str(file))

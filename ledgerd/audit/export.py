@@ -73,9 +73,8 @@ class Contents:
             block = plan.order[attempt.unit // len(plan.design.arms)]
             place = {"unit": attempt.unit, "case": block.case, "arm": plan.design.arm_of(attempt.unit).name}
             ending = {"repetition": block.repetition + 1, "state": attempt.state, "cause": attempt.cause}
-            lines.append(
-                canonical_json(facts | place | ending | {"charged_microusd": attempt.charged_microusd}) + b"\n"
-            )
+            charge = {"charged_microusd": attempt.charged_microusd}
+            lines.append(canonical_json(facts | place | ending | charge) + b"\n")
         return b"".join(lines)
 
 

@@ -78,9 +78,8 @@ def conclude(
     for earlier in trust.earlier:
         _check_extends(earlier, state, history.roots)
     found.passed += ["consistency"] * bool(trust.earlier)
-    found.notes += [
-        f"It was restored from a backup of {each}, which may have gone on apart." for each in state.earlier_keys
-    ]
+    for each in state.earlier_keys:
+        found.notes.append(f"It was restored from a backup of {each}, which may have gone on apart.")
     return state
 
 
@@ -90,7 +89,8 @@ def _check_looks(state: LedgerState) -> None:
             ANALYSES.require(plan.design.analysis.version)
         except UnknownVersion as error:
             raise unreadable(plan.seq, error) from None
-        for seq, look, calls in zip(plan.look_seqs, plan.looks, Monitor.after_looks_of(plan).calls, strict=True):
+        made = Monitor.after_looks_of(plan).calls if plan.looks else ()
+        for seq, look, calls in zip(plan.look_seqs, plan.looks, made, strict=True):
             if look.calls != calls:
                 raise Damage("verdict", seq, f"breaks the stopping rule, which gives {', '.join(calls)} at that look")
 
@@ -107,11 +107,8 @@ def _check_extends(note: str, state: LedgerState, roots: dict[int, bytes]) -> No
         problem = f"is missing: an earlier signed checkpoint covers {earlier.size} entries{restored}"
         raise Damage("consistency", state.size, problem)
     if roots.get(earlier.size) != earlier.root:
-        raise Damage(
-            "consistency",
-            None,
-            f"the log does not extend the earlier checkpoint of {earlier.size} entries{restored}: it is a fork",
-        )
+        problem = f"the log does not extend the earlier checkpoint of {earlier.size} entries{restored}: it is a fork"
+        raise Damage("consistency", None, problem)
 
 
 def check_witnesses(note: str, trust: Trust, found: Verification) -> None:

@@ -13,7 +13,7 @@ from ledgerd.core.state import PlanState, ReviewState
 from ledgerd.files import scratch_folder
 from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.plans.freezing import Swapped, stored_checkouts, stored_draft, stored_script
+from ledgerd.plans.freezing import Swapped, stored_checkouts, stored_draft, stored_ids, stored_script
 from ledgerd.repositories.cache import stored_repositories
 from ledgerd.repositories.git import GitError
 from ledgerd.repositories.packs import pieces_of
@@ -26,12 +26,14 @@ from ledgerd_contracts.files import Tree
 from ledgerd_contracts.plans import Design
 
 
-def check_studies(blobs: BlobSource, plans: Iterable[PlanState], found: Verification) -> None:
+def check_studies(blobs: BlobSource, plans: Iterable[PlanState], found: Verification, with_text: bool = True) -> None:
     """Raises Damage."""
     with scratch_folder() as scratch:
         for plan in plans:
             try:
-                unchecked = _check_study(blobs, plan, scratch)
+                if len(stored_ids(blobs, plan.frozen)) != plan.design.cases:
+                    raise Swapped("the ids of its cases")
+                unchecked = _check_study(blobs, plan, scratch) if with_text else ["its study and its cases' ids"]
             except DamagedBlob as error:
                 raise Damage("blobs", plan.seq, f"is a plan whose {error}") from None
             except (ValueError, RecursionError, GitError) as error:

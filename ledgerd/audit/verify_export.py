@@ -4,7 +4,7 @@ Its report is compared by figures and codes, since wording may change between re
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -19,6 +19,7 @@ from ledgerd.log.blobs import DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
 from ledgerd.study.texts import without_repeats
 from ledgerd_contracts import Evidence
+from ledgerd_contracts.entries import Resulted
 from ledgerd_contracts.records import Record
 from ledgerd_contracts.reports import Comparison, GateCheck, Report
 
@@ -58,13 +59,8 @@ def _verify(archive: Archive, trust: Trust, regrade: Regrade | None, found: Veri
         raise Damage("verdict", None, f"the log has no plan {header.plan[:12]}")
     plan, archive.withheld = state.plans[header.plan], state.withheld
     _check_blobs(archive, contents, state, found)
-    if header.evidence:
-        check_studies(archive, [plan], found)
-        _check_endings(archive, contents)
-    else:
-        found.notes.append(
-            "It has no evidence, so its study and case ids were not checked, and the grades are the log's."
-        )
+    check_studies(archive, [plan], found, header.evidence)
+    _check_endings(archive, contents.results.values() if header.evidence else ())
     found.passed.append("blobs")
     check_review(archive, plan, header.evidence, found)
     manifest = contents.manifest(plan)
@@ -78,6 +74,8 @@ def _verify(archive: Archive, trust: Trust, regrade: Regrade | None, found: Veri
         check_grades(archive, contents, plan, regrade, found)
     elif header.evidence:
         found.notes.append("The graders were not run again. --regrade does that.")
+    else:
+        found.notes.append("It has no evidence, so the grades are taken as the log gives them.")
 
 
 def _check_blobs(archive: Archive, contents: Contents, state: LedgerState, found: Verification) -> None:
@@ -90,8 +88,8 @@ def _check_blobs(archive: Archive, contents: Contents, state: LedgerState, found
     note_withheld(state, needed, found)
 
 
-def _check_endings(archive: Archive, contents: Contents) -> None:
-    for seq, result in (each for each in contents.results.values() if each[1].evidence_blob):
+def _check_endings(archive: Archive, results: Iterable[tuple[int, Resulted]]) -> None:
+    for seq, result in (each for each in results if each[1].evidence_blob):
         try:
             failure = msgspec.json.decode(archive.blob(result.evidence_blob or ""), type=Evidence).failure
         except WithheldBlob:
@@ -132,7 +130,7 @@ def _compare(given: object, ours: object, path: str) -> Iterator[tuple[str, str]
                 raise _differs(f"it lacks {path}/{key}")
             if key not in given:
                 yield _LACKING, key
-            elif (kind, key) in PROSE and _is_text(given[key], value):
+            elif (kind, key) in PROSE and type(given[key]) is type(value):
                 yield from [(_REWORDED, key)] * (given[key] != value)
             else:
                 yield from _compare(given[key], value, f"{path}/{key}")
@@ -146,10 +144,6 @@ def _compare(given: object, ours: object, path: str) -> Iterator[tuple[str, str]
 def _added_later(kind: type) -> set[str]:
     fields = msgspec.structs.fields(kind) if issubclass(kind, msgspec.Struct) and not issubclass(kind, Record) else ()
     return {each.name for each in fields if not each.required and (kind, each.name) not in _ALWAYS_GIVEN}
-
-
-def _is_text(given: object, ours: object) -> bool:
-    return type(given) is type(ours) and all(type(each) is str for each in (given if isinstance(given, list) else ()))
 
 
 def _is_same(given: object, ours: object) -> bool:

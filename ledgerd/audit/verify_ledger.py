@@ -33,9 +33,7 @@ def verify_ledger(database: Path, trust: Trust, cosigned: str = "", *, index_too
         with closing(Reader(database)) as reader, ThreadPoolExecutor(1) as beside:
             misprojected = beside.submit(_first_misprojected, database) if index_too else None
             reader.hold_snapshot()
-            rules = RuleChecker()
-            storage = _read(database, reader, rules, trust)
-            _verify(reader, storage, rules, trust, cosigned, found)
+            _verify(database, reader, trust, cosigned, found)
             if misprojected and (seq := misprojected.result()) is not None:
                 advice = "The log is sound; remake the index with: ledgerd rebuild"
                 raise Damage("index", seq, f"is indexed wrongly. {advice}")
@@ -61,10 +59,9 @@ def _read(database: Path, reader: Reader, rules: RuleChecker, trust: Trust) -> S
         return storage.result()
 
 
-def _verify(
-    reader: Reader, storage: StorageFindings, rules: RuleChecker, trust: Trust, cosigned: str, found: Verification
-) -> None:
-    note = reader.checkpoint() or ""
+def _verify(database: Path, reader: Reader, trust: Trust, cosigned: str, found: Verification) -> None:
+    rules = RuleChecker()
+    storage, note = _read(database, reader, rules, trust), reader.checkpoint() or ""
     state = conclude(storage.history, rules, note, trust, found)
     for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:

@@ -58,17 +58,14 @@ class Witness:
             raise web.HTTPForbidden(text=f"The checkpoint is not valid: {error}.\n") from None
         if old_size > checkpoint.size:
             raise web.HTTPBadRequest(text="The old size is above the checkpoint's.\n")
-        size, root = self._db.execute("SELECT size, root FROM heads WHERE origin = ?", [log.name]).fetchone() or (
-            "0",
-            EMPTY_ROOT,
-        )
+        head = self._db.execute("SELECT size, root FROM heads WHERE origin = ?", [log.name]).fetchone()
+        size, root = head or ("0", EMPTY_ROOT)
         if old_size != int(size) or (checkpoint.size == old_size and checkpoint.root != root):
             conflict = web.HTTPConflict(text=f"{size}\n")
             conflict.headers["Content-Type"] = "text/x.tlog.size"
             raise conflict
         if not check_consistency(old_size, root, checkpoint.size, checkpoint.root, proof):
             raise web.HTTPUnprocessableEntity(text="The checkpoint does not extend the last one.\n")
-        self._db.execute(
-            "INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", [log.name, str(checkpoint.size), checkpoint.root]
-        )
+        head = log.name, str(checkpoint.size), checkpoint.root
+        self._db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", head)
         return cosign(open_note(note, log), self._name, self._key, int(time.time()))

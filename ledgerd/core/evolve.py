@@ -1,12 +1,16 @@
-"""How each event changes the state. The events are trusted here: the decisions have checked them."""
+"""How each event changes the state, with its running totals of units and money. The decisions have checked it."""
 
-from ledgerd.core import accounting, keys, review_rules, stopping
-from ledgerd.core.accounting import void_after_restore
+from collections.abc import Callable
+from typing import Any
+
+from ledgerd.core import keys, review_rules, stopping
+from ledgerd.core.attempts import judge_holds
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.outcomes import reading_of
-from ledgerd.core.state import LedgerState, PlanState, ReviewState, RunState
+from ledgerd.core.pricing import month_of
+from ledgerd.core.state import AttemptState, AwaitedGrade, LedgerState, PlanState, ReviewState, RunState
 from ledgerd_contracts import commands, entries
-from ledgerd_contracts.codes import Call, Isolation, Outcome, Reason, State
+from ledgerd_contracts.codes import Call, Cause, Ending, Isolation, Outcome, Reason, State
 
 _CURED_BY_SIGNING = (
     Reason.NOT_AUTHORIZED,
@@ -14,6 +18,7 @@ _CURED_BY_SIGNING = (
     Reason.AUTHORIZATION_REVOKED,
     Reason.AUTHORIZATION_VOID,
 )
+_KEPT = frozenset({Ending.UNMETERED, Ending.LOST})
 
 
 def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
@@ -23,7 +28,7 @@ def evolve(state: LedgerState, at_ms: int, event: entries.Event) -> None:
         plan.last_seq = state.size
         if at_ms > plan.latest_ms:
             plan.latest_ms = at_ms
-        accounting.CHANGES.get(type(event), _evolve_plan)(state, plan, at_ms, event)
+        _CHANGES.get(type(event), _evolve_plan)(state, plan, at_ms, event)
     else:
         _evolve_ledger(state, at_ms, event)
     state.size += 1
@@ -47,7 +52,7 @@ def _evolve_ledger(state: LedgerState, at_ms: int, event: entries.Event) -> None
             state.verifier_key = event.verifier_key
             state.invitations.clear()
             for each in state.plans.values():
-                void_after_restore(state, each, at_ms)
+                _void_after_restore(state, each, at_ms)
         case entries.LedgerCommand():
             command = command_in(event.envelope)
             state.commands[command.id] = command
@@ -65,7 +70,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
         case entries.Refused():
             for start, end in event.units:
                 for unit in range(start, end):
-                    accounting.release(state, plan, unit, event)
+                    _release(state, plan, unit, event)
         case entries.SignedEvent():
             command = command_in(event.envelope)
             state.commands[command.id] = command
@@ -108,9 +113,8 @@ def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
                 plan.attempts[number].recovery = command.action
         case commands.RegradeOrder():
             for attempt in plan.attempts:
-                attempt.errors_to_retry = frozenset(
-                    name for name, each in attempt.grades.items() if each is Outcome.ERROR
-                )
+                errors = (name for name, each in attempt.grades.items() if each is Outcome.ERROR)
+                attempt.errors_to_retry = frozenset(errors)
             if command.amendment:
                 plan.amendments.append(command.amendment)
                 plan.graders |= {each.name: each for each in command.amendment.graders if each.name not in plan.graders}
@@ -126,3 +130,174 @@ def _look(plan: PlanState, event: entries.Looked) -> None:
             plan.unit_counts[plan.unit_state(unit)] -= 1
             plan.unit_counts[State.REFUSED] += 1
             plan.refused[unit] = Reason.STOPPED_EARLY
+
+
+def _book(state: LedgerState, plan: PlanState, attempt: AttemptState) -> None:
+    """An attempt takes its whole hold from the cap until it ends, and then what it drew and its judges may."""
+    drawn = attempt.drawn_microusd
+    committed = drawn + attempt.judges_hold_microusd
+    if committed < attempt.hold_microusd and attempt.is_open:
+        committed = attempt.hold_microusd
+    (was_drawn, was_committed), attempt.booked = attempt.booked, (drawn, committed)
+    plan.drawn_microusd += drawn - was_drawn
+    if more := committed - was_committed:
+        plan.committed_microusd += more
+        state.committed_by_month[attempt.month] += more
+        state.committed_by_approver[attempt.approver, attempt.month] += more
+
+
+def _recount(plan: PlanState, before: State, after: State) -> None:
+    counts = plan.unit_counts
+    counts[before] -= 1
+    counts[after] += 1
+
+
+def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refused) -> None:
+    """A reservation that never started gives back its money, though not its attempt slot."""
+    before, attempt = plan.unit_state(unit), plan.latest.get(unit)
+    if attempt and attempt.state is State.RESERVED:
+        attempt.state, attempt.judgements = State.REFUSED, {}
+        _book(state, plan, attempt)
+        del plan.open_attempts[attempt.number], plan.latest[unit]
+        if attempt.retry_of:
+            plan.latest[unit] = attempt.retry_of
+    plan.refused[unit] = event.reason
+    _recount(plan, before, plan.unit_state(unit))
+    if plan.run is None:
+        plan.last_stop = event.reason
+
+
+def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
+    unit = event.unit
+    attempt = AttemptState(event.attempt, unit, month_of(at_ms), event.hold_microusd, plan.latest.get(unit))
+    if plan.run:
+        for name, hold in judge_holds(plan.run, plan.applying(plan.design.graders, unit)).items():
+            attempt.judgements[name] = AwaitedGrade(hold)
+    _recount(plan, plan.unit_state(unit), attempt.state)
+    plan.attempts.append(attempt)
+    plan.open_attempts[attempt.number] = plan.latest[unit] = attempt
+    plan.refused.pop(unit, None)
+    plan.blocks_begun = max(plan.blocks_begun, unit // len(plan.design.arms) + 1)
+    attempt.approver = plan.approver.plain_name if plan.approver else None
+    _book(state, plan, attempt)
+
+
+def _prepare(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Prepared) -> None:
+    attempt = plan.attempts[event.attempt]
+    before, attempt.state = attempt.state, State.PREPARED
+    _recount(plan, before, attempt.state)
+    attempt.claim = (event.worker, event.claim) if event.worker and event.claim else None
+
+
+def _request(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Requested) -> None:
+    attempt = plan.attempts[event.attempt]
+    plan.requests += 1
+    plan.open_requests[event.request] = event
+    attempt.requests += 1
+    attempt.requests_in_flight += 1
+    attempt.in_flight_microusd += event.reserved_microusd
+    if event.grader:
+        attempt.judgements[event.grader].requests += 1
+        attempt.judgements[event.grader].is_paid = True
+    _book(state, plan, attempt)
+
+
+def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Settled) -> None:
+    attempt, request = plan.attempts[event.attempt], plan.open_requests.pop(event.request)
+    attempt.requests_in_flight -= 1
+    attempt.in_flight_microusd -= request.reserved_microusd
+    attempt.charged_microusd += event.charged_microusd
+    plan.charged_microusd += event.charged_microusd
+    if event.ending in _KEPT:
+        attempt.kept_microusd += request.reserved_microusd
+        attempt.answer_lost |= event.ending is Ending.LOST and not request.grader
+    plan.met_scripted_provider |= event.scripted
+    if request.grader:
+        judgement = attempt.judgements[request.grader]
+        judgement.is_paid = event.ending is not Ending.FREE
+        judgement.answer_blob = event.body_blob if event.ending is Ending.METERED else None
+        attempt.judges_charged_microusd += event.charged_microusd
+    else:
+        if event.usage:
+            attempt.input_tokens += event.usage.input_total
+            attempt.output_tokens += event.usage.output
+        if event.served_model:
+            plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
+    if plan.run:
+        stopping.after_settlement(plan.run, plan.design, request, event)
+    _book(state, plan, attempt)
+
+
+def _take_result(state: LedgerState, plan: PlanState, attempt: AttemptState, event: entries.Resulted) -> None:
+    _recount(plan, attempt.state, event.state)
+    attempt.state, attempt.cause, attempt.evidence_blob = event.state, event.cause, event.evidence_blob
+    attempt.workspace_blob, attempt.delivery = event.workspace_blob, event.delivery
+    attempt.duration_ms = event.duration_ms
+    if event.cause:
+        attempt.judgements = {}
+    _book(state, plan, attempt)
+
+
+def _finish(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Resulted) -> None:
+    _take_result(state, plan, plan.open_attempts.pop(event.attempt), event)
+    if plan.run:
+        stopping.after_result(plan.run, plan.design, event.cause)
+
+
+def _adopt(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Adopted) -> None:
+    _take_result(state, plan, attempt := plan.attempts[event.attempt], event)
+    attempt.adopted, attempt.recovery = True, None
+
+
+def _grade(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Graded) -> None:
+    # The design's own copy of the name, and an emptied table let go, since there are very many attempts.
+    attempt, name = plan.attempts[event.attempt], plan.graders[event.grader].name
+    attempt.grades[name] = event.outcome
+    if event.scores:
+        attempt.scores[name] = event.scores
+    if attempt.judgements.pop(name).hold_microusd:
+        _book(state, plan, attempt)
+    attempt.judgements = attempt.judgements or {}
+
+
+def _reopen(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reopened) -> None:
+    attempt = plan.attempts[event.attempt]
+    if not attempt.judges_hold_microusd:
+        attempt.month = month_of(at_ms)  # What a regrade adds counts in its own month.
+        attempt.approver = plan.approver.plain_name if plan.approver else None
+    if attempt.grades.pop(event.grader, None):
+        attempt.scores.pop(event.grader, None)
+        attempt.regraded |= {event.grader}
+    attempt.errors_to_retry -= {event.grader}
+    attempt.judgements[event.grader] = AwaitedGrade(event.hold_microusd)
+    _book(state, plan, attempt)
+
+
+_CHANGES: dict[type[entries.Event], Callable[[LedgerState, PlanState, int, Any], None]] = {
+    entries.Reserved: _reserve,
+    entries.Prepared: _prepare,
+    entries.Requested: _request,
+    entries.Settled: _settle,
+    entries.Resulted: _finish,
+    entries.Adopted: _adopt,
+    entries.Graded: _grade,
+    entries.Reopened: _reopen,
+}
+
+
+def _void_after_restore(state: LedgerState, plan: PlanState, at_ms: int) -> None:
+    """Voids the authorization. An unknown attempt now stands for whatever each open unit did since the backup."""
+    plan.revoked = plan.voided = plan.authorization is not None
+    for unit in plan.unstarted_units():
+        plan.unit_counts[plan.unit_state(unit)] -= 1
+        attempt = plan.latest.get(unit)
+        if attempt is None or attempt.state is not State.RESERVED:
+            attempt = plan.latest[unit] = AttemptState(len(plan.attempts), unit, month_of(at_ms), 0, attempt)
+            plan.attempts.append(attempt)
+        plan.open_attempts.pop(attempt.number, None)
+        plan.refused.pop(unit, None)
+        attempt.state, attempt.cause, attempt.judgements = State.RESULT_UNKNOWN, Cause.RESTORED, {}
+        attempt.kept_microusd = attempt.hold_microusd
+        _book(state, plan, attempt)
+        plan.unit_counts[State.RESULT_UNKNOWN] += 1
+    plan.blocks_begun = plan.design.blocks

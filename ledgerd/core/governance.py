@@ -6,20 +6,8 @@ from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.people import Holder
 from ledgerd.core.state import Decision, LedgerState, PlanState
 from ledgerd.core.versions import RULES
-from ledgerd_contracts import entries
+from ledgerd_contracts import commands, entries
 from ledgerd_contracts.codes import Isolation, Reason, Recovery, Role
-from ledgerd_contracts.commands import (
-    Authorization,
-    Envelope,
-    Invitation,
-    KeyRevocation,
-    LabelsOrder,
-    PlanCommand,
-    RecoveryOrder,
-    RedactionOrder,
-    RegradeOrder,
-    Revocation,
-)
 from ledgerd_contracts.plans import Amendment
 
 MAX_UNITS = 1_000_000
@@ -27,14 +15,14 @@ MAX_UNITS = 1_000_000
 _SIGNING_ROLES = {
     kind.payload_type: frozenset(roles)
     for kind, roles in (
-        (Authorization, [Role.APPROVER]),
-        (RecoveryOrder, [Role.APPROVER]),
-        (RegradeOrder, [Role.APPROVER]),
-        (Revocation, [Role.APPROVER, Role.ADMIN]),
-        (RedactionOrder, [Role.ADMIN]),
-        (Invitation, [Role.ADMIN]),
-        (KeyRevocation, [Role.ADMIN]),
-        (LabelsOrder, [Role.RATER, Role.SUBMITTER]),
+        (commands.Authorization, [Role.APPROVER]),
+        (commands.RecoveryOrder, [Role.APPROVER]),
+        (commands.RegradeOrder, [Role.APPROVER]),
+        (commands.Revocation, [Role.APPROVER, Role.ADMIN]),
+        (commands.RedactionOrder, [Role.ADMIN]),
+        (commands.Invitation, [Role.ADMIN]),
+        (commands.KeyRevocation, [Role.ADMIN]),
+        (commands.LabelsOrder, [Role.RATER, Role.SUBMITTER]),
     )
 }
 
@@ -66,7 +54,9 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     return [] if frozen.plan in state.plans else [frozen]
 
 
-def accept_command(state: LedgerState, at_ms: int, envelope: Envelope, labels_blob: str | None = None) -> Decision:
+def accept_command(
+    state: LedgerState, at_ms: int, envelope: commands.Envelope, labels_blob: str | None = None
+) -> Decision:
     if refusal := keys.unfit_signer(state, envelope, _SIGNING_ROLES.get(envelope.payload_type, frozenset())):
         return refusal
     try:
@@ -80,32 +70,32 @@ def accept_command(state: LedgerState, at_ms: int, envelope: Envelope, labels_bl
         return [] if state.commands[command.id] == command else Reason.COMMAND_CONFLICT
     signer = state.holders[signer_of(envelope, state.keys) or ""]
     match command:
-        case PlanCommand():
+        case commands.PlanCommand():
             return _accept_for_plan(state, at_ms, command, envelope, signer)
-        case LabelsOrder() if labels_blob:
+        case commands.LabelsOrder() if labels_blob:
             return review_rules.accept_labels(state, command, envelope, signer, labels_blob)
-        case Invitation():
+        case commands.Invitation():
             return keys.invite(state, at_ms, command, envelope)
-        case KeyRevocation():
+        case commands.KeyRevocation():
             return keys.revoke(state, at_ms, command, envelope)
-        case RedactionOrder():
+        case commands.RedactionOrder():
             return [entries.Redacted(envelope)]
     return Reason.INVALID_TRANSITION
 
 
 def _accept_for_plan(
-    state: LedgerState, at_ms: int, command: PlanCommand, envelope: Envelope, signer: Holder
+    state: LedgerState, at_ms: int, command: commands.PlanCommand, envelope: commands.Envelope, signer: Holder
 ) -> Decision:
     plan = state.plans.get(command.plan)
     if plan is None:
         return Reason.UNKNOWN_PLAN
     match command:
-        case Authorization():
+        case commands.Authorization():
             refusal = _unfit_authorization(plan, at_ms, command) or _against_policy(state, plan, command, signer)
             return refusal or [entries.Authorized(plan.digest, envelope)]
-        case RecoveryOrder():
+        case commands.RecoveryOrder():
             return _unfit_recovery(plan, at_ms, command) or [entries.Recovered(plan.digest, envelope)]
-        case RegradeOrder():
+        case commands.RegradeOrder():
             # An amendment can bring new code to run, and judges to pay.
             own = _own_submission(state, plan, signer) if command.amendment else None
             return own or _unfit_regrade(plan, command.amendment) or [entries.Regraded(plan.digest, envelope)]
@@ -113,7 +103,7 @@ def _accept_for_plan(
             return [entries.Revoked(plan.digest, envelope)] if plan.authorization else Reason.NOT_AUTHORIZED
 
 
-def _unfit_authorization(plan: PlanState, at_ms: int, authorization: Authorization) -> Reason | None:
+def _unfit_authorization(plan: PlanState, at_ms: int, authorization: commands.Authorization) -> Reason | None:
     if authorization.mode is not plan.design.mode:
         return Reason.MODE_MISMATCH
     if authorization.expires_ms <= at_ms:
@@ -121,7 +111,9 @@ def _unfit_authorization(plan: PlanState, at_ms: int, authorization: Authorizati
     return None
 
 
-def _against_policy(state: LedgerState, plan: PlanState, signed: Authorization, approver: Holder) -> Reason | None:
+def _against_policy(
+    state: LedgerState, plan: PlanState, signed: commands.Authorization, approver: Holder
+) -> Reason | None:
     if signed.least_isolation is Isolation.NONE and state.policy.least_isolation is Isolation.SANDBOX:
         return Reason.SANDBOX_REQUIRED
     most = state.cap_of(approver).max_microusd
@@ -136,7 +128,7 @@ def _own_submission(state: LedgerState, plan: PlanState, approver: Holder) -> Re
     return Reason.APPROVER_IS_SUBMITTER if is_own and state.policy.separate_approver else None
 
 
-def _unfit_recovery(plan: PlanState, at_ms: int, order: RecoveryOrder) -> Reason | None:
+def _unfit_recovery(plan: PlanState, at_ms: int, order: commands.RecoveryOrder) -> Reason | None:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
     if plan.review and order.action is Recovery.RETRY:

@@ -109,10 +109,8 @@ def _unfit_ratings(review: ReviewState, question: QuestionDesign, ratings: Seque
 
 def after_labels(state: LedgerState, review: ReviewState, event: entries.Labelled, order: LabelsOrder) -> None:
     signer = state.holders[signer_of(event.envelope, state.keys) or ""]
-    # Revoked keys count too, and so does any key under the rater's own name.
-    theirs = (
-        each for each in state.holders.values() if each.is_same_person(signer) or same_name(each.name, order.rater)
-    )
+    holders = state.holders.values()  # Revoked keys count too, and so does any key under the rater's own name.
+    theirs = (each for each in holders if each.is_same_person(signer) or same_name(each.name, order.rater))
     wider = any(each.roles & READING_ROLES for each in theirs)
     handed_in = SubmittedLabels(order, event.labels_blob, signer.key, state.size, wider)
     if order.method:

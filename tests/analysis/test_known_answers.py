@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from ledgerd.analysis.arms import reliability_of
 from ledgerd.analysis.comparisons import geometric_ratio
 from ledgerd.analysis.paired import Paired, Sums, differences, holm, verdict_of, wilson_interval
 from ledgerd.analysis.power import Assumptions
+from ledgerd.analysis.report import reliability_of
 from ledgerd.analysis.review_report import agreement_of
 from ledgerd.analysis.sequential import Anytime, FiveLooks, boundary_for, log_evidence
 from ledgerd.core.state import Reading

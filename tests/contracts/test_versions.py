@@ -146,3 +146,12 @@ def test_a_version_that_leaves_a_function_alone_has_its_latest_form():
     assert table.corrections_since(2) == "Three. Four."
     with pytest.raises(UnknownVersion):
         form(5)
+
+
+def test_a_frozen_boundary_stays_whatever_this_machine_would_round_it_to(site):
+    study = site.study(cases=20, graders=FIVE_LOOKS)
+    site.run("submit", study, "--max-usd", 0, code=3)
+    release(site, "from ledgerd.analysis import sequential\nsequential.boundary_for = lambda alpha: 2.137")
+    assert site.json("plan", study)["frozen"]
+    newer = site.json("plan", site.study(cases=20, graders=FIVE_LOOKS, top="round = 2"))
+    assert newer["design"]["analysis"]["boundary"] == "2.137"
