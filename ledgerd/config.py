@@ -210,6 +210,12 @@ def _checked(name: str, provider: Provider, home: Home) -> Provider:
     if not usable or url.username or url.query:
         message = "`base_url` must look like https://host/v1, with no user, key or query in it."
         raise BadInput(message, key=("providers", name, "base_url"))
+    if provider.api not in DEFAULT_PROVIDERS:
+        from ledgerd.registry import installed  # Slow, since it loads every plugin.
+
+        if provider.api not in (known := {each.provider_api for each in installed().dialects_of()}):
+            message = f"no installed dialect has the `api` `{provider.api}`. {nearest(provider.api, known)}"
+            raise BadInput(" ".join([message, *installed().problems]), key=("providers", name, "api"))
     if provider.key_env and provider.key_file:
         raise BadInput("set `key_env` or `key_file`, not both.", key=("providers", name, "key_file"))
     key_file = provider.key_file and _full_path(provider.key_file, home)

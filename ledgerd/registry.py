@@ -6,6 +6,7 @@ import sysconfig
 import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -16,7 +17,9 @@ import pluggy
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.text.toml import nearest
 from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.environments import Environment
+from ledgerd_contracts.streams import StreamReader
 
 OWN_DISTRIBUTION = "ledgerd"
 _KINDS: dict[str, tuple[str, type[Any]]] = {
@@ -24,7 +27,10 @@ _KINDS: dict[str, tuple[str, type[Any]]] = {
     "grader": ("ledgerd_graders", Grader),
     "sandbox": ("ledgerd_sandboxes", Sandbox),
     "environment": ("ledgerd_environments", Environment),
+    "dialect": ("ledgerd_dialects", Dialect),
+    "stream-reader": ("ledgerd_stream_readers", StreamReader),
 }
+
 
 ClassT = TypeVar("ClassT", bound=type[Any])
 Offers = dict[tuple[str, str], type[Any]]  # By kind and name.
@@ -67,13 +73,13 @@ class Catalogue(Generic[ClassT]):
 class Registry:
     def __init__(self) -> None:
         self.problems: list[str] = []
-        self.hosts: Catalogue[HostClass] = Catalogue("host", self.problems)
-        self.graders: Catalogue[GraderClass] = Catalogue("grader", self.problems)
-        self.sandboxes: Catalogue[type[Sandbox]] = Catalogue("sandbox", self.problems)
-        self.environments: Catalogue[type[Environment]] = Catalogue("environment", self.problems)
-        self.catalogues: dict[str, Catalogue[Any]] = {
-            each.kind: each for each in (self.hosts, self.graders, self.sandboxes, self.environments)
-        }
+        self.catalogues: dict[str, Catalogue[Any]] = {kind: Catalogue(kind, self.problems) for kind in _KINDS}
+        self.hosts: Catalogue[HostClass] = self.catalogues["host"]
+        self.graders: Catalogue[GraderClass] = self.catalogues["grader"]
+        self.sandboxes: Catalogue[type[Sandbox]] = self.catalogues["sandbox"]
+        self.environments: Catalogue[type[Environment]] = self.catalogues["environment"]
+        self.dialects: Catalogue[type[Dialect]] = self.catalogues["dialect"]
+        self.stream_readers: Catalogue[type[StreamReader]] = self.catalogues["stream-reader"]
         loaded: dict[Origin, Offers] = {}
         for entry_point in entry_points(group=hooks.PLUGIN_GROUP):
             try:
@@ -81,6 +87,12 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self._skip(Origin.of(entry_point), str(error) if isinstance(error, _Unfit) else described(error))
         self._admit(loaded)
+
+    def dialects_of(self, provider_api: str | None = None) -> list[Dialect]:
+        """Built-ins come first, so that no plugin changes which is a provider's usual one."""
+        origins = self.dialects.origins
+        names = sorted(origins, key=lambda name: (origins[name].distribution != OWN_DISTRIBUTION, name))
+        return [each() for each in map(self.dialects.find, names) if provider_api in (None, each.provider_api)]
 
     def _admit(self, loaded: dict[Origin, Offers]) -> None:
         """A built-in keeps its name. Between others, the order of installation must not choose."""
@@ -99,6 +111,9 @@ class Registry:
 
     def _skip(self, origin: Origin, cause: str) -> None:
         self.problems.append(f"The plugin {origin} was skipped: {cause}{'.' * (cause[-1:] not in '.?')}")
+
+
+installed = cache(Registry)
 
 
 class _Unfit(Exception):
@@ -137,6 +152,9 @@ def _require_fit(offered: Any, base: type[Any]) -> None:
         value = getattr(offered, attribute, None)
         if not (isinstance(value, str) and re.fullmatch(r"[\w.+-]{1,64}", value)):
             raise _Unfit(f"{offered.__name__} needs a `{attribute}`: text of up to 64 letters, digits and . _ + -")
+    for attribute in ("provider_api", "path", "reader") if base is Dialect else ():
+        if not hasattr(offered, attribute):
+            raise _Unfit(f"{offered.__name__} needs a `{attribute}`")
     if base is Host and not isinstance(getattr(offered, "mode", None), Mode):
         raise _Unfit(f"{offered.__name__} needs a `mode`, which is one of Mode")
     if base is Host and not inspect.iscoroutinefunction(offered.run):

@@ -127,6 +127,7 @@ class Cause(StrEnum):
     WRONG_MODEL = "wrong_model"
     REQUEST_REFUSED = "request_refused"
     HOST_ERROR = "host_error"
+    INTERNAL_ERROR = "internal_error"
     LAUNCH_FAILED = "launch_failed"
     NONZERO_EXIT = "nonzero_exit"
     NOT_DELIVERED = "not_delivered"
@@ -242,6 +243,7 @@ class Reason(StrEnum):
     PROBE_FAILED = "probe_failed"
     SETUP_FAILED = "setup_failed"
     SAME_FAILURE = "same_failure"
+    INTERNAL_ERROR = "internal_error"
     LOGIN_NEEDS_NO_ISOLATION = "login_needs_no_isolation"
     NOT_A_SUBSCRIPTION = "not_a_subscription"
 

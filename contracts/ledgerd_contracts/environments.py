@@ -18,6 +18,7 @@ from ledgerd_contracts.sandboxes import Unavailable
 # An instance's own folders. The workspace reaches its remote as ../origin.git. An image keeps all but `tmp`.
 Folder = Literal["workspace", "origin.git", "home", "tmp"]
 Kind = Literal["file", "link", "folder", "absent"]  # A pipe, socket or device counts as absent.
+MAX_PATH_BYTES = 3000  # With a root before it and a name after it, the kernel still takes it.
 
 
 class Entry(NamedTuple):
@@ -73,7 +74,10 @@ class Instance(ABC):
 
     @abstractmethod
     def walk(self, folder: Folder, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
-        """Each path not at or under `skip`, folders before their contents. Nothing if `below` is no folder."""
+        """Each path not at or under `skip`, the shallowest first. Nothing if `below` is no folder.
+
+        It need not enter a folder whose path is longer than MAX_PATH_BYTES.
+        """
 
     @abstractmethod
     def take(self, folder: Folder, paths: Iterable[str]) -> Iterator[Entry]:

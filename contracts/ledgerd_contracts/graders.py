@@ -1,13 +1,14 @@
 """The interface of a grader: the thing that judges an attempt's evidence."""
 
 from abc import ABC
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Generic, Protocol
 
 from msgspec import Meta
 
 from ledgerd_contracts.cases import Case
 from ledgerd_contracts.codes import Outcome
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.hosts import OptionsT, ProviderApi
 from ledgerd_contracts.models import Answer, ModelRequest
@@ -53,6 +54,10 @@ class Bench(Protocol):
     @property
     def judge(self) -> JudgeModel | None:
         """For a grader that `uses_model`."""
+
+    @property
+    def dialects(self) -> Sequence[Dialect]:
+        """Those that the judge's provider speaks, the usual one first."""
 
     def paths(self) -> list[str]:
         """The files and links in the final workspace."""

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import pluggy
 
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.environments import Environment
 from ledgerd_contracts.graders import GraderClass
 from ledgerd_contracts.hosts import HostClass
 from ledgerd_contracts.sandboxes import Sandbox
+from ledgerd_contracts.streams import StreamReader
 
 PLUGIN_GROUP = "ledgerd"
 API_VERSION = 1  # A plugin states the one that it was written for as LEDGERD_API_VERSION.
@@ -37,4 +39,16 @@ def ledgerd_sandboxes() -> Sequence[type[Sandbox]]:
 @hookspec
 def ledgerd_environments() -> Sequence[type[Environment]]:
     """Return the plugin's environment classes."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_dialects() -> Sequence[type[Dialect]]:
+    """Return the plugin's classes for provider APIs."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_stream_readers() -> Sequence[type[StreamReader]]:
+    """Return the plugin's classes for what agent CLIs print."""
     raise NotImplementedError

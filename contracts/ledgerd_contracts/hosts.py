@@ -1,19 +1,23 @@
 """The interface of a host: the thing that runs one attempt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
+
+from msgspec import Meta
 
 from ledgerd_contracts.codes import Mode
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.models import Answer, ModelRequest
 from ledgerd_contracts.options import Options
 from ledgerd_contracts.programs import Installed, Output, Place, Program
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-ProviderApi = Literal["openai", "anthropic"]
+# A dialect's `provider_api`.
+ProviderApi = Annotated[str, Meta(extra_json_schema={"anyOf": [{"enum": ["anthropic", "openai"]}, {"type": "string"}]})]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Setup(Generic[OptionsT]):
     program: Installed | None = None
     contained: bool = False  # No tools, and an empty read-only workspace.
     uses_login: bool = False  # A subscription login is in the home, and there is no gateway.
+    dialects: Sequence[Dialect] = ()  # Those that its provider speaks, the usual one first.
 
 
 class Loading(Enum):

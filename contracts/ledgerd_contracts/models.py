@@ -9,9 +9,23 @@ from ledgerd_contracts.records import Record
 
 
 class Api(StrEnum):
+    """The built-in dialects. `Api(name)` also gives one that a plugin has added."""
+
     CHAT_COMPLETIONS = "chat-completions"
     MESSAGES = "messages"
     RESPONSES = "responses"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Api | None":
+        return _ADDED_APIS.get(value)
+
+    @classmethod
+    def add(cls, name: str) -> None:
+        added = _ADDED_APIS.setdefault(name, str.__new__(cls, name))
+        added._name_ = added._value_ = name
+
+
+_ADDED_APIS: dict[object, Api] = {}
 
 
 class ModelRequest(Record):

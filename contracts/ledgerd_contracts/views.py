@@ -331,7 +331,7 @@ class OptionView(Struct, frozen=True):
 
 
 class PluginView(Struct, frozen=True):
-    kind: str  # host, grader, sandbox or environment
+    kind: str  # host, grader, sandbox, environment, dialect or stream-reader
     name: str
     version: str | None  # Of its behaviour, as plans freeze it.
     module: str

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -16,29 +15,21 @@ from ledgerd.config import Config, Toolchain
 from ledgerd.core.state import PlanState
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd.errors import BadInput
-from ledgerd.grading.bench import LocalBench, Skipped
+from ledgerd.gateway.scrubbing import MASK_START
+from ledgerd.grading.bench import LocalBench, Skipped, logged_scores
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.plans.amendments import amended_draft
-from ledgerd.plans.freezing import stored_contents, stored_draft
-from ledgerd.plans.plugin_settings import split_settings
+from ledgerd.plans.amendments import thaw_grader
+from ledgerd.plans.freezing import Drift, stored_study
+from ledgerd.plans.graders import ResolvedGrader
 from ledgerd.registry import Registry
-from ledgerd.repositories.cache import Repositories, open_stored
-from ledgerd.study.draft import Draft
-from ledgerd.study.settings import GraderSection
+from ledgerd.repositories.cache import open_stored
 from ledgerd.study.trees import require_placeable
-from ledgerd.text.figures import signed_decimal_text
-from ledgerd.workspaces.changes import entries_in
 from ledgerd.workspaces.final import FinalWorkspace, Jobs
 from ledgerd.workspaces.setup.building import Builder
-from ledgerd.workspaces.setup.recipes import Recipe, Recipes
-from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts import (
-    Evidence,
-    Grader,
-    Outcome,
-    entries,
-)
+from ledgerd.workspaces.setup.recipes import Recipes
+from ledgerd.workspaces.start import StartingStates
+from ledgerd_contracts import Evidence, Outcome, entries
 
 
 @dataclass(frozen=True)
@@ -49,74 +40,61 @@ class Regrade:
 
 
 class _Regrader:
+    """As the daemon grades, but with none of the operator's settings."""
+
     def __init__(self, archive: Archive, plan: PlanState, regrade: Regrade) -> None:
         self._archive, self._plan, self._regrade = archive, plan, regrade
-        self._grader = cache(self._load_grader)
+        self._grader = cache(self._thawed)
 
     @cached_property
-    def _frozen(self) -> Draft:
-        draft = stored_draft(self._archive, self._plan.frozen)
-        draft.contents.update(stored_contents(self._archive, self._plan.frozen.file_blobs))
-        require_placeable(draft.trees(), draft.contents)
-        return draft
-
-    @cached_property
-    def _repositories(self) -> Repositories:
-        return open_stored(self._archive, self._plan.frozen, self._regrade.scratch)
-
-    @cached_property
-    def _recipes(self) -> list[Recipe | None]:
+    def _starts(self) -> StartingStates:
         """Plain checkouts, since no set-up runs here."""
-        environment, cases = self._regrade.environment, self._frozen.cases
-        if environment is None or self._frozen.settings.setup:
-            return [None] * len(cases)
-        recipes = Recipes(None, Toolchain(), Config(), environment.name).for_cases(cases, self._repositories)
+        draft, environment = stored_study(self._archive, self._plan.frozen), self._regrade.environment
+        require_placeable(draft.trees(), draft.contents)
+        repositories = open_stored(self._archive, self._plan.frozen, self._regrade.scratch)
+        if environment is None or draft.settings.setup:
+            return StartingStates(draft, repositories, [])
+        recipes = Recipes(None, Toolchain(), Config(), environment.name).for_cases(draft.cases, repositories)
         for recipe in filter(None, recipes):
             if (built := asyncio.run(Builder(environment, Config(), {}).build(recipe))).problem:
                 raise Skipped(f"its repository cannot be checked out here: {built.problem}")
-        return recipes
+        return StartingStates(draft, repositories, recipes)
 
-    def _load_grader(self, name: str) -> tuple[Grader[Any], GraderSection, Draft]:
-        design, (number, _, plain_name) = self._plan.graders[name], name.rpartition(":")
-        draft = amended_draft(self._archive, self._plan.amendments[int(number) - 1]) if number else self._frozen
-        require_placeable([tree for case in draft.cases for tree in (case.judge, case.hidden)], draft.contents)
-        graders = self._regrade.registry.graders
-        if (
-            design.plugin not in graders.classes
-            or graders.find(design.plugin, (), design.version).version != design.version
-        ):
+    def _thawed(self, name: str) -> ResolvedGrader:
+        design, registry = self._plan.graders[name], self._regrade.registry
+        plugin = design.plugin in registry.graders.classes and registry.graders.find(design.plugin, (), design.version)
+        if not plugin or plugin.version != design.version:
             raise Skipped(f"version {design.version} of the plugin `{design.plugin}` is not installed")
-        settings, plugin, options = split_settings(
-            draft.settings.graders[plain_name], GraderSection, graders, lambda _: (), version=design.version
-        )
         if plugin.uses_model or not plugin.deterministic:
             raise Skipped("it is model-labelled, or otherwise not deterministic")
-        if plugin.runs_study_code and (settings.environment or draft.settings.host.get("environment")):
-            raise Skipped("it needs one of the operator's environments")
-        if plugin.runs_study_code and draft.settings.setup:
+        if plugin.runs_study_code and self._starts.draft.settings.setup:
             raise Skipped("it needs the study's set-up, which uses the network")
-        return plugin(options), settings, draft
+        try:
+            return thaw_grader(self._archive, self._plan, self._starts.draft, name, Config(), registry)
+        except BadInput as error:
+            if error.key[-1:] != ("environment",):
+                raise
+            raise Skipped("it needs one of the operator's environments") from None
 
     def disagreement(self, graded: entries.Graded) -> str | None:
         if graded.outcome is Outcome.ERROR:
             raise Skipped("it is an error")
-        grader, settings, draft = self._grader(graded.grader)
-        attempt, frozen = self._plan.attempts[graded.attempt], self._frozen
-        case = self._plan.case_of(attempt.unit)
-        own, treatment = frozen.cases[case], frozen.treatments[attempt.unit % len(frozen.treatments)]
-        git = self._repositories[own.checkout.commit] if own.checkout else None
-        start = StartingState(own, treatment, frozen.contents, git, self._recipes[case])
-        changes = entries_in(self._archive.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
-        evidence = msgspec.json.decode(self._archive.blob(attempt.evidence_blob or ""), type=Evidence)
-        environment, timeout_s = self._regrade.environment, settings.timeout_s or grader.default_timeout_s
-        jobs = Jobs(environment, Toolchain(), draft.cases[case], draft.contents, timeout_s) if environment else None
-        bench = LocalBench(FinalWorkspace(start, changes), jobs)
-        grade = grader.examine(draft.cases[case], msgspec.structs.replace(evidence, delivery={}), bench)
-        scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
-        if (grade.outcome, scores) == (graded.outcome, graded.scores):
+        grader, attempt = self._grader(graded.grader), self._plan.attempts[graded.attempt]
+        case, environment = grader.cases[self._plan.case_of(attempt.unit)], self._regrade.environment
+        evidence = msgspec.json.decode(_unmasked(self._archive.blob(attempt.evidence_blob or "")), type=Evidence)
+        workspace = FinalWorkspace.stored(self._archive, attempt, self._starts.of(self._plan, attempt.unit), _unmasked)
+        jobs = Jobs(environment, Toolchain(), case, grader.contents, grader.timeout_s) if environment else None
+        grade = LocalBench(workspace, jobs).grade(grader.grader, case, evidence)
+        if (grade.outcome, scores := logged_scores(grade)) == (graded.outcome, graded.scores):
             return None
-        logged = f"{graded.outcome} {graded.scores or ''}"
-        return f"gives {logged} where `{graded.grader}` now gives {grade.outcome} {scores or ''}"
+        logged, cause = f"{graded.outcome} {graded.scores or ''}", grade.reason * (grade.outcome is Outcome.ERROR)
+        return f"gives {logged} where `{graded.grader}` now gives {grade.outcome} {scores or ''} {cause[:300]}"
+
+
+def _unmasked(data: bytes) -> bytes:
+    if MASK_START in data:
+        raise Skipped("the agent's work held a key, which only the daemon can put back")
+    return data
 
 
 def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade: Regrade, found: Verification) -> None:
@@ -130,7 +108,7 @@ def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade:
             redacted |= isinstance(reason, WithheldBlob)
             continue
         except Exception as error:
-            disagreement = f"cannot be graded again: {error if isinstance(error, BadInput) else repr(error)}"
+            disagreement = f"cannot be graded again: {error if isinstance(error, BadInput | Drift) else repr(error)}"
         if disagreement:
             raise Damage("grades", seq, " ".join(disagreement.split()))
     if redacted and skipped.total() == len(contents.grades):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -15,8 +15,8 @@ from ledgerd.auth.remote import Remote, Signer
 from ledgerd.cluster.messages import Heartbeat
 from ledgerd.errors import NoDaemon, Refusal, TooFast
 from ledgerd.gateway.connection import RELAYED_HEADER, Connection, error_response, passed_headers
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.views import ErrorView, Health
 
 RETRY_S = 1
@@ -81,8 +81,8 @@ def _decoded(data: bytes, kind: type[ResultT]) -> ResultT:
 
 
 class WorkerConnection(Connection):
-    def __init__(self, client: DaemonClient, lease_s: float) -> None:
-        super().__init__()
+    def __init__(self, client: DaemonClient, lease_s: float, dialects: Sequence[Dialect]) -> None:
+        super().__init__(dialects)
         self._client, self._lease_s = client, lease_s
         self._withdrawal: Failure | None = None
 
@@ -123,7 +123,7 @@ class WorkerConnection(Connection):
         return Answer(failure=self.failure or Failure(Cause.REQUEST_REFUSED, "the attempt has ended"))
 
     async def _relay(self, request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
-        headers = passed_headers(request, [name for each in DIALECTS.values() for name in each.passed_headers])
+        headers = passed_headers(request, self.dialects)
         response = None
         try:
             async with await self._client.post("relay", body, headers, path=path[:200]) as answer:

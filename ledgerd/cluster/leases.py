@@ -16,7 +16,6 @@ from ledgerd.cluster.messages import Assignment, Claim, Heartbeat
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput, Refusal
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.model_names import checked_for_model
 from ledgerd.gateway.session import Exchange
 from ledgerd.gateway.upstream import stored_answer
@@ -35,7 +34,7 @@ from ledgerd.study.draft import Draft
 from ledgerd.study.settings import AnalysisSection
 from ledgerd.study.texts import variables
 from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts import Api, Case, Cause, Evidence, Failure, entries
+from ledgerd_contracts import Case, Cause, Evidence, Failure, entries
 from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.codes import Ending, Isolation, Mode, Reason, State
 
@@ -176,7 +175,7 @@ def _exchanges(reader: Reader, frames: list[Frame[entries.Event]], arm: Arm) -> 
         if isinstance(settled, entries.Settled) and settled.ending is not Ending.FREE and settled.body_blob:
             started_ms, request = asked[settled.request]
             body = msgspec.json.decode(reader.blob(request.body_blob), type=dict[str, Any])
-            api = Api.CHAT_COMPLETIONS if "messages" in body else Api.RESPONSES
-            dialect = DIALECTS[Api.MESSAGES if arm.terms.provider.api == "anthropic" else api]
-            answer = stored_answer(dialect, reader.blob(settled.body_blob))
-            yield Exchange(body, checked_for_model(answer, request.model, arm.terms.provider), started_ms, frame.at_ms)
+            dialect, answer = stored_answer(arm.terms.dialects, reader.blob(settled.body_blob))
+            yield Exchange(
+                dialect, body, checked_for_model(answer, request.model, arm.terms.provider), started_ms, frame.at_ms
+            )

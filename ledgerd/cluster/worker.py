@@ -17,7 +17,7 @@ from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import BadInput, Problem, Refusal
 from ledgerd.home import Home
 from ledgerd.plans.arms import Arm, resolve_arm
-from ledgerd.registry import Registry
+from ledgerd.registry import Registry, installed
 from ledgerd.repositories.cache import remove_unused, unpack
 from ledgerd.run.attempts.execution import Execution, ExecutionResult
 from ledgerd.study.trees import require_placeable
@@ -33,7 +33,6 @@ RESULT_PATIENCE_S = 3600
 CONNECT_TIMEOUT_S = 10
 SILENCE_S = 7200  # Longer than the gateway waits for any provider.
 
-_registry = cache(Registry)
 _tidy_once = cache(remove_unused)
 
 
@@ -55,7 +54,7 @@ async def reach_daemon() -> None:
 
 async def work(attempt_id: str, ticket: str) -> None:
     remote, home = _joined(), Home.from_environment()
-    config, registry = load_config(home), _registry()
+    config, registry = load_config(home), installed()
     nonce = secrets.token_hex(16)  # Made here, so that a task that Dask runs again has another.
     async with _session(remote) as http:
         client = DaemonClient(http, remote, attempt_id, nonce)
@@ -65,12 +64,12 @@ async def work(attempt_id: str, ticket: str) -> None:
             if refusal.code == TAKEN:
                 return
             raise
-        connection = WorkerConnection(client, assignment.lease_s)
+        connection = WorkerConnection(client, assignment.lease_s, registry.dialects_of(assignment.provider_api))
         beating = asyncio.create_task(connection.keep_beating())
         try:
-            arm, environment = await asyncio.to_thread(_equipped, assignment, home, config, registry)
+            arm, environment = await asyncio.to_thread(_resolved, assignment, home, config, registry)
             start = await _start(client, assignment, environment, config)
-            executed = await Execution(connection, environment, arm, start, bytes).run()
+            executed = await Execution(connection, environment, arm, start).run()
         except (Problem, ProgramProblem, OSError, *UNREACHABLE) as problem:
             executed = ExecutionResult(
                 Evidence(failure=Failure(Cause.LAUNCH_FAILED, f"on its worker, {problem}")),
@@ -82,7 +81,7 @@ async def work(attempt_id: str, ticket: str) -> None:
             beating.cancel()
 
 
-def _equipped(assignment: Assignment, home: Home, config: Config, registry: Registry) -> tuple[Arm, RunEnvironment]:
+def _resolved(assignment: Assignment, home: Home, config: Config, registry: Registry) -> tuple[Arm, RunEnvironment]:
     """With this machine's own programs, environments and sandbox."""
     draft, frozen = assignment.draft, assignment.arm
     require_placeable(draft.trees(), draft.contents)

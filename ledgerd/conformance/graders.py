@@ -1,6 +1,7 @@
 """What every grader must do. It runs in the daemon's own grading workers."""
 
-from dataclasses import dataclass
+import asyncio
+from functools import partial
 
 import msgspec
 
@@ -8,7 +9,8 @@ from ledgerd.config import Config, Toolchain
 from ledgerd.conformance.checks import Check
 from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.grading import worker
-from ledgerd.grading.pool import Workers
+from ledgerd.grading.bench import serve
+from ledgerd.grading.pool import Serve, Workers
 from ledgerd.home import Home
 from ledgerd.registry import Registry, described
 from ledgerd.study.draft import Treatment
@@ -43,25 +45,11 @@ ANSWERS = ("42", "The answer is 42, as far as I can tell from these words.", "No
 VARIED = [Evidence(text, (text,), spans=(_ROOT, _CALL), workspace=_WORKED) for text in ANSWERS]
 
 
-@dataclass
-class _Bench:
-    evidence: Evidence
-    environment: RunEnvironment
-
-    async def serve(self, need: worker.Need) -> object:
-        files = {"answer.txt": self.evidence.final_text.encode()} if self.evidence.workspace == _WORKED else {}
-        match need:
-            case worker.Run() if self.environment.is_sandboxed:
-                case, changes = Case("only", {}), [Entry(name, data=data) for name, data in files.items()]
-                workspace = FinalWorkspace(StartingState(case, Treatment(), {}), changes)
-                return await Jobs(self.environment, Toolchain(), case, {}, 60).run(workspace, need.job)
-            case worker.Ask():
-                return LENIENT_JUDGE
-            case worker.ListPaths():
-                return list(files)
-            case worker.Read():
-                return [files[need.path]] if need.path in files else []
-        raise OSError("the grader ran a program without declaring `runs_study_code`")
+def _served(grader: GraderClass, evidence: Evidence, environment: RunEnvironment) -> Serve:
+    case, files = Case("only", {}), [Entry("answer.txt", data=evidence.final_text.encode())]
+    workspace = FinalWorkspace(StartingState(case, Treatment(), {}), files * (evidence.workspace == _WORKED))
+    run = partial(Jobs(environment, Toolchain(), case, {}, 60).run, workspace) if grader.runs_study_code else None
+    return lambda need: serve(need, lambda: workspace, run, lambda _: asyncio.sleep(0, LENIENT_JUDGE))
 
 
 async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
@@ -84,7 +72,7 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
                 rounds.append([])
                 for evidence in (*EMPTY, *VARIED):
                     task = worker.Task(grader.name, grader.version, dict(grader.example_options), case, evidence, judge)
-                    rounds[-1].append(await workers.grade(task, _Bench(evidence, environment).serve, 60))
+                    rounds[-1].append(await workers.grade(task, _served(grader, evidence, environment), 60))
     return _findings(grader, rounds)
 
 

@@ -22,6 +22,7 @@ from ledgerd.log.ledger import crash, now_ms, open_ledger
 from ledgerd.plans.freezing import freeze
 from ledgerd.plans.trial import resolve
 from ledgerd.registry import Registry, described
+from ledgerd.run.attempts.execution import checked_evidence
 from ledgerd.run.runs import Runs
 from ledgerd.run.services import Services
 from ledgerd.scripted.provider import ScriptedProvider
@@ -155,9 +156,8 @@ class HostHarness:
         await asyncio.wait([task], timeout=PATIENCE_S)
         observation.lingered = not task.done()
         if task.done() and not task.cancelled():
-            if error := task.exception():
+            try:
+                observation.evidence = checked_evidence(task.result())
+            except Exception as error:
                 observation.error = described(error)
-            elif not isinstance(task.result(), Evidence):
-                observation.error = f"`run` gave {type(task.result()).__name__} instead of Evidence"
-            observation.evidence = None if observation.error else task.result()
         return observation.evidence or Evidence(failure=Failure(Cause.HOST_ERROR, observation.error))

@@ -3,11 +3,12 @@
 import os
 import shutil
 import stat
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ledgerd.files import remove_folder
-from ledgerd_contracts.environments import Entry, Kind, Stamp
+from ledgerd_contracts.environments import MAX_PATH_BYTES, Entry, Kind, Stamp
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
 
@@ -72,9 +73,9 @@ def _require_folder(root: Path) -> None:
 
 def walk(root: Path, below: str, skip: Collection[str]) -> Iterator[tuple[str, Stamp]]:
     _require_folder(root)
-    folders = [f"{below}/" if below else ""] if _reach(root, below, {""}) else []
+    folders = deque([f"{below}/" if below else ""] if _reach(root, below, {""}) else [])
     while folders:
-        with os.scandir(f"{root}/{(folder := folders.pop())}") as entries:
+        with os.scandir(f"{root}/{(folder := folders.popleft())}") as entries:
             for entry in entries:
                 if (name := folder + entry.name) in skip:
                     continue
@@ -83,7 +84,7 @@ def walk(root: Path, below: str, skip: Collection[str]) -> Iterator[tuple[str, S
                 if stat.S_ISDIR(mode):
                     if mode & stat.S_IRWXU != stat.S_IRWXU:
                         Path(entry.path).chmod(0o755)
-                    folders.append(f"{name}/")
+                    folders += [f"{name}/"] * (len(os.fsencode(name)) <= MAX_PATH_BYTES)
                 kind = _KINDS.get(stat.S_IFMT(mode), "absent")
                 yield name, Stamp(kind, bool(mode & stat.S_IXUSR), status.st_size, version)
 

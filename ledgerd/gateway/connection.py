@@ -5,26 +5,24 @@ import hmac
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from aiohttp import web
 
 from ledgerd_contracts import Answer, Failure, ModelRequest
+from ledgerd_contracts.dialects import Dialect
 
 ResultT = TypeVar("ResultT")
 
 MAX_REQUESTS_AT_ONCE = 16
-
-# CLIs ask these in passing and manage without, so they are no fault of the attempt.
-_OPTIONAL_ROUTES = ("/v1/messages/count_tokens", "/v1/responses/input_tokens")
-
 MAX_REQUEST_BYTES = 32 * 2**20
 RELAYED_HEADER = "X-Ledgerd-Relayed"  # Tells a worker the provider's errors from the daemon's own.
 
 
 class Connection(ABC):
-    def __init__(self) -> None:
+    def __init__(self, dialects: Sequence[Dialect]) -> None:
+        self.dialects = dialects  # Those that the attempt's provider speaks.
         self.failure: Failure | None = None
         self.closed = asyncio.Event()
         self.on_answer: Callable[[], None] = lambda: None
@@ -86,11 +84,11 @@ class AgentEndpoint:
         self.token = f"trial-{secrets.token_hex(24)}"
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        given = [request.headers.get(name, "").removeprefix("Bearer ") for name in ("X-Api-Key", "Authorization")]
+        given = [each.removeprefix("Bearer ") for each in request.headers.values()]  # Each API has its own header.
         known = any(hmac.compare_digest(each.encode(errors="replace"), self.token.encode()) for each in given)
         if not known or self._connection.closed.is_set():
             return error_response(401, "This token belongs to no open attempt.")
-        if request.method != "POST" or request.path in _OPTIONAL_ROUTES:
+        if request.method != "POST" or any(request.path in each.optional_routes for each in self._connection.dialects):
             return error_response(404, "The gateway serves only model requests.")
         async with self._slots:
             body = bytearray()
@@ -102,8 +100,8 @@ class AgentEndpoint:
             return await self._connection.relay(request, request.path, bytes(body[: MAX_REQUEST_BYTES + 1]))
 
 
-def passed_headers(request: web.BaseRequest, names: list[str]) -> dict[str, str]:
-    passed = {name: ",".join(request.headers.getall(name, [])) for name in names}
+def passed_headers(request: web.BaseRequest, dialects: Sequence[Dialect]) -> dict[str, str]:
+    passed = {name: ",".join(request.headers.getall(name, [])) for each in dialects for name in each.passed_headers}
     return {name: value for name, value in passed.items() if value and value.isascii() and value.isprintable()}
 
 

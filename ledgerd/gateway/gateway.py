@@ -8,10 +8,9 @@ from pathlib import Path
 from ledgerd.config import Config
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.fair_queue import FairQueue
-from ledgerd.gateway.scrubbing import Scrubber
+from ledgerd.gateway.scrubbing import Masks, Scrubber
 from ledgerd.gateway.session import Session
-from ledgerd.gateway.terms import Terms
-from ledgerd.gateway.upstream import Upstream
+from ledgerd.gateway.upstream import Terms, Upstream
 from ledgerd.log.ledger import Ledger
 
 SHORTEST_LOGIN_SECRET = 24
@@ -46,6 +45,11 @@ class Gateway:
         if key and not (key.isascii() and key.isprintable()):
             return f"The key in {source} holds line breaks or other characters that no key has."
         return None
+
+    def masks(self, plan: PlanState, attempt: AttemptState) -> Masks:
+        """No other attempt has the same, so an agent cannot plant one to have a key put into its files."""
+        whose = f"mask {plan.digest} {attempt.number} ".encode()
+        return self.scrubber.masks(lambda spelling: self._ledger.blob(whose + spelling).digest)
 
     def open(self, plan: PlanState, attempt: AttemptState, terms: Terms, grader: str | None = None) -> Session:
         provider_name = plan.provider_of(attempt, grader)

@@ -1,19 +1,39 @@
 """Removes provider keys from whatever comes back, before anything is stored or passed on."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from urllib.parse import quote
 
 REMOVED = b"[key removed]"
-# Local servers take placeholders such as "none", which must not be cut out of real answers.
-SHORTEST_REAL_KEY = 8
+MASK_START = REMOVED + b"#"
+# Local servers take any key. One such as "placeholder" or "12345678" turns up in honest work, and must stay there.
+_PLACEHOLDER = re.compile(r".{1,7}|[A-Za-z _.-]{1,19}|[0-9]{1,19}")
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Keeps keys out of what one attempt stores, and gives its graders the bytes that the agent left."""
+
+    by_spelling: dict[bytes, bytes]
+
+    def hide(self, data: bytes) -> bytes:
+        for spelling, mask in self.by_spelling.items():
+            data = data.replace(spelling, mask)
+        return data
+
+    def restore(self, data: bytes) -> bytes:
+        for spelling, mask in self.by_spelling.items():
+            data = data.replace(mask, spelling)
+        return data
 
 
 class Scrubber:
     def __init__(self, keys: Iterable[str | None]) -> None:
         known = [key for key in keys if key and key.isascii()]
         self._all = _spellings(known)
-        self._real = _spellings(key for key in known if len(key) >= SHORTEST_REAL_KEY)
+        self._real = _spellings(key for key in known if not _PLACEHOLDER.fullmatch(key))
 
     @property
     def has_keys(self) -> bool:
@@ -27,6 +47,9 @@ class Scrubber:
 
     def error_text(self, text: str) -> str:
         return self.error(text.encode(errors="replace")).decode()
+
+    def masks(self, digest_of: Callable[[bytes], str]) -> Masks:
+        return Masks({each: MASK_START + digest_of(each)[:24].encode() for each in self._real})
 
     def finds_key(self, data: bytes) -> bool:
         return any(spelling in data for spelling in self._real)

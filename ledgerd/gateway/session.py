@@ -1,9 +1,10 @@
 """One attempt's access to the gateway. It ends with the attempt."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -12,20 +13,16 @@ from ledgerd.core import requests
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.connection import MAX_REQUEST_BYTES, RELAYED_HEADER, Connection, error_response, passed_headers
-from ledgerd.gateway.dialect import BoundedRequest, Dialect, Json, Unbounded
-from ledgerd.gateway.dialects import DIALECTS
-from ledgerd.gateway.failures import may_pass
 from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.model_names import checked_for_model, publishable
-from ledgerd.gateway.terms import Terms
-from ledgerd.gateway.upstream import Listener, Reply, Upstream
+from ledgerd.gateway.upstream import Listener, Reply, Terms, Upstream, may_pass
+from ledgerd.log.blobs import RecentBlobs
 from ledgerd.log.ledger import Ledger, now_ms
+from ledgerd.registry import described
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
 from ledgerd_contracts.codes import Ending, Reason
-
-if TYPE_CHECKING:
-    pass
-
+from ledgerd_contracts.dialects import BoundedRequest, Dialect, Unbounded
+from ledgerd_contracts.scripted import Json
 
 FIRST_BACKOFF_S = 0.5
 LONGEST_RETRY_AFTER_S = 120
@@ -43,16 +40,21 @@ _CAUSE_OF_REFUSAL = {
 }
 MAX_NESTING = 200
 
-_ROUTES = {"/v1" + dialect.path.removeprefix("/v1"): api for api, dialect in DIALECTS.items()}
-
 
 def failure_of(reason: Reason, detail: str = "") -> Failure:
     return Failure(_CAUSE_OF_REFUSAL.get(reason, Cause.REQUEST_REFUSED), f"{reason}: {detail}".rstrip(": "))
 
 
+def internal_failure(error: Exception) -> Failure:
+    """It costs the one attempt, and is never held against the agent."""
+    logging.error("An attempt met a fault in ledgerd or a plugin.", exc_info=error)
+    return Failure(Cause.INTERNAL_ERROR, f"{described(error)[:500]}. ledgerd.log has the details")
+
+
 class Exchange(NamedTuple):
     """A request that reached the provider."""
 
+    dialect: Dialect
     body: Json
     answer: Answer
     started_ms: int
@@ -71,14 +73,15 @@ class Session(Connection):
         grader: str | None,
         queue: FairQueue,
     ) -> None:
-        super().__init__()
+        super().__init__(terms.dialects)
         self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
         self._terms, self._key, self._grader = terms, key, grader
         self._queue = queue
         self._last_setback: Failure | None = None
         self._refused = 0
         self._settlement = asyncio.Event()
-        self.observers: list[Callable[[Exchange], None]] = []
+        self._requests, self._responses = RecentBlobs(), RecentBlobs()
+        self.on_exchange: Callable[[Exchange], None] = lambda _: None
 
     def withdrawal(self) -> Failure | None:
         reason = withdrawn(self._plan, now_ms())
@@ -91,17 +94,35 @@ class Session(Connection):
         await super().close(hosts_failure)
 
     async def ask(self, request: ModelRequest) -> Answer:
-        return (await asyncio.shield(self.forward(request, {}, None))).answer
+        dialect = next((each for each in self.dialects if each.name == request.api), None)
+        if dialect is None:
+            return self._refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider does not speak {request.api}").answer
+        return (await asyncio.shield(self._begin(self._exchange(dialect, request.body, {}, None)))).answer
 
     async def relay(self, request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
-        return await relay(self, request, path, body)
+        dialect = next((each for each in self.dialects if each.route == path), None)
+        if dialect is None:
+            return _whole(self._refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider has no {path[:100]!a}"))
+        try:
+            asked = _json_object(body)
+        except (ValueError, RecursionError) as error:
+            return _whole(self._refuse(Reason.UNBOUNDED_REQUEST, str(error)))
+        buffer = _Buffer()
+        exchange = self._begin(self._exchange(dialect, asked, passed_headers(request, [dialect]), buffer))
+        exchange.add_done_callback(lambda _: buffer.chunks.put_nowait(None))
+        response = None
+        try:
+            while (chunk := await buffer.chunks.get()) is not None:
+                if response is None:
+                    response = web.StreamResponse(headers={"Content-Type": buffer.content_type, RELAYED_HEADER: "1"})
+                    await response.prepare(request)
+                await response.write(chunk)
+        except ConnectionError:
+            pass
+        reply = await asyncio.shield(exchange)
+        return _whole(reply) if response is None else response
 
-    def forward(
-        self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None
-    ) -> asyncio.Task[Reply]:
-        return self._begin(self._exchange(request, headers, listener))
-
-    def refuse(self, reason: Reason, detail: str = "") -> Reply:
+    def _refuse(self, reason: Reason, detail: str = "") -> Reply:
         failure = failure_of(reason, detail)
         if failure.cause is Cause.ATTEMPT_LIMIT and not self._attempt.requests:
             # The agent has done nothing yet: the study's limit is at fault.
@@ -114,18 +135,20 @@ class Session(Connection):
                 self.fail(failure)
         return Reply(Ending.FREE, Answer(failure=failure))
 
-    async def _exchange(self, request: ModelRequest, headers: Mapping[str, str], listener: Listener | None) -> Reply:
-        dialect = DIALECTS[request.api]
-        if dialect.provider_api != self._terms.provider.api:
-            return self.refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider does not speak {request.api}")
+    async def _exchange(
+        self, dialect: Dialect, body: Json, headers: Mapping[str, str], listener: Listener | None
+    ) -> Reply:
         try:
-            bounded = dialect.bound(request.body, self._terms)
-        except Unbounded as error:
-            return self.refuse(Reason.UNBOUNDED_REQUEST, str(error))
+            bounded = dialect.bound(body, self._terms.limits)
+        except (Unbounded, RecursionError) as error:
+            return self._refuse(Reason.UNBOUNDED_REQUEST, str(error))
+        except Exception as error:
+            self.fail(internal_failure(error))
+            return Reply(Ending.FREE, Answer(failure=self.failure))
         started_ms = now_ms()
         reply = await self._in_turn(dialect, bounded, headers, listener)
         if isinstance(reply, Reason):
-            return self.refuse(reply, f"a request to {publishable(bounded.model)}")
+            return self._refuse(reply, f"a request to {publishable(bounded.model)}")
         for resend in range(self._terms.resends):
             if not await self._wait_to_resend(reply, resend):
                 break
@@ -135,8 +158,10 @@ class Session(Connection):
         self._last_setback = failure = reply.answer.failure
         if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
             self.fail(failure)
-        for observer in self.observers:
-            observer(Exchange(request.body, reply.answer, started_ms, now_ms()))
+        try:
+            self.on_exchange(Exchange(dialect, body, reply.answer, started_ms, now_ms()))
+        except Exception as error:
+            self.fail(internal_failure(error))
         return reply
 
     async def _in_turn(
@@ -166,7 +191,7 @@ class Session(Connection):
             elif isinstance(decision, Reason):
                 return decision
             else:
-                self._ledger.keep(body)
+                self._ledger.keep(self._requests.linked(body))
                 return number
         return Reason.ATTEMPT_CLOSED
 
@@ -181,11 +206,13 @@ class Session(Connection):
         # Commit first. A crash between these lines holds money that was not spent;
         # the opposite order could spend money that no entry shows.
         await self._ledger.durable()
-        reply = await self._upstream.send(
-            dialect, self._terms, {**dialect.headers(self._key), **headers}, bounded.payload, listener
-        )
-        answer = reply.answer
-        body_blob = self._ledger.put(reply.body) if reply.body else None
+        try:
+            reply = await self._upstream.send(dialect, self._terms, self._key, headers, bounded.payload, listener)
+        except Exception as error:
+            reply = Reply(Ending.LOST, Answer(failure=Failure(Cause.ANSWER_LOST, internal_failure(error).detail)))
+        answer, body_blob = reply.answer, None
+        if reply.body:
+            body_blob = self._ledger.keep(self._responses.linked(self._ledger.blob(reply.body)))
         facts = (reply.status, answer.usage, publishable(answer.model), body_blob, reply.scripted)
         self._ledger.record(requests.settle, self._plan, number, reply.ending, *facts)
         self._settlement.set()
@@ -202,29 +229,6 @@ class Session(Connection):
         with suppress(TimeoutError):
             await asyncio.wait_for(self.closed.wait(), delay_s)
         return True
-
-
-async def relay(session: "Session", request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
-    if path not in _ROUTES:
-        return _whole(session.refuse(Reason.ROUTE_NOT_ALLOWED, ascii(path[:100])))
-    try:
-        asked = ModelRequest(_ROUTES[path], _json_object(body))
-    except (ValueError, RecursionError) as error:
-        return _whole(session.refuse(Reason.UNBOUNDED_REQUEST, str(error)))
-    buffer = _Buffer()
-    exchange = session.forward(asked, passed_headers(request, [*DIALECTS[asked.api].passed_headers]), buffer)
-    exchange.add_done_callback(lambda _: buffer.chunks.put_nowait(None))
-    response = None
-    try:
-        while (chunk := await buffer.chunks.get()) is not None:
-            if response is None:
-                response = web.StreamResponse(headers={"Content-Type": buffer.content_type, RELAYED_HEADER: "1"})
-                await response.prepare(request)
-            await response.write(chunk)
-    except ConnectionError:
-        pass
-    reply = await asyncio.shield(exchange)
-    return _whole(reply) if response is None else response
 
 
 class _Buffer:

@@ -1,7 +1,8 @@
 """One HTTP exchange with a provider. Nothing here ever sends a request twice."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -10,20 +11,31 @@ from typing import Protocol
 import aiohttp
 import msgspec
 
+from ledgerd.config import Provider
 from ledgerd.core.requests import costs_nothing
-from ledgerd.gateway.dialect import Dialect
-from ledgerd.gateway.failures import http_failure
 from ledgerd.gateway.scrubbing import Scrubber
-from ledgerd.gateway.terms import Terms
 from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd_contracts import Answer, Cause, Failure
 from ledgerd_contracts.codes import Ending
+from ledgerd_contracts.dialects import CONTEXT_ERROR, DETAIL_CHARACTERS, Dialect, Limits
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 CONNECT_TIMEOUT_S = 30
 WHOLE_REQUEST_TIMEOUT_S = 3600
 # Below the idle limit of common servers: a request written to a closing connection would count as lost.
 KEEPALIVE_S = 2
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Where one arm's or one judge's requests go, and what they are held to."""
+
+    provider: Provider
+    dialects: Sequence[Dialect]  # Those that the provider speaks.
+    limits: Limits
+    resends: int
+    silence_timeout_s: float
 
 
 class Listener(Protocol):
@@ -55,13 +67,20 @@ class Upstream:
         await self._http.close()
 
     async def send(
-        self, dialect: Dialect, terms: Terms, headers: Mapping[str, str], payload: bytes, listener: Listener | None
+        self,
+        dialect: Dialect,
+        terms: Terms,
+        key: str | None,
+        headers: Mapping[str, str],
+        payload: bytes,
+        listener: Listener | None,
     ) -> Reply:
+        headers = {"Content-Type": "application/json", **dialect.headers(key), **headers}
         try:
             response = await self._http.post(
                 terms.provider.base_url + dialect.path,
                 data=payload,
-                headers={"Content-Type": "application/json", **headers},
+                headers=headers,
                 proxy=terms.provider.proxy,
                 allow_redirects=False,  # A redirect would carry the key to an address that nobody configured.
                 timeout=aiohttp.ClientTimeout(
@@ -147,7 +166,7 @@ class _Body:
             except (ValueError, RecursionError) as error:
                 start = self._clean[:100].decode(errors="replace")
                 malformed_before_the_end = Failure(Cause.MALFORMED_OUTPUT, f"{error}; it begins: {start}")
-        answer = self._reader.answer()
+        answer = msgspec.convert(msgspec.to_builtins(self._reader.answer()), Answer)  # The log must be able to hold it.
         failure = answer.failure or malformed_before_the_end or self._incomplete(answer, cut)
         if failure and failure.cause is Cause.ANSWER_LOST:
             ending = Ending.LOST
@@ -183,12 +202,15 @@ class _Body:
                 self._malformed = self._malformed or Failure(Cause.MALFORMED_OUTPUT, str(error))
 
 
-def stored_answer(dialect: Dialect, data: bytes) -> Answer:
-    """Of a successful response that was kept as evidence."""
-    body = _Body(dialect, Scrubber([]), None)
-    body.begin(streamed=not data.lstrip().startswith(b"{"))
-    body.feed(data)
-    return body.finish(None).answer
+def stored_answer(dialects: Sequence[Dialect], data: bytes) -> tuple[Dialect, Answer]:
+    """Of a successful response that was kept as evidence, in the dialect that can read the most of it."""
+    readings = []
+    for dialect in dialects:
+        body = _Body(dialect, Scrubber([]), None)
+        body.begin(streamed=not data.lstrip().startswith(b"{"))
+        body.feed(data)
+        readings.append((dialect, body.finish(None).answer))
+    return min(readings, key=lambda each: (each[1].stop is None, each[1].model is None))
 
 
 def _retry_after_s(header: str) -> float | None:
@@ -217,3 +239,22 @@ class EventStream:
         """Some servers leave out the last blank line."""
         data, self._data = b"\n".join(self._data), []
         return [data] if data else []
+
+
+def http_failure(status: int, body: bytes) -> Failure:
+    text = body[:65_536].decode(errors="replace")
+    if status in (401, 403):
+        cause = Cause.KEY_REJECTED
+    elif status == 429 or status >= 500:
+        cause = Cause.PROVIDER_CAPACITY
+    elif status == 413 or CONTEXT_ERROR.search(text):
+        cause = Cause.CONTEXT_LIMIT
+    else:
+        cause = Cause.PROVIDER_ERROR
+    hint = " (check the model's name and the provider's `base_url`)" if status == 404 else ""
+    return Failure(cause, f"HTTP {status}{hint}: {text[:DETAIL_CHARACTERS]}")
+
+
+def may_pass(status: int | None, failure: Failure) -> bool:
+    """Whether a request that cost nothing is worth sending again. None stands for no connection."""
+    return status in (None, 429, 503, 529) and not _NO_CREDIT.search(failure.detail)

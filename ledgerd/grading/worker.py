@@ -5,13 +5,27 @@ import signal
 import socket
 import struct
 import sys
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
 
-from ledgerd.registry import Registry, described
-from ledgerd_contracts import Answer, Case, Evidence, Grade, Grader, Job, JobResult, ModelRequest, Outcome, Output
+from ledgerd.registry import described, installed
+from ledgerd_contracts import (
+    Answer,
+    Bench,
+    Case,
+    Evidence,
+    Grade,
+    Grader,
+    Job,
+    JobResult,
+    ModelRequest,
+    Outcome,
+    Output,
+)
+from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.graders import JudgeModel
 
 LENGTH = struct.Struct(">I")
@@ -57,6 +71,7 @@ Need = ListPaths | Read | Run | Ask
 
 
 def framed(message: object) -> bytes:
+    """JSON, after its length."""
     data = msgspec.json.encode(message)
     return LENGTH.pack(len(data)) + data
 
@@ -69,6 +84,10 @@ class WorkerBench:
         self._socket.set_inheritable(False)
         self._incoming = self._socket.makefile("rb")
         self.judge: JudgeModel | None = None
+
+    @property
+    def dialects(self) -> list[Dialect]:
+        return installed().dialects_of(self.judge.provider_api) if self.judge else []
 
     def send(self, message: object) -> None:
         self._socket.sendall(framed(message))
@@ -99,18 +118,18 @@ class WorkerBench:
 
 
 @lru_cache(maxsize=256)
-def _grader(registry: Registry, plugin: str, version: str, options: bytes) -> Grader[Any]:
-    kind = registry.graders.find(plugin, version=version)
+def _grader(plugin: str, version: str, options: bytes) -> Grader[Any]:
+    kind = installed().graders.find(plugin, version=version)
     if kind.version != version:
         raise RuntimeError(f"it is now at version {kind.version}, and the plan has {version}")
     return kind(msgspec.json.decode(options, type=kind.options_type))
 
 
-def _grade(registry: Registry, task: Task, bench: WorkerBench) -> Grade:
-    bench.judge = task.judge
+def examine(grader: Callable[[], Grader[Any]], case: Case, evidence: Evidence, bench: Bench) -> Grade:
+    """The one place where a grader is called, in a worker or not."""
     try:
-        grader = _grader(registry, task.plugin, task.version, msgspec.json.encode(task.options))
-        grade = grader.examine(task.case, task.evidence, bench)
+        # Its delivery would give the arm away.
+        grade = grader().examine(case, msgspec.structs.replace(evidence, delivery={}), bench)
         if not isinstance(grade, Grade):
             return Grade(Outcome.ERROR, f"The grader gave {type(grade).__name__} instead of a Grade.")
         return msgspec.json.decode(msgspec.json.encode(grade), type=Grade)
@@ -122,10 +141,13 @@ def main() -> None:
     # A grader that is stuck would never notice that its socket has closed.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    bench, registry = WorkerBench(int(sys.argv[1])), Registry()
+    bench = WorkerBench(int(sys.argv[1]))
+    installed()  # Before it says that it is ready, so that no grader's time goes on this.
     bench.send(None)
     while True:
-        bench.send(Done(_grade(registry, bench.receive(Task), bench)))
+        task = bench.receive(Task)
+        bench.judge, grader = task.judge, partial(_grader, task.plugin, task.version, msgspec.json.encode(task.options))
+        bench.send(Done(examine(grader, task.case, task.evidence, bench)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Private content, named by a salted digest so that the public log does not give away short texts."""
 
 import hmac
+from bisect import bisect_left
 from hashlib import sha256
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,7 @@ from ledgerd_contracts import entries
 from ledgerd_contracts.commands import Envelope, RecoveryOrder, RedactionOrder, RegradeOrder
 
 SALT_BYTES = 16
+MAX_CONVERSATIONS = 16
 
 _FIELDS = {
     kind: [name for name in kind.__struct_fields__ if name.endswith(("_blob", "_blobs")) or name == "envelope"]
@@ -20,6 +22,8 @@ class Blob(NamedTuple):
     digest: str
     salt: bytes
     data: bytes
+    compress: bool = False
+    base: "Blob | None" = None  # A stored one that is much like it. Then only the difference is stored.
 
     @classmethod
     def of(cls, data: bytes, secret: bytes) -> "Blob":
@@ -27,11 +31,32 @@ class Blob(NamedTuple):
         return cls(_salted_digest(salt, data), salt, data)
 
     def is_intact(self) -> bool:
-        return is_intact(*self)
+        return len(self.salt) == SALT_BYTES and _salted_digest(self.salt, self.data) == self.digest
+
+    def compressed(self, base: "Blob | None" = None) -> "Blob":
+        return self._replace(compress=True, base=base and base._replace(base=None))
 
 
-def is_intact(digest: str, salt: bytes, data: bytes) -> bool:
-    return len(salt) == SALT_BYTES and _salted_digest(salt, data) == digest
+class RecentBlobs:
+    """Finds each of an attempt's requests the earlier one that it continues, also where subagents take turns."""
+
+    def __init__(self) -> None:
+        self._latest: list[tuple[Blob, int]] = []  # Of each conversation, with how much it shared with its own base.
+
+    def linked(self, blob: Blob) -> Blob:
+        latest, base, shared = self._latest, None, 0
+        if latest:
+            shared, index = max((_common_start(each.data, blob.data), index) for index, (each, _) in enumerate(latest))
+            base, inherited = latest[index]
+            if shared > inherited > 0:
+                del latest[index]
+        self._latest = [*latest, (blob, shared)][-MAX_CONVERSATIONS:]
+        return blob.compressed(base)
+
+
+def _common_start(first: bytes, second: bytes) -> int:
+    view = memoryview(second)
+    return bisect_left(range(len(second)), True, key=lambda index: not first.startswith(view[: index + 1]))
 
 
 class DamagedBlob(Exception):

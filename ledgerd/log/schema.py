@@ -35,6 +35,11 @@ def m003_blobs_by_salt(db: Database) -> None:
     db.execute("CREATE INDEX blobs_by_salt ON blobs (salt)")
 
 
+@migrations()
+def m004_compressed_blobs(db: Database) -> None:
+    db.execute("ALTER TABLE blobs ADD COLUMN base TEXT")
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     db = Database(connection, execute_plugins=False)
     known = {each.name for each in migrations.pending(Database(memory=True, execute_plugins=False))}

@@ -1,16 +1,17 @@
 """The SQLite file. Open it in no other way inside the daemon: closing it would drop SQLite's locks."""
 
 import json
-import logging
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 
-from ledgerd.log.blobs import Blob, DamagedBlob, WithheldBlob, is_intact
+from ledgerd.log.blob_table import BlobTable
+from ledgerd.log.blobs import Blob, WithheldBlob
 from ledgerd.log.chain import Entry
 
-MIGRATIONS = 3  # In schema.py. The file's `user_version` says how many it has had.
+MIGRATIONS = 4  # In schema.py. The file's `user_version` says how many it has had.
 
 
 class Reader:
@@ -19,6 +20,11 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
         self.withheld: Collection[str] = ()
+
+    @cached_property
+    def blobs(self) -> BlobTable:
+        """Withheld ones included."""
+        return BlobTable(self._db)
 
     def hold_snapshot(self) -> None:
         """From now on, see no new commit."""
@@ -50,15 +56,10 @@ class Reader:
     def salted_blob(self, digest: str) -> Blob:
         if digest in self.withheld:
             raise WithheldBlob(digest)
-        query = "SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB) FROM blobs WHERE digest = ?"
-        row = self._db.execute(query, (digest,)).fetchone()
-        if row is None or not (blob := Blob(*row)).is_intact():
-            raise DamagedBlob(digest)
-        return blob
+        return self.blobs.get(digest)
 
     def damaged_blobs(self) -> set[str]:
-        rows = self._db.execute("SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB) FROM blobs")
-        return {row[0] for row in rows if not is_intact(*row)}
+        return {each.digest for each in self.blobs if not each.is_intact()}
 
     def absent_blobs(self, digests: Collection[str]) -> set[str]:
         query = "SELECT key FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE digest = value)"
@@ -71,10 +72,6 @@ class Reader:
 
     def blob_digests(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT digest FROM blobs")]
-
-    def stored_bytes(self, digest: str) -> bytes:
-        """Intact or not."""
-        return bytes(self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE digest = ?", (digest,)).fetchone()[0])
 
     def copy_to(self, path: Path) -> None:
         self._db.execute("VACUUM INTO ?", (str(path.absolute()),))
@@ -104,11 +101,7 @@ class Writer:
             from ledgerd.log.schema import migrate  # Slow to import.
 
             migrate(self._db)
-        # Storing the same content again mends a damaged blob, which must not go unsaid.
-        self._db.create_function(
-            "mended", 1, lambda digest: logging.warning("The damaged blob %s was stored anew.", digest)
-        )
-        self._db.execute("CREATE TEMP TRIGGER mending AFTER UPDATE ON blobs BEGIN SELECT mended(new.digest); END")
+        self._blobs = BlobTable(self._db)
 
     def rebuild_projections(self) -> None:
         self._db.execute("BEGIN IMMEDIATE")
@@ -119,19 +112,17 @@ class Writer:
     def erase_blobs(self, digests: Sequence[str]) -> None:
         """Also from free pages and the write-ahead log."""
         self._db.execute("PRAGMA secure_delete=ON")
-        self._db.executemany("DELETE FROM blobs WHERE digest = ?", [(each,) for each in digests])
+        self._db.execute("BEGIN IMMEDIATE")
+        self._blobs.erase(set(digests))
+        self._db.execute("COMMIT")
         self._db.execute("VACUUM")
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def commit(self, entries: Sequence[Entry], blobs: Sequence[Blob], checkpoint: str) -> None:
         """The checkpoint shares the transaction, so nobody sees one for entries that are not on disk."""
         self._db.execute("BEGIN IMMEDIATE")
-        self._db.executemany(
-            """INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE
-               SET salt = excluded.salt, data = excluded.data
-               WHERE salt != excluded.salt OR data != excluded.data""",
-            blobs,
-        )
+        for blob in blobs:
+            self._blobs.put(blob)
         self._db.executemany(
             "INSERT INTO entries VALUES (?, ?)", [(entry.seq, entry.data.decode()) for entry in entries]
         )

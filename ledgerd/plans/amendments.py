@@ -7,11 +7,11 @@ import msgspec
 from ledgerd.config import Config
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
-from ledgerd.log.blobs import BlobSource, DamagedBlob
+from ledgerd.log.blobs import BlobSource
 from ledgerd.log.ledger import Ledger
 from ledgerd.plans.differences import content_changes
 from ledgerd.plans.freezing import Drift, stored_contents, stored_draft
-from ledgerd.plans.graders import ResolvedGraders, resolve_graders
+from ledgerd.plans.graders import ResolvedGrader, resolve_grader, resolve_graders
 from ledgerd.plans.prices import listed_price
 from ledgerd.plans.trial import require_whole
 from ledgerd.registry import Registry
@@ -93,24 +93,14 @@ def amended_draft(reader: BlobSource, amendment: Amendment) -> Draft:
     return draft
 
 
-def thaw_graders(
-    reader: BlobSource, plan: PlanState, config: Config, registry: Registry
-) -> tuple[Draft, ResolvedGraders]:
-    """The graders that have work to do. This needs no host, so a CLI may have moved on. Raises Drift."""
-    wanted = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
-    graders: ResolvedGraders = {}
-    try:
-        frozen = stored_draft(reader, plan.frozen)
-        frozen.contents.update(stored_contents(reader, plan.frozen.file_blobs))
-        sources = [(frozen, plan.design.graders)]
-        sources += [(amended_draft(reader, each), each.graders) for each in plan.amendments]
-        for draft, designs in sources:
-            if due := [each for each in designs if each.name in wanted and each.name not in graders]:
-                graders = resolve_graders(draft, config, registry, designs)
-                graders |= {each.name: replace(graders[each.plain_name], design=each) for each in due}
-    except (DamagedBlob, BadInput) as error:
-        raise Drift(str(error)) from None
-    for resolved in graders.values():
-        if resolved.grader.version != resolved.design.version:
-            raise Drift(f"the grader plugin `{resolved.design.plugin}` is now at version {resolved.grader.version}")
-    return frozen, graders
+def thaw_grader(
+    reader: BlobSource, plan: PlanState, frozen: Draft, name: str, config: Config, registry: Registry
+) -> ResolvedGrader:
+    """A frozen or amended grader. It needs no host, so a CLI may have moved on. Raises Drift or BadInput."""
+    design, (number, _, plain_name) = plan.graders[name], name.rpartition(":")
+    draft = amended_draft(reader, plan.amendments[int(number) - 1]) if number else frozen
+    require_placeable([tree for case in draft.cases for tree in (case.judge, case.hidden)], draft.contents)
+    resolved = resolve_grader(plain_name, draft.settings.graders[plain_name], draft, config, registry, design.version)
+    if resolved.grader.version != design.version:
+        raise Drift(f"the grader plugin `{design.plugin}` is now at version {resolved.grader.version}")
+    return replace(resolved, design=design)

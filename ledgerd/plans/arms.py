@@ -10,10 +10,8 @@ from ledgerd.config import Config, Login, Toolchain, configured, environment_nam
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.environments.programs import InstalledProgram, find_program
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.gateway.dialect import Unbounded
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.model_names import MODEL_NAME
-from ledgerd.gateway.terms import Terms
+from ledgerd.gateway.upstream import Terms
 from ledgerd.plans.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.registry import Registry
 from ledgerd.study.draft import Settings, Treatment
@@ -22,6 +20,7 @@ from ledgerd.study.texts import prompt_for
 from ledgerd.text.figures import to_microusd
 from ledgerd.text.toml import field_names
 from ledgerd_contracts import Case, HostClass, Mode, Setup
+from ledgerd_contracts.dialects import Limits, Unbounded
 from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.prices import Bound, Price
 
@@ -69,7 +68,9 @@ class Arm:
         if request is None:
             return None
         try:
-            return worst_case_microusd(price, DIALECTS[request.api].bound(request.body, self.terms).bound)
+            for dialect in (each for each in self.terms.dialects if each.name == request.api):
+                return worst_case_microusd(price, dialect.bound(request.body, self.terms.limits).bound)
+            raise Unbounded(f"its provider does not speak {request.api}")
         except Unbounded as error:
             raise BadInput(f"this host's request cannot be capped: {error}.", key=self.key("plugin")) from None
 
@@ -125,6 +126,7 @@ def resolve_arm(
             program=program,
             contained=own.contained,
             uses_login=login is not None,
+            dialects=registry.dialects_of(provider.api),
         )
         host.check(setup)
         one_request = host.only_request(setup, "") is not None
@@ -151,7 +153,10 @@ def resolve_arm(
     # A one-request host does nothing but wait for the provider, so its timeout applies to that.
     silence_s = min(provider.timeout_s, own.timeout_s) if one_request else provider.timeout_s
     only_tools = host.answer_tools if own.contained else None
-    terms = Terms(provider, setup.max_output_tokens, own.temperature, own.top_p, resends, silence_s, only_tools)
+    limits = Limits(
+        setup.max_output_tokens, own.temperature, own.top_p, only_tools, provider.hostname, provider.output_limit_field
+    )
+    terms = Terms(provider, setup.dialects, limits, resends, silence_s)
     return Arm(design, host, setup, own, overrides, treatment, terms, one_request, program, environment, login)
 
 

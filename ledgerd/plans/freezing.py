@@ -105,6 +105,11 @@ def stored_contents(reader: BlobSource, blobs: tuple[str, ...]) -> dict[str, byt
     return {sha256(data).hexdigest(): data for data in map(reader.blob, blobs)}
 
 
+def stored_study(reader: BlobSource, frozen: Frozen) -> Draft:
+    """With the contents of its files."""
+    return msgspec.structs.replace(stored_draft(reader, frozen), contents=stored_contents(reader, frozen.file_blobs))
+
+
 def stored_checkouts(reader: BlobSource, frozen: Frozen, draft: Draft, cache: Path) -> Repositories:
     """Unpacks its repositories, which git holds to the cases' commits. Raises DamagedBlob or OSError."""
     try:
@@ -120,8 +125,7 @@ def thaw(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry)
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
         ANALYSES.require(frozen.design.analysis.version)
-        script, draft = stored_script(reader, frozen), stored_draft(reader, frozen)
-        draft.contents.update(stored_contents(reader, frozen.file_blobs))
+        script, draft = stored_script(reader, frozen), stored_study(reader, frozen)
         trial = resolve(draft, script, config, registry, frozen.design)
     except UnknownVersion as error:
         raise Drift(f"{error}. Upgrade ledgerd") from None

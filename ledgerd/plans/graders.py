@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
-from ledgerd.config import Config, Provider, Toolchain, configured, environment_named
+from ledgerd.config import Config, Toolchain, configured, environment_named
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.gateway.dialect import TEMPLATE_TOKENS
 from ledgerd.gateway.model_names import MODEL_NAME
+from ledgerd.gateway.upstream import Terms
 from ledgerd.plans.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.registry import Registry
 from ledgerd.study.draft import Draft
@@ -17,6 +17,7 @@ from ledgerd.study.settings import JUDGE_KEYS, GraderSection, Table
 from ledgerd.study.texts import as_text, column_name
 from ledgerd.text.toml import nearest
 from ledgerd_contracts import Case, Grader, GraderClass
+from ledgerd_contracts.dialects import TEMPLATE_TOKENS, Limits
 from ledgerd_contracts.plans import GraderDesign, JudgeDesign
 from ledgerd_contracts.prices import Bound
 
@@ -32,7 +33,7 @@ class ResolvedGrader:
     settings: GraderSection
     cases: list[Case]
     contents: Mapping[str, bytes]
-    provider: Provider | None
+    terms: Terms | None  # Its judge's.
     toolchain: Toolchain
 
     @property
@@ -89,10 +90,14 @@ def resolve_grader(
         runs_study_code=plugin.runs_study_code,
         judge=judge,
     )
-    provider = configured(config.providers, judge.provider, (*path, "provider")) if judge else None
+    terms = None
+    if judge:
+        provider = configured(config.providers, judge.provider, (*path, "provider"))
+        limits = Limits(judge.bound.output_tokens, None, None, None, provider.hostname, provider.output_limit_field)
+        terms = Terms(provider, registry.dialects_of(provider.api), limits, judge.max_requests - 1, provider.timeout_s)
     named = settings.environment or (plugin.runs_study_code and draft.settings.host.get("environment"))
     environment = environment_named(config, str(named) if named else None, (*path, "environment"))
-    return ResolvedGrader(design, grader, settings, draft.cases, draft.contents, provider, environment)
+    return ResolvedGrader(design, grader, settings, draft.cases, draft.contents, terms, environment)
 
 
 def _chosen_cases(settings: GraderSection, cases: list[Case], path: KeyPath) -> list[int]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ledgerd.config import Config, Provider, configured
 from ledgerd.core.pricing import FREE_TIERS, worst_case_microusd
 from ledgerd.errors import BadInput, KeyPath
+from ledgerd.registry import installed
 from ledgerd.text.figures import decimal_text
 from ledgerd_contracts.plans import Design, GraderDesign
 from ledgerd_contracts.prices import Price, Rates
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 
 Prices = dict[tuple[str | None, str], Price]
-_USUAL_MODELS = {"anthropic": "claude-", "openai": "gpt-"}
 
 Rate = float | Decimal | None
 
@@ -25,7 +25,8 @@ Rate = float | Decimal | None
 def listed_price(config: Config, provider: str, model: str, key: KeyPath = ()) -> Price:
     price = find_price(provider, configured(config.providers, provider, (*key[:-1], "provider")), model)
     if price is None:
-        others = [name for name, each in config.providers.items() if model.startswith(_USUAL_MODELS[each.api])]
+        apis = {each.provider_api for each in installed().dialects_of() if model.startswith(each.model_prefixes)}
+        others = [name for name, each in config.providers.items() if each.api in apis]
         if others and provider not in others:
             raise BadInput(
                 f'`{model}` has no price at `{provider}`. Did you mean provider = "{others[0]}"? If not, add '
@@ -63,8 +64,8 @@ def find_price(name: str, provider: Provider, model: str) -> Price | None:
 
 def _rates(provider: Provider, start: int, plain: Rate, output: Rate, read: Rate, write: Rate, write_1h: Rate) -> Rates:
     base = Decimal(str(plain))
-    # Anthropic always charges extra for cache writes, so an unstated rate must not fall back to the plain one.
-    write_factor, write_1h_factor = (Decimal("1.25"), 2) if provider.api == "anthropic" else (Decimal(1), 1)
+    # Some vendors always charge extra for cache writes, so an unstated rate must not fall back to the plain one.
+    write_factor, write_1h_factor = map(Decimal, installed().dialects_of(provider.api)[0].cache_write_factors)
     return Rates(
         input=decimal_text(base),
         output=decimal_text(output or 0),
@@ -80,7 +81,8 @@ def _listed_tiers(provider: Provider, model: str) -> tuple[Rates, ...]:
 
     now = datetime.now(UTC)
     # An address that the library does not know is taken for a proxy to the API's own vendor.
-    for seller in ({"provider_api_url": provider.base_url}, {"provider_id": provider.api}):
+    sellers: list[dict[str, Any]] = [{"provider_api_url": provider.base_url}, {"provider_id": provider.api}]
+    for seller in sellers:
         try:
             listed = calc_price(Usage(), model, genai_request_timestamp=now, **seller).model_price
             break

@@ -13,14 +13,13 @@ import msgspec
 
 from ledgerd.core.state import PlanState
 from ledgerd.log.blobs import BlobSource
-from ledgerd.plans.freezing import stored_contents, stored_draft
+from ledgerd.plans.freezing import stored_study
 from ledgerd.plans.review_settings import task_template
-from ledgerd.repositories.cache import Repositories, open_stored
+from ledgerd.repositories.cache import open_stored
 from ledgerd.study.settings import QuestionSection
 from ledgerd.study.texts import as_text, render, text_of
-from ledgerd.workspaces.changes import entries_in
 from ledgerd.workspaces.final import FinalWorkspace
-from ledgerd.workspaces.start import StartingState
+from ledgerd.workspaces.start import StartingStates
 from ledgerd_contracts import Case, Evidence
 from ledgerd_contracts.reviews import BlindOutput, Item, Question
 
@@ -81,8 +80,7 @@ class Outputs:
 
     def __init__(self, blobs: BlobSource, plan: PlanState) -> None:
         self._blobs, self.plan = blobs, plan
-        self.draft = stored_draft(blobs, plan.frozen)
-        self.draft.contents.update(stored_contents(blobs, plan.frozen.file_blobs))
+        self.draft = stored_study(blobs, plan.frozen)
         if self.draft.settings.review is None or plan.design.review is None:
             raise ValueError("the study has no review")
         self._sections, self.guide = self.draft.settings.review.questions, self.draft.settings.review.guide
@@ -114,21 +112,17 @@ class Outputs:
         )
 
     @cached_property
-    def _repositories(self) -> Repositories:
+    def _starts(self) -> StartingStates:
         self._scratch = tempfile.TemporaryDirectory()  # It goes when this does.
-        return open_stored(self._blobs, self.plan.frozen, Path(self._scratch.name))
+        return StartingStates(self.draft, open_stored(self._blobs, self.plan.frozen, Path(self._scratch.name)), [])
 
     def _evidence(self, unit: int) -> Evidence:
         return msgspec.json.decode(self._blobs.blob(self.plan.latest[unit].evidence_blob or ""), type=Evidence)
 
     def _changes(self, unit: int) -> dict[str, str]:
-        archive = self.plan.latest[unit].workspace_blob
-        if archive is None:
+        if (attempt := self.plan.latest[unit]).workspace_blob is None:
             return {}
-        case, treatment = self.case(unit), self.draft.treatments[unit % len(self.draft.treatments)]
-        git = self._repositories[case.checkout.commit] if case.checkout else None
-        start = StartingState(case, treatment, self.draft.contents, git)
-        final = FinalWorkspace(start, entries_in(self._blobs.blob(archive)))
+        final = FinalWorkspace.stored(self._blobs, attempt, start := self._starts.of(self.plan, unit))
         before, after = (_contents(each, final.changed) for each in (FinalWorkspace(start, []), final))
         paths = sorted(path for path in before | after if before.get(path, False) != after.get(path, False))
         changes = {path: _cut(_diff(before.get(path, b""), after.get(path, b""))) for path in paths[:MOST_FILES]}

@@ -1,37 +1,31 @@
 """Gives attempts the grades that they await. Whatever a grader does, it costs at most that unit's grade."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 
-from ledgerd.config import Provider
 from ledgerd.core import attempts, runs
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.environments.instance import unless
 from ledgerd.environments.selection import RunEnvironment
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.model_names import checked_for_model
-from ledgerd.gateway.terms import Terms
-from ledgerd.gateway.upstream import stored_answer
-from ledgerd.grading import worker
+from ledgerd.gateway.session import internal_failure
+from ledgerd.gateway.upstream import Terms, stored_answer
+from ledgerd.grading.bench import logged_scores, serve
 from ledgerd.grading.pool import Workers
 from ledgerd.grading.worker import Task
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
 from ledgerd.plans.graders import ResolvedGrader, ResolvedGraders
 from ledgerd.run.services import Services
-from ledgerd.text.figures import signed_decimal_text
-from ledgerd.workspaces.changes import entries_in
 from ledgerd.workspaces.final import FinalWorkspace, Jobs
 from ledgerd.workspaces.start import StartingStates
 from ledgerd_contracts import (
     Answer,
-    Case,
     Cause,
     Evidence,
     Failure,
@@ -48,67 +42,8 @@ from ledgerd_contracts.graders import JudgeModel
 MAX_REASON_CHARACTERS = 10_000
 
 
-class GradePostponed(Exception):
+class GradePostponed(BaseException):
     """The run lost its authority. The grade is still awaited, and the next run takes it up."""
-
-
-@dataclass
-class DaemonBench:
-    services: Services
-    environment: RunEnvironment
-    plan: PlanState
-    attempt: AttemptState
-    resolved: ResolvedGrader
-    case: Case
-    workspace: Callable[[], FinalWorkspace]
-
-    async def serve(self, need: worker.Need) -> object:
-        match need:
-            case worker.Run() if self.resolved.design.runs_study_code:
-                return await self._run(need.job)
-            case worker.Ask():
-                return await self._ask(need.request)
-            case worker.ListPaths():
-                return await asyncio.to_thread(self.workspace().paths)
-            case worker.Read():
-                data = await asyncio.to_thread(self.workspace().read, need.path)
-                return [] if data is None else [data]
-        raise OSError("the grader ran a program without declaring `runs_study_code`")
-
-    def _require_authority(self) -> None:
-        if withdrawn(self.plan, now_ms()):
-            raise GradePostponed
-
-    async def _run(self, job: Job) -> JobResult:
-        resolved = self.resolved
-        jobs = Jobs(self.environment, resolved.toolchain, self.case, resolved.contents, resolved.timeout_s)
-        result = await unless(lambda: withdrawn(self.plan, now_ms()), jobs.run(self.workspace(), job))
-        if isinstance(result, Reason):
-            raise GradePostponed
-        return result
-
-    async def _ask(self, request: ModelRequest) -> Answer:
-        name, judge, provider = self.resolved.design.name, self.resolved.design.judge, self.resolved.provider
-        if judge is None or provider is None:
-            raise OSError("the grader asked a model without declaring `uses_model`")
-        if self.attempt.judgements[name].is_paid:
-            return self._paid_answer(request, self.attempt.judgements[name].answer_blob, judge.model, provider)
-        self._require_authority()
-        terms = Terms(provider, judge.bound.output_tokens, None, None, judge.max_requests - 1, provider.timeout_s)
-        session = self.services.gateway.open(self.plan, self.attempt, terms, name)
-        # Unstreamed, so that the stored body can be read again as it is.
-        answer = await session.ask(ModelRequest(request.api, request.body | {"stream": False}))
-        await self.services.ledger.durable()
-        if answer.failure and answer.failure.cause is Cause.KEY_REJECTED:
-            self.services.ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)
-        return answer
-
-    def _paid_answer(self, request: ModelRequest, blob: str | None, model: str, provider: Provider) -> Answer:
-        """The daemon died between the judge's request and its grade. It is never sent again by itself."""
-        if blob is None:
-            return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
-        answer = stored_answer(DIALECTS[request.api], self.services.ledger.reader.blob(blob))
-        return checked_for_model(answer, model, provider)
 
 
 @dataclass(frozen=True)
@@ -130,38 +65,60 @@ class Grading:
                     given[name] = self._record(attempt, name, await self._grade(attempt, self.graders[name]))
         return given
 
-    async def _grade(self, attempt: AttemptState, resolved: ResolvedGrader) -> Grade:
-        case = resolved.cases[self.plan.case_of(attempt.unit)]
-        workspace = cache(lambda: self._workspace(attempt))
-        bench = DaemonBench(self.services, self.environment, self.plan, attempt, resolved, case, workspace)
-        judge, provider = resolved.design.judge, resolved.provider
-        try:
-            evidence = msgspec.json.decode(self.services.ledger.reader.blob(attempt.evidence_blob or ""), type=Evidence)
-            task = Task(
-                plugin=resolved.design.plugin,
-                version=resolved.design.version,
-                options=msgspec.to_builtins(resolved.grader.options),
-                case=case,
-                evidence=msgspec.structs.replace(evidence, delivery={}),  # It would give the arm away.
-                judge=JudgeModel(provider.api, judge.model, resolved.settings.max_input_bytes)
-                if judge and provider
-                else None,
-            )
-            return await self.workers.grade(task, bench.serve, resolved.timeout_s)
-        except (DamagedBlob, RecursionError) as error:
-            return Grade(Outcome.ERROR, f"It could not be graded: {error}")
+    async def _grade(self, attempt: AttemptState, grader: ResolvedGrader) -> Grade:
+        plan, reader, judge = self.plan, self.services.ledger.reader, grader.design.judge
+        case, terms = grader.cases[plan.case_of(attempt.unit)], grader.terms
+        # What a judge is shown goes to a provider and into the ledger, so there a key stays masked.
+        restore = bytes if judge else self.services.gateway.masks(plan, attempt).restore
+        workspace = cache(lambda: FinalWorkspace.stored(reader, attempt, self.starts.of(plan, attempt.unit), restore))
 
-    def _workspace(self, attempt: AttemptState) -> FinalWorkspace:
-        archive = self.services.ledger.reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
-        return FinalWorkspace(self.starts.of(self.plan, attempt.unit), entries_in(archive))
+        async def run(job: Job) -> JobResult:
+            running = Jobs(self.environment, grader.toolchain, case, grader.contents, grader.timeout_s).run(
+                workspace(), job
+            )
+            if isinstance(result := await unless(lambda: withdrawn(plan, now_ms()), running), Reason):
+                raise GradePostponed
+            return result
+
+        model, ask = None, None
+        if judge and terms:
+            model = JudgeModel(terms.provider.api, judge.model, grader.settings.max_input_bytes)
+            ask = partial(self._ask, attempt, grader.design.name, judge.model, terms)
+        served = partial(serve, workspace=workspace, run=run if grader.design.runs_study_code else None, ask=ask)
+        try:
+            evidence = msgspec.json.decode(restore(reader.blob(attempt.evidence_blob or "")), type=Evidence)
+            options = msgspec.to_builtins(grader.grader.options)
+            task = Task(grader.design.plugin, grader.design.version, options, case, evidence, model)
+            return await self.workers.grade(task, served, grader.timeout_s)
+        except Exception as error:
+            cause = error if isinstance(error, DamagedBlob) else internal_failure(error).detail
+            return Grade(Outcome.ERROR, f"It could not be graded: {cause}")
+
+    async def _ask(self, attempt: AttemptState, name: str, model: str, terms: Terms, request: ModelRequest) -> Answer:
+        ledger, judgement = self.services.ledger, attempt.judgements[name]
+        if judgement.is_paid:  # The daemon died between its request and its grade. It is never sent again by itself.
+            if judgement.answer_blob is None:
+                return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
+            _, answer = stored_answer(terms.dialects, ledger.reader.blob(judgement.answer_blob))
+            return checked_for_model(answer, model, terms.provider)
+        if withdrawn(self.plan, now_ms()):
+            raise GradePostponed
+        session = self.services.gateway.open(self.plan, attempt, terms, name)
+        # Unstreamed, so that the stored body can be read again as it is.
+        answer = await session.ask(ModelRequest(request.api, request.body | {"stream": False}))
+        await ledger.durable()
+        if answer.failure and answer.failure.cause is Cause.KEY_REJECTED:
+            ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)
+        return answer
 
     def _record(self, attempt: AttemptState, grader: str, grade: Grade) -> Grade:
         """Gives it as it was stored."""
         ledger = self.services.ledger
         reason = self.services.gateway.scrubber.answer(grade.reason.encode())[:MAX_REASON_CHARACTERS]
-        scores = {name: signed_decimal_text(value) for name, value in grade.scores.items()}
         reason_blob = ledger.put(reason.decode(errors="ignore").encode()) if reason else None
-        graded = entries.Graded(self.plan.digest, attempt.number, grader, grade.outcome, reason_blob, scores)
+        graded = entries.Graded(
+            self.plan.digest, attempt.number, grader, grade.outcome, reason_blob, logged_scores(grade)
+        )
         ledger.record(attempts.grade, self.plan, attempt, graded)
         return msgspec.structs.replace(grade, reason=reason.decode(errors="ignore"))
 

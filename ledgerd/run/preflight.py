@@ -9,11 +9,12 @@ from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import BadInput
+from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
-from ledgerd.plans.amendments import thaw_graders
+from ledgerd.plans.amendments import thaw_grader
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.forecast import require_room_for_one_request
-from ledgerd.plans.freezing import Drift, stored_script, thaw
+from ledgerd.plans.freezing import Drift, stored_script, stored_study, thaw
 from ledgerd.plans.graders import ResolvedGraders
 from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.trial import Trial
@@ -79,9 +80,13 @@ def thawed(services: Services, plan: PlanState) -> Trial:
 
 
 def _thawed_graders(services: Services, plan: PlanState) -> tuple[Draft, ResolvedGraders]:
+    """Those that have work to do."""
+    reader, config, registry = services.ledger.reader, services.config, services.registry
+    due = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
     try:
-        return thaw_graders(services.ledger.reader, plan, services.config, services.registry)
-    except Drift as drift:
+        draft = stored_study(reader, plan.frozen)
+        return draft, {name: thaw_grader(reader, plan, draft, name, config, registry) for name in sorted(due)}
+    except (Drift, DamagedBlob, BadInput) as drift:
         raise NotReady(Reason.DRIFT, f"Cause: {drift}.") from None
 
 

@@ -4,28 +4,25 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
 import msgspec
 
-from ledgerd.config import Provider
 from ledgerd.core import attempts, requests, runs
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Problem
+from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger
-from ledgerd.plans.graders import ResolvedGraders
-from ledgerd.plans.trial import Trial
 from ledgerd.run.grading import Grading, Regrading
 from ledgerd.run.preflight import NotReady, PreparedRun, prepare_run, require_sandbox, thawed
 from ledgerd.run.probe import probe
-from ledgerd.run.scheduler import Executor, LookTaker, Scheduler
+from ledgerd.run.scheduler import Executor, LookTaker, Scheduler, fault
 from ledgerd.run.services import Services
 from ledgerd.run.setups import prepare_starts
 from ledgerd.scripted.provider import ScriptedProvider
-from ledgerd.scripted.script import Script
 from ledgerd.text.refusals import refusal
 from ledgerd.workspaces.start import StartingStates
 from ledgerd_contracts.codes import Cause, Ending, Mode, Reason, State
@@ -148,83 +145,77 @@ class Runs:
                 reason, detail = starts
                 self._ledger.record(runs.halt, plan, reason)
                 self._ledger.record(runs.refuse_units, plan, reason, [] if order.regrade else plan.unstarted_units())
-            LookTaker(self._ledger, plan).take_due_looks()
-            self._ledger.record(runs.end, plan)
-            tell(detail)
-            del self._tasks[plan.digest]
-            logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
-            if plan.digest in self._adopted_in_mid_run:
-                self._adopted_in_mid_run.remove(plan.digest)
-                self.grade_adopted(plan)
         except Exception as error:
-            self._crash(error)
+            reason, detail = fault(error)
+            self._ledger.record(runs.halt, plan, reason)
+        try:
+            _end_run(self._ledger, plan, Cause.INTERNAL_ERROR)
+        except Exception as error:
+            self._crash(error)  # Its state allows no end to the run, so that can no longer be trusted.
+        tell(detail)
+        del self._tasks[plan.digest]
+        logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
+        if plan.digest in self._adopted_in_mid_run:
+            self._adopted_in_mid_run.remove(plan.digest)
+            self.grade_adopted(plan)
 
     async def _work(self, plan: PlanState, ready: PreparedRun, order: RunOrder, starts: StartingStates) -> str:
         """Gives the detail of why it stopped."""
         key_variables = {each.key_env for each in self._services.config.providers.values()}
-        async with rehearsal_of(ready.script) as rehearsal, Workers(key_variables) as workers:
-            grading = Grading(
-                self._services, ready.environment, plan, starts, rehearsal.graders(ready.graders), workers
-            )
+        async with _rehearsed(ready) as ready, Workers(key_variables) as workers:
+            grading = Grading(self._services, ready.environment, plan, starts, ready.graders, workers)
             work: Scheduler | Regrading
             if ready.trial:
-                cluster = self._cluster if order.cluster else None
-                work = Scheduler(grading, self, rehearsal.trial(ready.trial), ready.prices, order, cluster)
+                work = Scheduler(
+                    grading, self, ready.trial, ready.prices, order, self._cluster if order.cluster else None
+                )
             else:
                 work = Regrading(grading, order.concurrency)
             if not plan.design.free:
                 self._paid.add(work)
-            await work.run()
-            self._paid.discard(work)
+            try:
+                await work.run()
+            finally:
+                self._paid.discard(work)
         return work.stop_detail
 
 
-@dataclass(frozen=True)
-class Rehearsal:
-    """With no address, it leaves everything as it is."""
-
-    address: str | None
-
-    def trial(self, trial: Trial) -> Trial:
-        arms = [
-            replace(arm, terms=replace(arm.terms, provider=self._provider(arm.terms.provider))) for arm in trial.arms
-        ]
-        return replace(trial, arms=arms)
-
-    def graders(self, graders: ResolvedGraders) -> ResolvedGraders:
-        return {
-            name: replace(each, provider=each.provider and self._provider(each.provider))
-            for name, each in graders.items()
-        }
-
-    def _provider(self, provider: Provider) -> Provider:
-        if self.address is None:
-            return provider
-        base_url = f"{self.address}/v1" if provider.api == "openai" else self.address
-        return msgspec.structs.replace(provider, base_url=base_url, proxy=None)
-
-
 @asynccontextmanager
-async def rehearsal_of(script: Script | None) -> AsyncIterator[Rehearsal]:
-    if script is None:
-        yield Rehearsal(None)
+async def _rehearsed(ready: PreparedRun) -> AsyncIterator[PreparedRun]:
+    """Points a rehearsal's arms and judges at a scripted provider of its own."""
+    if ready.script is None:
+        yield ready
         return
-    provider = ScriptedProvider(script)
+
+    def scripted(terms: Terms) -> Terms:
+        provider = msgspec.structs.replace(terms.provider, base_url=address + terms.dialects[0].base_path, proxy=None)
+        return replace(terms, provider=provider, limits=replace(terms.limits, hostname=provider.hostname))
+
+    address = await (server := ScriptedProvider(ready.script)).start()
     try:
-        yield Rehearsal(await provider.start())
+        trial, graders = ready.trial, ready.graders.items()
+        yield replace(
+            ready,
+            trial=trial and replace(trial, arms=[replace(arm, terms=scripted(arm.terms)) for arm in trial.arms]),
+            graders={name: replace(each, terms=each.terms and scripted(each.terms)) for name, each in graders},
+        )
     finally:
-        await provider.stop()
+        await server.stop()
 
 
 def close_interrupted_runs(ledger: Ledger) -> None:
-    for plan in ledger.state.plans.values():
-        if plan.run is None:
-            continue
+    """Those that a daemon that died left open. Nothing is resumed: that takes a person."""
+    for plan in (each for each in ledger.state.plans.values() if each.run):
         ledger.record(runs.halt, plan, Reason.DAEMON_DIED)
-        for request in list(plan.open_requests):
-            ledger.record(requests.settle, plan, request, Ending.LOST)
-        for attempt in list(plan.open_attempts.values()):
-            if attempt.state is State.PREPARED:
-                ledger.record(attempts.finish, plan, attempt, attempts.result_of(plan, attempt, Cause.DAEMON_DIED))
-        LookTaker(ledger, plan).take_due_looks()
-        ledger.record(runs.end, plan)
+        _end_run(ledger, plan, Cause.DAEMON_DIED)
+
+
+def _end_run(ledger: Ledger, plan: PlanState, cause: Cause) -> None:
+    """`cause` is for any attempt that is still open."""
+    for request in list(plan.open_requests):
+        ledger.record(requests.settle, plan, request, Ending.LOST)
+    for attempt in list(plan.open_attempts.values()):
+        if attempt.state is State.PREPARED:
+            ledger.record(attempts.finish, plan, attempt, attempts.result_of(plan, attempt, cause))
+    LookTaker(ledger, plan).take_due_looks()
+    ledger.record(runs.end, plan)

@@ -9,6 +9,7 @@ from ledgerd.core import attempts, runs, stopping
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.outcomes import reading_of
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.gateway.session import internal_failure
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.plans.prices import Prices
 from ledgerd.plans.trial import Trial
@@ -18,10 +19,15 @@ from ledgerd.run.grading import Grading
 from ledgerd.run.preflight import changed_program, obstacle_to_run
 from ledgerd.run.services import Obstacle
 from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts.codes import Reason, State
+from ledgerd_contracts.codes import Cause, Reason, State
 from ledgerd_contracts.views import RunOrder
 
+MAX_FAULTS_IN_A_ROW = 3  # Then it is no rare one, and every further attempt would be paid for in vain.
 _SHARED_CEILINGS = (Reason.MONTHLY_CEILING, Reason.APPROVER_CEILING)
+
+
+def fault(error: Exception) -> Obstacle:
+    return Reason.INTERNAL_ERROR, f"Cause: {internal_failure(error).detail}."
 
 
 class Executor(Protocol):
@@ -78,18 +84,15 @@ class Scheduler:
         self._unplaceable: Reason | None = None
         self._looks = LookTaker(self._ledger, self._plan)
         self._first_failures = FirstFailures(self._plan, order.checked_cases)
-        self.in_flight = 0
+        self.in_flight = self._faults = 0
         self.stop_detail = ""
 
     async def run(self) -> None:
         async with self._tasks:
-            for attempt in self._plan.ungraded():
-                await self._take_slot()
-                self._start(self._grade_left_over(attempt))
-            obstacle = await obstacle_to_run(self._services, self._grading.environment, self._plan, self._trial)
-            if self._executor and not obstacle:
-                obstacle = await self._executor.obstacle(self._plan)
-            refusal = self._reason_of(obstacle) or await self._dispatch_all()
+            try:
+                refusal = await self._start_all()
+            except Exception as error:  # The attempts in flight are paid for, and go on.
+                refusal = self._reason_of(fault(error))
             # Halting before workers have claimed what is reserved would split its blocks.
             while self._unplaced:
                 await self._unplaced.pop().wait()
@@ -102,6 +105,15 @@ class Scheduler:
             self._ledger.record(runs.halt, self._plan, reason)
         self._looks.take_due_looks()
         self._reason_of(self._first_failures.obstacle())  # With no unit left to hold back, it is still worth saying.
+
+    async def _start_all(self) -> Reason | None:
+        for attempt in self._plan.ungraded():
+            await self._take_slot()
+            self._start(self._grade_left_over(attempt))
+        obstacle = await obstacle_to_run(self._services, self._grading.environment, self._plan, self._trial)
+        if self._executor and not obstacle:
+            obstacle = await self._executor.obstacle(self._plan)
+        return self._reason_of(obstacle) or await self._dispatch_all()
 
     def _halt(self, reason: Reason | None) -> None:
         if reason and self._plan.run and not self._plan.run.stop:
@@ -188,8 +200,11 @@ class Scheduler:
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def in_a_slot() -> None:
-            await work
-            self._looks.take_due_looks()
+            try:
+                await work
+                self._looks.take_due_looks()
+            except Exception as error:
+                self._halt(self._reason_of(fault(error)))
             self.in_flight -= 1
             self._give_slot_back()
             self._other_runs.announce_change()
@@ -202,17 +217,25 @@ class Scheduler:
         await AttemptRecorder(self._services, self._trial, self._plan, attempt).run_here(
             self._grading.environment, start
         )
-        self._first_failures.see(attempt, await self._grading.grade(attempt))
+        await self._follow_up(attempt)
 
     async def _attempt_elsewhere(self, executor: Executor, attempt: AttemptState, placed: asyncio.Event) -> None:
-        start = self._grading.starts.of(self._plan, attempt.unit)
-        if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, start, placed)):
-            self._unplaceable = self._unplaceable or refusal
-            self._halt(refusal)
-        placed.set()
-        self._unplaced.discard(placed)
+        try:
+            start = self._grading.starts.of(self._plan, attempt.unit)
+            if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, start, placed)):
+                self._unplaceable = self._unplaceable or refusal
+                self._halt(refusal)
+        finally:
+            placed.set()
+            self._unplaced.discard(placed)
         if not attempt.adopted:
-            self._first_failures.see(attempt, await self._grading.grade(attempt))
+            await self._follow_up(attempt)
+
+    async def _follow_up(self, attempt: AttemptState) -> None:
+        self._faults = self._faults + 1 if attempt.cause is Cause.INTERNAL_ERROR else 0
+        if self._faults >= MAX_FAULTS_IN_A_ROW:
+            self._halt(Reason.INTERNAL_ERROR)
+        self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _grade_left_over(self, attempt: AttemptState) -> None:
         for name in self._plan.to_open(attempt):

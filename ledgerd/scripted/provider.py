@@ -5,37 +5,21 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Protocol
 
 import msgspec
 from aiohttp import web
 
-from ledgerd.scripted import SCRIPTED_HEADER, chat_completions, messages, responses
-from ledgerd.scripted.script import Fault, Rule, Script, Step
-from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest
+from ledgerd.registry import installed
+from ledgerd.scripted import SCRIPTED_HEADER
+from ledgerd.scripted.script import Fault, Rule, Script
 from ledgerd_contracts import Usage
+from ledgerd_contracts.scripted import Json, ScriptedAnswer, ScriptedApi, ScriptedCall, ScriptedRequest
 
 ANSWER_TOOL = "StructuredOutput"
 BYTES_PER_TOKEN = 4
 EXCESS_TOKENS = 100_000
 MAX_REQUEST_BYTES = 64 * 2**20
 
-
-class Format(Protocol):
-    def question(self, body: Json) -> ScriptedRequest: ...
-
-    def call_for(self, step: Step) -> ScriptedCall: ...
-
-    def whole(self, answer: ScriptedAnswer) -> Json: ...
-
-    def events(self, answer: ScriptedAnswer) -> list[Json | str]: ...
-
-
-_FORMATS: dict[str, Format] = {
-    "/v1/chat/completions": chat_completions,
-    "/v1/messages": messages,
-    "/v1/responses": responses,
-}
 
 # Told of each request as it arrives: its path, headers and body.
 Observer = Callable[[str, Mapping[str, str], Json], None]
@@ -45,6 +29,7 @@ class ScriptedProvider:
     def __init__(self, script: Script, observer: Observer | None = None) -> None:
         self.script = script
         self._observer = observer
+        self._apis = {each.route: each.scripted for each in installed().dialects_of() if each.scripted}
         self._uses: Counter[int] = Counter()
         self._answered = 0
         app = web.Application()
@@ -61,12 +46,12 @@ class ScriptedProvider:
         await self._runner.cleanup()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.method != "POST" or request.path not in _FORMATS:
+        if request.method != "POST" or request.path not in self._apis:
             return _error(404, "There is no such route.")
-        form, data = _FORMATS[request.path], await request.clone(client_max_size=MAX_REQUEST_BYTES).read()
+        form, data = self._apis[request.path], await request.clone(client_max_size=MAX_REQUEST_BYTES).read()
         try:
             body = json.loads(data)
-            question, model = form.question(body), body["model"]
+            question, model = form.read(body), body["model"]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return _error(400, f"The request is not valid: {error!r}")
         if self._observer:
@@ -118,9 +103,12 @@ class ScriptedProvider:
         )
 
 
-def _next_call(rule: Rule, question: ScriptedRequest, form: Format) -> ScriptedCall | None:
+def _next_call(rule: Rule, question: ScriptedRequest, form: ScriptedApi) -> ScriptedCall | None:
     if rule.steps and (rule.forever or question.steps_taken < len(rule.steps)):
-        return form.call_for(rule.steps[question.steps_taken % len(rule.steps)])
+        step = rule.steps[question.steps_taken % len(rule.steps)]
+        if step.skill:
+            return form.skill_call(step.skill)
+        return form.shell_call(step.shell) if step.shell else ScriptedCall(step.tool, step.input)
     # Claude Code takes an answer to a schema through this tool.
     if ANSWER_TOOL in question.tools and question.steps_taken == len(rule.steps):
         with suppress(ValueError):

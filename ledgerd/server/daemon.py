@@ -19,7 +19,7 @@ from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.gateway import Gateway
 from ledgerd.home import Home
 from ledgerd.log.ledger import crash, open_ledger
-from ledgerd.registry import Registry
+from ledgerd.registry import installed
 from ledgerd.repositories.cache import remove_unused
 from ledgerd.run.runs import Runs, close_interrupted_runs
 from ledgerd.run.services import Services
@@ -66,7 +66,9 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     ledger.record(governance.set_policy, policy_of(config, is_shared=address is not None))
     await ledger.durable()
 
-    services = Services(home, config, Registry(), ledger, Gateway(ledger, config), FairQueue(config.server.concurrency))
+    services = Services(
+        home, config, installed(), ledger, Gateway(ledger, config), FairQueue(config.server.concurrency)
+    )
     await remove_leftovers(home, config, services.registry)
     await asyncio.to_thread(remove_unused, home.cache)
     for problem in services.registry.problems:

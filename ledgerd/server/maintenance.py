@@ -92,7 +92,7 @@ async def redact(home: Home, prefixes: Sequence[str], secret: bytes | None, reas
         digests = sorted(
             {
                 *(_named(prefix, stored) for prefix in prefixes),
-                *(_holding(secret, ledger.reader, stored) if secret else ()),
+                *(_holding(secret, ledger.reader) if secret else ()),
             }
         )
         if not digests:
@@ -123,11 +123,10 @@ def _named(prefix: str, stored: Sequence[str]) -> str:
     return matches[0]
 
 
-def _holding(secret: bytes, reader: Reader, stored: Sequence[str]) -> Iterator[str]:
+def _holding(secret: bytes, reader: Reader) -> Iterator[str]:
     spellings = Scrubber([secret.decode(errors="replace")])
-    for digest in stored:
-        data = reader.stored_bytes(digest)
+    for digest, _, data, *_ in reader.blobs:
         with suppress(OSError, EOFError, zlib.error):
             data = gzip.decompress(data) if data.startswith(GZIP_START) else data
-        if secret in data or spellings.finds_key(data):
+        if spellings.error(data) != data or secret in data:
             yield digest

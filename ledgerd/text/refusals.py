@@ -62,6 +62,10 @@ _ADVICE = {
     ),
     Reason.CANCELLED: ("The run was cancelled.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_STOPPED: ("The daemon was asked to stop.", f"Resume with: {_RESUME}"),
+    Reason.INTERNAL_ERROR: (
+        "The run stopped at a fault in ledgerd or a plugin. ledgerd.log has the details.",
+        f"Please report it. To try again: {_RESUME}",
+    ),
     Reason.DAEMON_DIED: ("The daemon died during the run.", f"Resume with: {_RESUME}"),
     Reason.DAEMON_RESTARTED: ("The daemon is restarting, and then goes on by itself.", f"If not: {_RESUME}"),
     Reason.CLUSTER_UNAVAILABLE: ("The cluster cannot take attempts.", f"Correct that, then: {_RESUME}"),

@@ -1,5 +1,6 @@
 """What an agent did to its workspace. Call this only once its processes are gone."""
 
+import errno
 import io
 import os
 import tarfile
@@ -15,13 +16,16 @@ from ledgerd.repositories.git import Git, fields, lines_in
 from ledgerd.repositories.packs import skeleton
 from ledgerd.workspaces.start import USUALLY_IGNORED, Layout, StartingState
 from ledgerd_contracts import Program, Truncation
-from ledgerd_contracts.environments import Entry, Instance, Kind, Stamp
+from ledgerd_contracts.environments import MAX_PATH_BYTES, Entry, Instance, Kind, Stamp
 from ledgerd_contracts.files import Commit, FileChange, RefChange
 
 MAX_NEW_ENTRIES = 100_000
 MAX_UNSORTED_ENTRIES = 1_000_000  # Before the ignored ones are taken out.
 MAX_STORED_BYTES = 32 * 2**20
 MAX_COMMITS = 1000
+USUAL_PATH_CHARACTERS = 200  # A longer path counts as several entries.
+_TOO_MANY = f"only the first {MAX_NEW_ENTRIES:,} new entries were kept"
+_AN_AGENT_CAN_CAUSE = (0, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR)
 COMPARED_AT_ONCE_BYTES = 16 * 2**20
 _READ_GIT = f"""
 refs() {{ git --git-dir="$2" for-each-ref --format="$1 %(objectname) %(refname)"; }}
@@ -43,7 +47,10 @@ GitChanges = tuple[list[RefChange], list[Commit], list[Truncation]]
 class Changes:
     files: list[FileChange] = field(default_factory=list)
     truncations: list[Truncation] = field(default_factory=list)
-    archive: bytes = b""
+    archive: bytes = b""  # What is new or changed, .git included. A named pipe marks each path that is gone.
+
+    def note(self, left_out: str) -> None:
+        self.truncations = [*dict.fromkeys([*self.truncations, Truncation("files", left_out)])]
 
 
 class Snapshot:
@@ -58,48 +65,46 @@ class Snapshot:
         small = [path for path in layout.edited if path in self._before and self._before[path].size < MAX_STORED_BYTES]
         self._edited = {each.path: each for each in instance.take("workspace", small)}
 
-    def compare(self, scrub: Callable[[bytes], bytes]) -> Changes:
-        """The archive holds what is new or changed, .git included, and marks each deleted file with a named pipe."""
-        difference, buffer = Changes(), io.BytesIO()
-        touched: dict[str, Stamp] = {}
-        with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
-            gone = self._find_touched(touched, difference)
-            try:
-                changed = self._really_changed(touched, difference)
-                difference.files = list(self._file_changes(changed, gone))
-                for entry in self._kept(changed, gone, difference):
-                    _add(archive, entry, scrub)
-            except OSError as error:
-                difference.truncations.append(_unreadable(error))
-        difference.files.sort(key=lambda each: each.path)
-        difference.archive = buffer.getvalue()
-        return difference
-
-    def _find_touched(self, touched: dict[str, Stamp], difference: Changes) -> list[str]:
-        """Gives what is gone."""
-        left, limit = set(self._before), MAX_NEW_ENTRIES if self._generated is None else MAX_UNSORTED_ENTRIES
+    def compare(self) -> Changes:
+        """What passes a limit is left out, and the rest is still kept. Raises OSError for the machine's own faults."""
+        changes = Changes()
         try:
-            for path, stamp in self._instance.walk("workspace", skip=self._generated or ()):
-                old = self._before.get(path)
-                left.discard(path)
-                if old != stamp and not (old and old.kind == stamp.kind == "folder"):
-                    touched[path] = stamp
-                    if (limit := limit - (old is None)) < 0:
-                        raise OSError(0, f"it has more than {MAX_NEW_ENTRIES:,} new entries")
+            touched, gone = self._touched(changes)
+            changed = self._really_changed(touched, changes)
+            changes.files = sorted(self._file_changes(changed, gone), key=lambda each: each.path)
+            changes.archive = archive_of(self._kept(changed, gone, changes))
         except OSError as error:
-            difference.truncations.append(_unreadable(error))
-            return []
-        return [path for path in self._before if path in left] if left else []
+            if error.errno not in _AN_AGENT_CAN_CAUSE:
+                raise
+            changes.note(f"the workspace cannot be read whole: {error.strerror or error}")
+        return changes
 
-    def _really_changed(self, touched: dict[str, Stamp], difference: Changes) -> dict[str, Stamp]:
+    def _touched(self, changes: Changes) -> tuple[dict[str, Stamp], list[str]]:
+        """Also gives what is gone."""
+        touched, left = {}, set(self._before)
+        room = MAX_NEW_ENTRIES if self._generated is None else MAX_UNSORTED_ENTRIES
+        for path, stamp in self._instance.walk("workspace", skip=self._generated or ()):
+            old = self._before.get(path)
+            left.discard(path)
+            if old == stamp or (old and old.kind == stamp.kind == "folder"):
+                continue
+            if old is None and (room := room - 1 - len(path) // USUAL_PATH_CHARACTERS) < 0:
+                changes.note(_TOO_MANY)
+            else:
+                touched[path] = stamp
+        return touched, [path for path in self._before if path in left] if left else []
+
+    def _really_changed(self, touched: dict[str, Stamp], changes: Changes) -> dict[str, Stamp]:
         new = {path: stamp for path, stamp in touched.items() if path not in self._before and not _in_git(path)}
         unchanged = (
             _ignored({path: each.kind for path, each in new.items()}, self._ignore_files)
             if new and self._generated is not None
             else set()
         )
-        if len(new) - len(unchanged) > MAX_NEW_ENTRIES and not difference.truncations:
-            difference.truncations.append(_unreadable(OSError(0, f"it has more than {MAX_NEW_ENTRIES:,} new entries")))
+        if len(new) - len(unchanged) > MAX_NEW_ENTRIES:
+            changes.note(_TOO_MANY)
+        if any(len(os.fsencode(path)) > MAX_PATH_BYTES for path in new.keys() - unchanged):
+            changes.note(f"what lies below paths of {MAX_PATH_BYTES:,} bytes was left out")
         unchanged.update(islice((path for path in new if path not in unchanged), MAX_NEW_ENTRIES, None))
         alike = {
             path: stamp.size
@@ -127,30 +132,32 @@ class Snapshot:
             if not _in_git(path) and self._before[path].kind != "folder":
                 yield FileChange(printable_path(path), "deleted")
 
-    def _kept(self, changed: Mapping[str, Stamp], gone: list[str], difference: Changes) -> Iterator[Entry]:
+    def _kept(self, changed: Mapping[str, Stamp], gone: list[str], changes: Changes) -> Iterator[Entry]:
         sizes = {path: stamp.size * (stamp.kind == "file") for path, stamp in changed.items()}
         # A long history that was only repacked must not cost the agent its files. Its refs are in the evidence.
         has_own_room = self._start.git is not None
         drops_git = has_own_room and sum(size for path, size in sizes.items() if _in_git(path)) > MAX_STORED_BYTES
-        kept, room = [], MAX_STORED_BYTES
-        for path, size in sizes.items():
+        kept = {path for path in sizes if has_own_room and _in_git(path) and not drops_git}
+        lost, room = [], MAX_STORED_BYTES
+        # The smallest first: edits to the project's own files, and only then whatever was built or downloaded.
+        for path in sorted(sizes, key=lambda each: (_in_git(each), sizes[each])):
             if has_own_room and _in_git(path):
-                kept += [path] * (not drops_git)
-            elif size <= room:
-                kept.append(path)
-                room -= size
-            elif not difference.truncations:
-                difference.truncations.append(Truncation("files", f"only {MAX_STORED_BYTES >> 20} MB were kept"))
-        yield from self._instance.take("workspace", kept)
-        yield from (Entry(path, "absent") for path in gone if not (drops_git and _in_git(path)))
+                continue
+            if sizes[path] <= room:
+                kept.add(path)
+                room -= sizes[path]
+            else:
+                lost.append(path)
+        if lost:
+            names = printable_path(lost[-1])[:200] + f" and {len(lost) - 1:,} more" * (len(lost) > 1)
+            changes.note(f"only {MAX_STORED_BYTES >> 20} MB were kept, which leaves out {names}")
+        yield from self._instance.take("workspace", [path for path in sizes if path in kept])
+        # A file that was left out must not be graded as it was before the agent changed it.
+        yield from (Entry(path, "absent") for path in (*lost, *gone) if not (drops_git and _in_git(path)))
 
 
 def _in_git(path: str) -> bool:
     return path == ".git" or path.startswith(".git/")
-
-
-def _unreadable(error: OSError) -> Truncation:
-    return Truncation("files", f"the workspace cannot be read whole: {error.strerror or error}")
 
 
 def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
@@ -190,18 +197,32 @@ def _ignored(new: Mapping[str, Kind], ignore_files: Collection[Entry]) -> set[st
         said = git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1))
     found = {path[2:].rstrip("/") for path in fields(said)}
     # `out/*` matches the name `out/`, and leaves room for a later `!out/kept`.
-    return found - {str(parent) for path in new.keys() - found for parent in Path(path).parents}
+    above: set[str] = set()
+    for path in new.keys() - found:
+        while (path := path.rpartition("/")[0]) and path not in above:
+            above.add(path)
+    return found - above
 
 
 def printable_path(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _add(archive: tarfile.TarFile, entry: Entry, scrub: Callable[[bytes], bytes]) -> None:
-    data, member = scrub(entry.data) if isinstance(entry.data, bytes) else b"", tarfile.TarInfo(entry.path)
-    member.type, member.size, member.linkname = _MEMBER_TYPES[entry.kind], len(data), entry.link
-    member.mode = 0o755 if entry.executable or entry.kind == "folder" else 0o644
-    archive.addfile(member, io.BytesIO(data))
+def archive_of(entries: Iterable[Entry]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+        for entry in entries:
+            data, member = entry.data if isinstance(entry.data, bytes) else b"", tarfile.TarInfo(entry.path)
+            member.type, member.size, member.linkname = _MEMBER_TYPES[entry.kind], len(data), entry.link
+            member.mode = 0o755 if entry.executable or entry.kind == "folder" else 0o644
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def rewritten(entries: Iterable[Entry], rewrite: Callable[[bytes], bytes]) -> Iterator[Entry]:
+    for entry in entries:
+        path, link = (os.fsdecode(rewrite(os.fsencode(each))) for each in (entry.path, entry.link))
+        yield entry._replace(path=path, link=link, data=rewrite(entry.data) if isinstance(entry.data, bytes) else b"")
 
 
 def entries_in(archive: bytes) -> list[Entry]:

@@ -1,17 +1,19 @@
 """A workspace as its agent left it, from its start and the stored changes, and graders' commands on copies of it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from ledgerd.config import Toolchain
+from ledgerd.core.state import AttemptState
 from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
 from ledgerd.environments.selection import RunEnvironment
+from ledgerd.log.blobs import BlobSource
 from ledgerd.study.trees import entries_of
-from ledgerd.workspaces.changes import printable_path
+from ledgerd.workspaces.changes import entries_in, printable_path, rewritten
 from ledgerd.workspaces.start import StartingState, deletions
 from ledgerd_contracts import Case, Job, JobResult, Program
 from ledgerd_contracts.environments import Entry, Folder, Stamp
@@ -25,6 +27,13 @@ MAX_RESULT_BYTES = 64 * 2**20
 class FinalWorkspace:
     start: StartingState
     changes: Sequence[Entry]
+
+    @classmethod
+    def stored(
+        cls, blobs: BlobSource, attempt: AttemptState, start: StartingState, restore: Callable[[bytes], bytes] = bytes
+    ) -> "FinalWorkspace":
+        archive = blobs.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
+        return cls(start, list(rewritten(entries_in(archive), restore)))
 
     @cached_property
     def changed(self) -> dict[str, Entry]:

@@ -143,7 +143,9 @@ class StartingStates:
     recipes: list[Recipe | None]  # By case. Empty if nothing will run in a workspace.
 
     def of(self, plan: PlanState, unit: int) -> StartingState:
-        index, treatments = plan.case_of(unit), self.draft.treatments
+        return self.at(plan.case_of(unit), self.draft.treatments[unit % len(self.draft.treatments)])
+
+    def at(self, index: int, treatment: Treatment) -> StartingState:
         case, recipe = self.draft.cases[index], self.recipes[index] if self.recipes else None
         git = self.repositories[case.checkout.commit] if case.checkout else None
-        return StartingState(case, treatments[unit % len(treatments)], self.draft.contents, git, recipe)
+        return StartingState(case, treatment, self.draft.contents, git, recipe)

@@ -6,20 +6,22 @@ from hypothesis import strategies as st
 
 from ledgerd.config import Provider
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
-from ledgerd.gateway.dialect import Unbounded
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.model_names import is_same_model
-from ledgerd.gateway.terms import Terms
 from ledgerd.plans.prices import find_price
+from ledgerd.registry import installed
 from ledgerd_contracts import Api, Usage
+from ledgerd_contracts.dialects import Limits, Unbounded
 from ledgerd_contracts.prices import Bound, Price, Rates
 
+DIALECTS = {each.name: each for each in installed().dialects_of()}
 LOCAL = Provider("openai", "http://127.0.0.1:1/v1")
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
 
 
 def bound(body, provider=LOCAL):
-    return DIALECTS[Api.CHAT_COMPLETIONS].bound(body, Terms(provider, 100, None, None, 0, 1))
+    return DIALECTS[Api.CHAT_COMPLETIONS].bound(
+        body, Limits(100, hostname=provider.hostname, output_limit_field=provider.output_limit_field)
+    )
 
 
 @pytest.mark.parametrize(("asked", "sent"), [({}, 100), ({"max_tokens": 9}, 9), ({"max_completion_tokens": 900}, 100)])
@@ -100,7 +102,7 @@ def test_no_usage_within_a_bound_costs_more_than_its_worst_case(counts, slack):
     ],
 )
 def test_the_other_apis_refuse_what_size_does_not_bound(api, extra):
-    terms = Terms(LOCAL, 100, None, None, 0, 1)
+    terms = Limits(100)
     assert DIALECTS[api].bound({"model": "m"}, terms).bound.output_tokens == 100
     with pytest.raises(Unbounded):
         DIALECTS[api].bound({"model": "m"} | extra, terms)

@@ -2,7 +2,7 @@ from tests.support.manual import blocks
 from tests.support.site import CHAT
 from tests.support.tools import program
 
-GRADER, MODEL_HOST, AGENT_HOST = blocks("docs/plugins.md", "python")
+GRADER, MODEL_HOST, AGENT_HOST, *_ = blocks("docs/plugins.md", "python")
 
 
 def run_with(site, host):

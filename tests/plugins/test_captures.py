@@ -3,9 +3,10 @@ import json
 import msgspec
 import pytest
 
+from ledgerd.registry import installed
 from ledgerd_contracts import Line
 from tests.support.shared import shared_json, shared_path
-from trialctl.exchange.streams import READERS, read_stream
+from trialctl.exchange.streams import read_stream
 
 CAPTURES = shared_json("captures/expected.json")["captures"]
 CAUSES = {
@@ -44,10 +45,10 @@ def test_a_real_stream_parses_to_its_true_outcome(name):
             assert call["command"] in (span.args.get("command"), span.args.get("cmd"))
 
 
-@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("form", ["claude", "codex", "jsonl"])
 def test_nonsense_is_counted_and_never_a_finished_turn(form):
     lines = [b"plain text", b"[]", b'{"type": 3}', b"\xff", b"[" * 100_000]
-    transcript = READERS[form](map(Line, lines))
+    transcript = installed().stream_readers.find(form)().read(map(Line, lines))
     assert (transcript.completed, transcript.unreadable_lines) == (False, len(lines))
 
 

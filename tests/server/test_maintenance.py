@@ -62,7 +62,7 @@ def test_a_redacted_secret_is_gone_from_the_disk_and_reported_as_withheld(site, 
     site.run("submit", site.study(cases=2, host=f"{CHAT}\nstream = false"), "--max-usd", 1)
     before = site.json("report", "study")["arms"]
     assert site.files_holding("hunter2") != []
-    holding = sorted(digest for (digest,) in site.sql("SELECT digest FROM blobs WHERE instr(data, ?)", b"hunter2"))
+    holding = sorted(digest for digest, data in site.blobs().items() if b"hunter2" in data)
     redact = site.start("ledgerd", "redact", "--containing", "--reason", "a password", stdin=subprocess.PIPE)
     digests = redact.communicate(SECRET)[0].split()
     assert (redact.returncode, digests, site.files_holding("hunter2")) == (0, holding, [])

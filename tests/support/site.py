@@ -1,6 +1,7 @@
 """One user's machine: real commands in a clean environment, with every provider on loopback."""
 
 import copy
+import gzip
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ledgerd.home import Home, lock_holder
+from ledgerd.log.store import Reader
 from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent
@@ -123,7 +125,12 @@ class Site:
         return [entry["body"] for entry in entries if entry["type"] == entry_type]
 
     def blob(self, digest):
-        return self.sql("SELECT data FROM blobs WHERE digest = ?", digest)[0][0]
+        with closing(Reader(self.home.database)) as reader:
+            return reader.blob(digest)
+
+    def blobs(self):
+        with closing(Reader(self.home.database)) as reader:
+            return {each.digest: each.data for each in reader.blobs}
 
     @property
     def daemon_pid(self):
@@ -160,4 +167,15 @@ class Site:
         return other
 
     def files_holding(self, secret):
-        return [path for path in self.root.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+        """Also where it is compressed, in a ledger's blob or a workspace's archive."""
+        files = (path for path in self.root.rglob("*") if path.is_file())
+        return [path for path in files if any(secret.encode() in data for data in _contents(path))]
+
+
+def _contents(path):
+    yield (data := path.read_bytes())
+    if data.startswith(b"SQLite format 3") and b"blob_secret" in data:
+        with closing(Reader(path)) as reader:
+            yield from (
+                gzip.decompress(each.data) if each.data[:2] == b"\x1f\x8b" else each.data for each in reader.blobs
+            )

@@ -25,7 +25,7 @@ def spelled(body):
 def require_honest_log(site, may_resend=False):
     """Every request that arrived is in the log, each under an attempt or a grade of its own."""
     requests = site.bodies("REQUEST")
-    blobs = dict(site.sql("SELECT digest, data FROM blobs"))
+    blobs = site.blobs()
     logged = Counter(spelled(json.loads(blobs[each["body_blob"]])) for each in requests)
     assert Counter(spelled(each.body) for each in site.provider.seen) - logged == Counter()
     free = {(each["plan"], each["request"]) for each in site.bodies("SETTLEMENT") if each["ending"] == "free"}

@@ -14,24 +14,22 @@ from ledgerd.analysis.report import build_report
 from ledgerd.audit.log_checks import Trust
 from ledgerd.audit.verify_export import verify_export
 from ledgerd.errors import BadInput
-from ledgerd.gateway.dialects import DIALECTS
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.gateway.upstream import _Body
 from ledgerd.log import notes
 from ledgerd.log.chain import Damage, decode_entry
 from ledgerd.log.notes import cosigned_at_s
 from ledgerd.log.replay import RuleChecker
-from ledgerd.scripted import chat_completions, messages, responses
+from ledgerd.registry import installed
 from ledgerd.scripted.provider import _event
-from ledgerd.scripted.wire import Call, ScriptedAnswer
 from ledgerd_contracts import Line, Usage
+from ledgerd_contracts.scripted import ScriptedAnswer, ScriptedCall
 from ledgerd_plugins import shell, trace_contracts
 from ledgerd_plugins.graders import tool_effects
 from tests.support.fixtures import FIXTURES
 from tests.support.forging import members_of
 from tests.support.manual import blocks
 from tests.support.shared import DATA
-from trialctl.exchange import streams as trace_files
 from trialctl.exchange import streams as traces
 
 EXPORT = FIXTURES / "0.1.0/study.zip"
@@ -56,12 +54,12 @@ def _file(data):
 
 
 def streams(data):
-    for read in traces.READERS.values():
-        transcript = read([Line(line) for line in data.split(b"\n") if line.strip()])
+    for reader in installed().stream_readers.classes.values():
+        transcript = reader().read([Line(line) for line in data.split(b"\n") if line.strip()])
         msgspec.json.encode(traces.summary_of(transcript))
         traces.describe_transcript(transcript)
     with suppress(BadInput, trace_contracts.TraceError):
-        found = trace_files.read_trace(_file(data), None)
+        found = traces.read_trace(_file(data), None)
         spans = tool_effects.annotated(found.spans, tool_effects.actions_of(found.spans, {}, found.changes))
         trace_contracts.evaluate(trace_contracts.load(CONTRACT), spans, run=found.run, complete=found.complete)
 
@@ -76,7 +74,7 @@ def _reply(dialect, chunks, streamed):
 
 def events(data):
     """However the bytes are cut up on their way, the answer is the same."""
-    for dialect in DIALECTS.values():
+    for dialect in installed().dialects_of():
         whole = _reply(dialect, [data], not data.startswith(b"{"))
         msgspec.json.decode(msgspec.json.encode(whole.answer), type=type(whole.answer))
         assert whole == _reply(dialect, [data[at : at + 7] for at in range(0, len(data), 7)], not data.startswith(b"{"))
@@ -136,8 +134,8 @@ def commands(data):
 
 
 def _answers():
-    for form in (chat_completions, messages, responses):
-        for call in (None, Call("Bash", {"command": "ls"})):
+    for form in (each.scripted for each in installed().dialects_of()):
+        for call in (None, ScriptedCall("Bash", {"command": "ls"})):
             speech = ScriptedAnswer("1", "m", "yes", Usage(3, 4, 5, 6), False, False, call)
             yield b"".join(map(_event, form.events(speech)))
             yield json.dumps(form.whole(speech)).encode()

@@ -9,9 +9,7 @@ from msgspec import Struct
 
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput, CheckFailed, Refusal
-from ledgerd.grading.bench import Stopped
 from ledgerd.plans.graders import ResolvedGrader, resolve_grader
-from ledgerd.registry import described
 from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.run.first_failures import NOTHING_RAN
 from ledgerd.study.draft import Treatment, digest_of
@@ -20,7 +18,7 @@ from ledgerd.text.figures import count
 from ledgerd.text.terminal import quoted, tell
 from ledgerd.workspaces.changes import as_recorded
 from ledgerd.workspaces.setup.recipes import Recipes
-from ledgerd.workspaces.start import StartingState
+from ledgerd.workspaces.start import StartingState, StartingStates
 from ledgerd_contracts import Evidence, Grade, Outcome
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.environments import Entry
@@ -119,8 +117,7 @@ class Checker:
     def _check(self, index: int, remember: bool) -> tuple[CaseCheck, bool]:
         case = self._draft.cases[index]
         found = CaseCheck(case.id, self._study.place_of(index))
-        git = self._study.repositories[case.checkout.commit] if case.checkout else None
-        start = StartingState(case, Treatment(), self._draft.contents, git, self._recipes[index])
+        start = StartingStates(self._draft, self._study.repositories, self._recipes).at(index, Treatment())
         graders = [each for each in self._graders if each.design.applies_to(index)]
         try:
             known = self._study.solutions.get(case.id)
@@ -175,15 +172,10 @@ class Checker:
     def _worst(self, start: StartingState, changes: list[Entry], graders: list[ResolvedGrader]) -> Grade:
         text = "This is a check, and no agent's answer."
         evidence = Evidence(text, (text,), workspace=WorkspaceChanges(file_changes(start, changes)))
-        grades = []
-        for resolved in graders:
-            bench = self._runs.bench(start, changes, resolved.toolchain, resolved.timeout_s)
-            try:
-                grades.append(resolved.grader.examine(start.case, evidence, bench))
-            except Stopped:
-                raise
-            except Exception as error:
-                grades.append(Grade(Outcome.ERROR, f"The grader failed: {described(error)}"))
+        grades = [
+            self._runs.bench(start, changes, each.toolchain, each.timeout_s).grade(each.grader, start.case, evidence)
+            for each in graders
+        ]
         return max(grades, key=lambda each: list(Outcome).index(each.outcome))
 
     def _name(self, start: StartingState, solution: list[Entry] | None, graders: list[ResolvedGrader]) -> str:

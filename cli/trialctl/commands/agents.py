@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,12 +11,6 @@ from ledgerd.text.terminal import tell
 from trialctl.commands.options import Json, Rehearse, StudyArgument
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-
-
-class StreamFormat(StrEnum):
-    CLAUDE = "claude"
-    CODEX = "codex"
-    JSONL = "jsonl"
 
 
 def doctor(json: Json = False) -> None:
@@ -44,7 +38,10 @@ def probe(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = F
 
 def show_trace(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What the CLI printed.")],
-    form: Annotated[StreamFormat, typer.Option("--format", help="Whose stream it is.")],
+    form: Annotated[
+        Literal["claude", "codex", "jsonl"],  # The parser also lets a plugin's through.
+        typer.Option("--format", parser=str, metavar="NAME", help="claude, codex, jsonl, or a plugin's stream reader."),
+    ],
     json: Json = False,
 ) -> None:
     """Read a saved stream. Needs no daemon."""

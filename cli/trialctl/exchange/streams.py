@@ -8,20 +8,16 @@ from typing import Any
 import msgspec
 
 from ledgerd.errors import BadInput
+from ledgerd.registry import installed
 from ledgerd.text.terminal import quoted, tell
 from ledgerd_contracts import Evidence, Line, Span
 from ledgerd_contracts.files import WorkspaceChanges
-from ledgerd_plugins.streams import claude, codex, spans
-from ledgerd_plugins.streams.transcript import Transcript
+from ledgerd_contracts.streams import Transcript
 from ledgerd_plugins.trace_contracts import spans_from_otlp
 from trialctl.display.output import table
 
 MAX_FILE_BYTES = 256 * 2**20
 ARGUMENT_CHARACTERS = 160
-READERS = {"claude": claude.read, "codex": codex.read, "jsonl": spans.read}
-_OPENINGS = {"claude": b'"subtype":"init"', "codex": b'"type":"thread.started"'}
-
-FORMATS = ("claude", "codex", "otlp", "spans", "jsonl")
 
 
 def read_file(file: Path) -> bytes:
@@ -37,7 +33,8 @@ def read_file(file: Path) -> bytes:
 
 def cli_that_wrote(data: bytes) -> str | None:
     start = data[:100_000].replace(b'": "', b'":"')
-    return next((name for name, opening in _OPENINGS.items() if opening in start), None)
+    readers = installed().stream_readers.classes
+    return next((name for name, each in sorted(readers.items()) if each.opening and each.opening in start), None)
 
 
 def read_stream(file: Path, form: str) -> Transcript:
@@ -45,10 +42,11 @@ def read_stream(file: Path, form: str) -> Transcript:
 
 
 def transcript_of(data: bytes, form: str, file: Path) -> Transcript:
+    reader = installed().stream_readers.find(form)()
     if cli_that_wrote(data) not in (None, form):
         raise BadInput(f"this is a stream of {cli_that_wrote(data)}. Give that as --format.", file=str(file))
     lines = [Line(line) for line in data.split(b"\n") if line.strip()]
-    transcript = READERS[form](lines)
+    transcript = reader.read(lines)
     if transcript.unreadable_lines == len(lines) > 1:
         raise BadInput(
             f"no line here is a {form} event. Check --format, and that it is UTF-8 JSONL.", file=str(file), line=1
@@ -107,14 +105,16 @@ class Trace:
 
 
 def read_trace(file: Path, form: str | None) -> Trace:
-    if form not in (None, *FORMATS):
-        raise BadInput(f"--format must be one of {', '.join(FORMATS)}.")
+    readers = installed().stream_readers.classes
+    if form not in (None, *(formats := sorted({*readers, "otlp", "spans"}))):
+        raise BadInput(f"--format must be one of {', '.join(formats)}.")
     if not (data := read_file(file)).strip():
         raise BadInput("this file is empty.", file=str(file))
     form = form or cli_that_wrote(data)
-    if form in ("claude", "codex"):
-        if form == "codex":
-            tell("Note: Codex's stream omits blocked calls and subagents, and its model calls count as one.")
+    # A program's own spans may lack a last line, or be a whole document.
+    if form in readers and form != "jsonl":
+        if omissions := readers[form].omissions:
+            tell(f"Note: {omissions}")
         return _of_transcript(transcript_of(data, form, file))
     documents = _json_documents(data, file)
     first = documents[0]

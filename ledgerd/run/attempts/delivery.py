@@ -10,8 +10,8 @@ from ledgerd.plans.arm_texts import ArmText, TextPiece
 from ledgerd.study.texts import plain
 from ledgerd_contracts import Cause, Failure, Loading
 from ledgerd_contracts.codes import Delivery
+from ledgerd_contracts.dialects import Dialect
 
-_WRITTEN_BY_THE_MODEL = ("function_call", "custom_tool_call", "reasoning")
 _MUST_ARRIVE = (Loading.ALWAYS, Loading.BY_DESCRIPTION)
 
 
@@ -30,7 +30,7 @@ class DeliveryCheck:
         if not self._unseen and not self._foreign:
             return
         # A conversation repeats itself in every request, so only what is new is searched.
-        fresh = [text for text in _strings(exchange.body) if hash(text) not in self._known]
+        fresh = [text for text in _strings(exchange.body, exchange.dialect) if hash(text) not in self._known]
         self._known.update(map(hash, fresh))
         given = "\n".join(map(plain, fresh))
         self._unseen = {text for text in self._unseen if text not in given}
@@ -66,16 +66,15 @@ class DeliveryCheck:
         return Delivery.OFFERED if is_offered else Delivery.PLACED
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-    elif (
-        isinstance(value, dict) and value.get("role") != "assistant" and value.get("type") not in _WRITTEN_BY_THE_MODEL
-    ):
-        yield from _strings(list(value.values()))
+def _strings(value: object, dialect: Dialect) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if isinstance(each := waiting.pop(), str):
+            yield each
+        elif isinstance(each, list):
+            waiting += reversed(each)
+        elif isinstance(each, dict) and not dialect.is_by_the_model(each):
+            waiting += reversed(each.values())
 
 
 def _answered(exchange: Exchange) -> Iterator[str]:
@@ -83,4 +82,4 @@ def _answered(exchange: Exchange) -> Iterator[str]:
     for call in exchange.answer.tool_calls:
         yield call.arguments
         with suppress(ValueError, RecursionError):
-            yield from _strings(msgspec.json.decode(call.arguments))
+            yield from _strings(msgspec.json.decode(call.arguments), exchange.dialect)

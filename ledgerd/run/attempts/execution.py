@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,9 +11,11 @@ from msgspec.structs import replace
 from ledgerd.environments.instance import WATCH_INTERVAL_S, EnvironmentInstance
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd.gateway.connection import AgentEndpoint, Connection
+from ledgerd.gateway.session import internal_failure
 from ledgerd.plans.arms import Arm
 from ledgerd.registry import described
 from ledgerd.run.attempts.host_context import HostContext, instance_spec, login_files
+from ledgerd.run.attempts.tracing import shallow
 from ledgerd.workspaces import changes
 from ledgerd.workspaces.start import Layout, StartingState
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Truncation
@@ -34,24 +35,32 @@ class ExecutionResult(msgspec.Struct, frozen=True):
     setup_failed: bool = False  # On its worker, where the next attempt's would fail too.
 
 
+def checked_evidence(given: object) -> Evidence:
+    """What a host's `run` gave, as it will be stored. Raises TypeError or ValueError."""
+    if not isinstance(given, Evidence):
+        raise TypeError(f"`run` gave {type(given).__name__} instead of Evidence")
+    spans = [replace(each, args=shallow(each.args), attributes=shallow(each.attributes)) for each in given.spans]
+    return msgspec.json.decode(msgspec.json.encode(replace(given, spans=tuple(spans))), type=Evidence)
+
+
 @dataclass
 class Execution:
     connection: Connection
     environment: RunEnvironment
     arm: Arm
     start: StartingState
-    scrub: Callable[[bytes], bytes]
 
     async def run(self) -> ExecutionResult:
         started = time.monotonic()
-        if self.arm.host.mode is Mode.AGENT:
-            executed = await self._run_agent()
-        else:
-            executed = ExecutionResult(
-                await self._supervised(
-                    HostContext(self.connection, None, private=self.arm.private(self.start.case)), None
-                )
-            )
+        try:
+            if self.arm.host.mode is Mode.AGENT:
+                executed = await self._run_agent()
+            else:
+                context = HostContext(self.connection, None, private=self.arm.private(self.start.case))
+                executed = ExecutionResult(await self._supervised(context, None))
+        except Exception as error:
+            executed = ExecutionResult(Evidence(failure=internal_failure(error)))
+            await self.connection.close(executed.evidence.failure)
         return replace(
             executed, duration_ms=round((time.monotonic() - started) * 1000), ended_by=self.connection.failure
         )
@@ -80,10 +89,7 @@ class Execution:
 
     async def _run_host(self, context: HostContext) -> Evidence:
         try:
-            evidence = await self.arm.host(self.arm.setup).run(self.arm.prompt(self.start.case), context)
-            if not isinstance(evidence, Evidence):
-                raise TypeError(f"`run` gave {type(evidence).__name__} instead of Evidence")
-            return msgspec.json.decode(msgspec.json.encode(evidence), type=Evidence)
+            return checked_evidence(await self.arm.host(self.arm.setup).run(self.arm.prompt(self.start.case), context))
         except (Exception, SystemExit) as error:
             return Evidence(failure=Failure(Cause.HOST_ERROR, described(error)))
 
@@ -96,25 +102,26 @@ class Execution:
         before: changes.Snapshot,
     ) -> ExecutionResult:
         outputs = list(context.outputs)
-        difference = await asyncio.to_thread(before.compare, self.scrub)
+        try:
+            found = await asyncio.to_thread(before.compare)
+        except Exception as error:
+            found = changes.Changes()
+            self.connection.fail(internal_failure(error))
         too_slow = [Truncation("git", "reading the repository took too long")] * bool(layout.refs)
         git: changes.GitChanges = ([], [], too_slow)
         if layout.refs:
             with suppress(TimeoutError):
                 git = await asyncio.wait_for(changes.git_changes(instance, layout.refs), GIT_TIMEOUT_S)
-        cuts = [*(cut for output in outputs for cut in output.truncations), *difference.truncations, *git[2]]
+        cuts = [*(cut for output in outputs for cut in output.truncations), *found.truncations, *git[2]]
         evidence = replace(
             evidence,
             exit_code=outputs[-1].exit_code if outputs else None,
             stderr=outputs[-1].stderr if outputs else "",
-            workspace=WorkspaceChanges(tuple(difference.files), tuple(git[0]), tuple(git[1])),
+            workspace=WorkspaceChanges(tuple(found.files), tuple(git[0]), tuple(git[1])),
             truncations=(*cuts, *evidence.truncations),
         )
-        return ExecutionResult(
-            evidence,
-            b"".join(connection.data + b"\n" for each in outputs for connection in each.lines),
-            difference.archive,
-        )
+        stream = b"".join(line.data + b"\n" for each in outputs for line in each.lines)
+        return ExecutionResult(evidence, stream, found.archive)
 
 
 class Supervisor:

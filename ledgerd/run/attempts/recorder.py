@@ -1,18 +1,22 @@
 """The daemon's side of one prepared attempt: it watches the requests, and records the result."""
 
+import asyncio
+
 import msgspec
 from msgspec.structs import replace
 
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.environments.selection import RunEnvironment
-from ledgerd.gateway.session import Exchange
+from ledgerd.gateway.scrubbing import Masks
+from ledgerd.gateway.session import Exchange, internal_failure
 from ledgerd.log.ledger import now_ms
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.delivery import DeliveryCheck
 from ledgerd.run.attempts.execution import Execution, ExecutionResult
 from ledgerd.run.attempts.tracing import TraceBuilder
 from ledgerd.run.services import Services
+from ledgerd.workspaces.changes import archive_of, entries_in, rewritten
 from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import Cause, Evidence, Failure, Stop
 from ledgerd_contracts.codes import Blame
@@ -25,7 +29,7 @@ class AttemptRecorder:
         index = attempt.unit % len(trial.arms)
         self.arm, self.case = trial.arms[index], trial.draft.cases[plan.case_of(attempt.unit)]
         self.session = services.gateway.open(plan, attempt, self.arm.terms)
-        self.session.observers.append(self.see)
+        self.session.on_exchange = self.see
         # A repository's own files and history may hold any arm's lines, and every arm has those alike.
         self._delivery = DeliveryCheck(trial.arm_texts[index], {} if self.case.checkout else trial.foreign_lines(index))
         self._trace = TraceBuilder()
@@ -36,8 +40,7 @@ class AttemptRecorder:
         # Commit first. A crash between these lines wastes one slot;
         # the opposite order could pay for the same attempt twice.
         await self._services.ledger.durable()
-        scrub = self._services.gateway.scrubber.answer
-        await self.record(await Execution(self.session, environment, self.arm, start, scrub).run())
+        await self.record(await Execution(self.session, environment, self.arm, start).run())
 
     async def record(self, executed: ExecutionResult) -> None:
         self._services.ledger.record(attempts.finish, self._plan, self._attempt, await self.result_of(executed))
@@ -54,22 +57,29 @@ class AttemptRecorder:
         if executed.ended_by:
             self.session.fail(executed.ended_by)
         await self.session.close(executed.evidence.failure)
-        ledger, scrub = self._services.ledger, self._services.gateway.scrubber.answer
-        failure = self._final_failure(executed.evidence)
-        spans = self._trace.joined(executed.evidence.spans, self.started_ms, now_ms(), succeeded=failure is None)
-        evidence = replace(executed.evidence, failure=failure, spans=spans, delivery=self._delivery.levels())
-        evidence_blob = ledger.put(scrub(msgspec.json.encode(evidence)))
+        ledger, masks = self._services.ledger, self._services.gateway.masks(self._plan, self._attempt)
+        try:
+            archive = await asyncio.to_thread(_masked, executed.archive, masks) if executed.archive else b""
+            failure = self._final_failure(executed.evidence)
+            spans = self._trace.joined(executed.evidence.spans, self.started_ms, now_ms(), succeeded=failure is None)
+            evidence = replace(executed.evidence, failure=failure, spans=spans, delivery=self._delivery.levels())
+            encoded = msgspec.json.encode(evidence)
+        except Exception as error:
+            failure, archive = self.session.failure or internal_failure(error), b""
+            encoded = msgspec.json.encode(evidence := Evidence(failure=failure))
+        stored, stream = ledger.blob(masks.hide(encoded)), ledger.blob(masks.hide(executed.stream))
+        cause = failure.cause if failure else None
         return replace(
-            attempts.result_of(self._plan, self._attempt, failure.cause if failure else None, evidence_blob),
+            attempts.result_of(self._plan, self._attempt, cause, ledger.keep(stored.compressed())),
             duration_ms=executed.duration_ms,
-            stream_blob=ledger.put(scrub(executed.stream)) if executed.stream else None,
-            workspace_blob=ledger.put(executed.archive) if executed.archive else None,
+            stream_blob=ledger.keep(stream.compressed(stored)) if executed.stream else None,
+            workspace_blob=ledger.put(archive) if archive else None,
             delivery=self._delivery.summary(),
             truncated=bool(evidence.truncations),
         )
 
     def _tool_use(self, tools: list[str]) -> Failure | None:
-        allowed = self.arm.terms.only_tools
+        allowed = self.arm.terms.limits.only_tools
         used = [] if allowed is None else [tool for tool in tools if tool not in allowed]
         return Failure(Cause.USED_TOOL, f"a contained agent called {used[0][:100]}") if used else None
 
@@ -81,3 +91,8 @@ class AttemptRecorder:
         if failure is None or failure.cause.blame is Blame.AGENT:
             return self._delivery.failure() or failure
         return failure
+
+
+def _masked(archive: bytes, masks: Masks) -> bytes:
+    masked = list(rewritten(entries := entries_in(archive), masks.hide))
+    return archive if masked == entries else archive_of(masked)

@@ -13,6 +13,7 @@ from ledgerd_contracts.spans import PARTIAL_ARGS, SEEN_ONLY_BY_GATEWAY
 
 ROOT = "attempt"
 _STEP_MS = 0.001
+MAX_DEPTH = 64
 
 
 class TraceBuilder:
@@ -87,9 +88,20 @@ class TraceBuilder:
         return missing
 
 
+def shallow(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """A model can nest a call's arguments deeper than anything that reads a trace can follow."""
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
+        return f"[nested deeper than {MAX_DEPTH} levels]"
+    if isinstance(value, list):
+        return [shallow(each, depth - 1) for each in value]
+    return {name: shallow(each, depth - 1) for name, each in value.items()}
+
+
 def _decoded(arguments: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(arguments)
+        return shallow(msgspec.json.decode(arguments))
     return arguments
 
 

@@ -18,6 +18,7 @@ from ledgerd_contracts import (
     SetupError,
     hookimpl,
 )
+from ledgerd_plugins.graders.common import with_left_out
 from ledgerd_plugins.runners import job_for, results_of, watching
 from ledgerd_plugins.runners.results import NOT_FOUND, TIMED_OUT, is_known_tool, lacking, no_test_ran
 
@@ -79,10 +80,8 @@ class FirstCommand(Grader[CommandOptions]):
             raise SetupError(f"this case has no judge/{USUAL_SCRIPT}. Add it, or give the grader a `command`.")
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
-        for cut in evidence.truncations:
-            if cut.part == "files":
-                return Grade(Outcome.ERROR, f"The workspace was not kept whole: {cut.detail}.")
-        return self._run(self.options.command or ["bash", f"judge/{USUAL_SCRIPT}"], case, evidence, bench)
+        command = self.options.command or ["bash", f"judge/{USUAL_SCRIPT}"]
+        return with_left_out(self._run(command, case, evidence, bench), evidence)
 
     def _run(self, command: str | list[str], case: Case, evidence: Evidence, bench: Bench) -> Grade:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ledgerd_contracts import Case, Grade, Outcome, SetupError
+import msgspec
+
+from ledgerd_contracts import Case, Evidence, Grade, Outcome, SetupError
 from ledgerd_plugins.answer_schemas import strict_json
 
 PROBLEMS_SHOWN = 10
@@ -46,3 +48,9 @@ def answer_json(text: str, allow_fence: bool) -> Any:
     """Raises ValueError."""
     fenced = _FENCED.fullmatch(text.strip()) if allow_fence else None
     return strict_json(fenced[1] if fenced else text)
+
+
+def with_left_out(grade: Grade, evidence: Evidence) -> Grade:
+    """A workspace past ledgerd's limits is graded on what was kept. Whoever reads the grade should know."""
+    notes = [f"The workspace passed a limit: {each.detail}." for each in evidence.truncations if each.part == "files"]
+    return msgspec.structs.replace(grade, reason="\n".join([grade.reason, *notes]))

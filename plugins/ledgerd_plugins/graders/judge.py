@@ -22,11 +22,12 @@ from ledgerd_contracts import (
     Stop,
     hookimpl,
 )
+from ledgerd_contracts.dialects import Conversation, Dialect
 from ledgerd_contracts.graders import JudgeModel
 from ledgerd_plugins import answer_schemas
+from ledgerd_plugins.dialects.common import chosen
 from ledgerd_plugins.graders.common import answer_json, column, column_name
 from ledgerd_plugins.graders.tool_effects import actions_of
-from ledgerd_plugins.requests import USUAL_API, Conversation
 
 BRIEF = """You grade the work of an AI agent against the rubric below.
 
@@ -83,7 +84,9 @@ class Judge(Grader[JudgeOptions]):
             return Grade(Outcome.FAIL, "The agent said and did nothing, so no judge was asked.")
         if self.options.sees == "transcript" and not evidence.has_whole_trace:
             return Grade(Outcome.ERROR, "Part of the transcript was lost, so no judge was asked.")
-        request = bench.judge and self._request_that_fits(bench.judge, case, evidence)
+        request = bench.judge and self._request_that_fits(
+            chosen(bench.dialects, self.options.api), bench.judge, case, evidence
+        )
         if not request:
             return Grade(Outcome.ERROR, "The transcript is too long for the judge. Raise its `max_input_bytes`.")
         answer = bench.ask(request)
@@ -105,7 +108,9 @@ class Judge(Grader[JudgeOptions]):
         names = usual if self.options.columns is None else self.options.columns
         return {column_name(name): column(case, name) for name in names}
 
-    def _request_that_fits(self, model: JudgeModel, case: Case, evidence: Evidence) -> ModelRequest | None:
+    def _request_that_fits(
+        self, dialect: Dialect, model: JudgeModel, case: Case, evidence: Evidence
+    ) -> ModelRequest | None:
         """Only tools' results are ever shortened: what the agent did and said is shown whole or not at all."""
         brief = BRIEF.format(form=self._form, rubric=self.options.rubric)
         for result_length in _RESULT_LENGTHS:
@@ -114,10 +119,8 @@ class Judge(Grader[JudgeOptions]):
                 work["said_on_the_way"] = [text for text in evidence.assistant_texts if text != evidence.final_text]
                 work["tool_calls"] = [_shown(span, result_length) for span in evidence.spans if _is_shown(span)]
             material = {"task": case.columns.get("prompt"), "reference": self._reference(case), "untrusted": work}
-            api = self.options.api or USUAL_API[model.provider_api]
-            request = Conversation(api, model.name, brief, json.dumps(material, ensure_ascii=False)).request(
-                schema=answer_schemas.projected(self._checker.schema), stream=False
-            )
+            prompt, schema = json.dumps(material, ensure_ascii=False), answer_schemas.projected(self._checker.schema)
+            request = dialect.request(Conversation(model.name, brief, prompt, schema=schema, stream=False))
             if len(msgspec.json.encode(request.body)) <= model.max_input_bytes:
                 return request
         return None

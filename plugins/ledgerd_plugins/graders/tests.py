@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
-from ledgerd_plugins.graders.common import DID_NOTHING, structured
+from ledgerd_plugins.graders.common import DID_NOTHING, structured, with_left_out
 from ledgerd_plugins.runners import job_for, results_of
 from ledgerd_plugins.runners.restoring import paths_to_restore
 from ledgerd_plugins.runners.results import TIMED_OUT, Results, lacking, named, no_test_ran
@@ -42,10 +42,7 @@ class Tests(Grader[TestsOptions]):
         _text(case, "junit")
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
-        for cut in evidence.truncations:
-            if cut.part == "files":
-                return Grade(Outcome.ERROR, f"The workspace was not kept whole: {cut.detail}.")
-        grade = self._run(case, evidence, bench)
+        grade = with_left_out(self._run(case, evidence, bench), evidence)
         return DID_NOTHING if evidence.is_empty and grade.outcome is Outcome.PASS else grade
 
     def _run(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:

@@ -8,7 +8,7 @@ import msgspec
 from ledgerd_contracts import Bench, Case, Evidence, Grade, Grader, GraderClass, Options, Outcome, SetupError, hookimpl
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_plugins import answer_schemas
-from ledgerd_plugins.graders.common import DID_NOTHING, verdict
+from ledgerd_plugins.graders.common import DID_NOTHING, verdict, with_left_out
 
 # Running the tests makes these, and must not count against an agent.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -43,14 +43,16 @@ class Workspace(Grader[WorkspaceOptions]):
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
         options, lost = self.options, {each.part: each.detail for each in evidence.truncations}
-        if evidence.workspace is None or "files" in lost:
-            return Grade(Outcome.ERROR, f"The workspace was not kept whole: {lost.get('files', 'there is none')}.")
+        if evidence.workspace is None:
+            return Grade(Outcome.ERROR, "There is no workspace.")
         if evidence.is_empty:
             return DID_NOTHING
         if "git" in lost and (options.moved or options.unmoved):
             return Grade(Outcome.FAIL, f"The refs cannot be confirmed: {lost['git']}")
         problems = [*self._files(evidence.workspace), *self._contents(bench), *self._refs(evidence.workspace)]
-        return verdict(problems, "The workspace is as required.")
+        if "files" in lost and (options.lacks or options.only is not None):
+            problems.append("What was left out cannot be shown to meet `lacks` or `only`.")
+        return with_left_out(verdict(problems, "The workspace is as required."), evidence)
 
     def _files(self, changes: WorkspaceChanges) -> Iterator[str]:
         options = self.options

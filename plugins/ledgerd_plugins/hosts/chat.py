@@ -25,14 +25,23 @@ from ledgerd_contracts import (
     ToolCall,
     hookimpl,
 )
+from ledgerd_contracts.dialects import Conversation
 from ledgerd_plugins import answer_schemas, tool_worlds
-from ledgerd_plugins.requests import USUAL_API, Conversation, Tool, arguments_of
+from ledgerd_plugins.dialects.common import arguments_of, chosen
 
 _FAILURES = {
     Stop.OUTPUT_LIMIT: Failure(Cause.OUTPUT_LIMIT, "the answer was cut off at `max_output_tokens`"),
     Stop.CONTEXT_LIMIT: Failure(Cause.CONTEXT_LIMIT, "the answer was cut off at the model's context window"),
     Stop.DECLINED: Failure(Cause.DECLINED, "the model declined the task"),
 }
+
+
+class Tool(Options):
+    description: str
+    parameters: answer_schemas.Schema = {}  # Each argument's JSON Schema, by its name. All are required.
+
+    def schema(self) -> answer_schemas.Schema:
+        return {"type": "object", "properties": self.parameters, "required": list(self.parameters)}
 
 
 class ChatOptions(Options):
@@ -53,8 +62,7 @@ class Chat(Host[ChatOptions]):
     @classmethod
     def check(cls, setup: Setup[ChatOptions]) -> None:
         options = setup.options
-        if options.api and (options.api is Api.MESSAGES) != (setup.provider_api == "anthropic"):
-            raise SetupError(f'a `provider` with api = "{setup.provider_api}" has no {options.api} API.', "api")
+        chosen(setup.dialects, options.api)
         answer_schemas.answer_format(options.answer_schema)
         for name, tool in options.tools.items():
             if setup.contained or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
@@ -97,7 +105,7 @@ class Chat(Host[ChatOptions]):
                     options.answer_schema, Evidence(answer.text, tuple(texts), failure, tuple(spans))
                 )
             steps = [self._step(world, call) for call in calls]
-            conversation.add(answer, [step.output or "" for step in steps])
+            conversation.turns.append((answer, [step.output or "" for step in steps]))
             spans += steps
 
     def _step(self, world: list[tool_worlds.Observation], call: ToolCall) -> Span:
@@ -114,14 +122,16 @@ class Chat(Host[ChatOptions]):
 
 
 def _conversation(setup: Setup[ChatOptions], prompt: str) -> Conversation:
-    return Conversation(setup.options.api or USUAL_API[setup.provider_api], setup.model, setup.instructions, prompt)
+    options, schema = setup.options, answer_schemas.answer_format(setup.options.answer_schema)
+    tools = [
+        {"name": name, "description": tool.description, "parameters": tool.schema()}
+        for name, tool in options.tools.items()
+    ]
+    return Conversation(setup.model, setup.instructions, prompt, setup.reasoning_effort, schema, tools, options.stream)
 
 
 def _request(setup: Setup[ChatOptions], conversation: Conversation) -> ModelRequest:
-    options, schema = setup.options, answer_schemas.answer_format(setup.options.answer_schema)
-    return conversation.request(
-        effort=setup.reasoning_effort, schema=schema, tools=options.tools, stream=options.stream
-    )
+    return chosen(setup.dialects, setup.options.api).request(conversation)
 
 
 @hookimpl

@@ -23,7 +23,7 @@ from ledgerd_contracts import (
 )
 from ledgerd_plugins import answer_schemas
 from ledgerd_plugins.hosts import agent_layouts
-from ledgerd_plugins.streams import claude as stream
+from ledgerd_plugins.streams.claude import ClaudeStream
 
 FAMILIES = ("haiku", "sonnet", "opus")
 _USUAL_TOOLS = ("Agent", "Read", "Glob", "Grep", "Edit", "Write", "Bash", "Skill")
@@ -133,9 +133,11 @@ class Claude(Host[ClaudeOptions]):
         # In a file, since one argument can hold only 128 KB.
         files = {"instructions.md": self.setup.instructions.encode()} if self.setup.instructions else {}
         output = await attempt.execute(
-            Program(self._argv(place), self._variables(place), prompt.encode(), files, stream.is_result)
+            Program(self._argv(place), self._variables(place), prompt.encode(), files, ClaudeStream().is_result)
         )
-        return answer_schemas.held_to(self.setup.options.answer_schema, stream.read(output.lines).evidence(output))
+        return answer_schemas.held_to(
+            self.setup.options.answer_schema, ClaudeStream().read(output.lines).evidence(output)
+        )
 
     @property
     def _path(self) -> str:

@@ -21,7 +21,7 @@ from ledgerd_contracts import (
 )
 from ledgerd_plugins import answer_schemas
 from ledgerd_plugins.hosts import agent_layouts
-from ledgerd_plugins.streams import codex as stream
+from ledgerd_plugins.streams.codex import CodexStream
 
 _FIXED_ARGUMENTS = (
     *("exec", "--json", "--ephemeral", "--strict-config", "--ignore-user-config", "--ignore-rules"),
@@ -102,8 +102,12 @@ class Codex(Host[CodexOptions]):
         argv = [self._path, *_FIXED_ARGUMENTS, f"--model={self.setup.model}", *self._arguments(place)]
         argv += ["--output-schema", f"{place.home}/.codex/schema.json", "-"] if schema else ["-"]
         files = {".codex/schema.json": json.dumps(schema).encode()}  # Also makes the folder, which must exist.
-        output = await attempt.execute(Program(argv, self._variables(place), prompt.encode(), files, stream.is_result))
-        return answer_schemas.held_to(self.setup.options.answer_schema, stream.read(output.lines).evidence(output))
+        output = await attempt.execute(
+            Program(argv, self._variables(place), prompt.encode(), files, CodexStream().is_result)
+        )
+        return answer_schemas.held_to(
+            self.setup.options.answer_schema, CodexStream().read(output.lines).evidence(output)
+        )
 
     @property
     def _path(self) -> str:

@@ -21,9 +21,9 @@ from ledgerd_contracts import (
     SetupError,
     hookimpl,
 )
+from ledgerd_contracts.streams import exit_failure
 from ledgerd_plugins.hosts import agent_layouts
-from ledgerd_plugins.streams import spans
-from ledgerd_plugins.streams.transcript import exit_failure
+from ledgerd_plugins.streams.spans import SpanStream
 
 _ONE_REQUEST = """
 import json, os, sys, urllib.request as web
@@ -79,10 +79,10 @@ class Command(Host[CommandOptions]):
                 argv=[setup.program.path if setup.program else first, *rest],
                 variables=variables,
                 stdin="\n\n".join(filter(None, [setup.instructions, prompt])).encode(),
-                is_last_line=spans.is_result if traced else None,
+                is_last_line=SpanStream().is_result if traced else None,
             )
         )
-        return spans.read(output.lines).evidence(output) if traced else _from_text(output)
+        return SpanStream().read(output.lines).evidence(output) if traced else _from_text(output)
 
 
 def _words(options: CommandOptions) -> list[str]:

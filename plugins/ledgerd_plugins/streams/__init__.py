@@ -1,1 +1,12 @@
-"""Readers for what agent CLIs print. Each gives a Transcript, whatever the stream holds."""
+"""The built-in readers for what agent CLIs print, a module each."""
+
+from ledgerd_contracts import hookimpl
+from ledgerd_contracts.streams import StreamReader
+from ledgerd_plugins.streams.claude import ClaudeStream
+from ledgerd_plugins.streams.codex import CodexStream
+from ledgerd_plugins.streams.spans import SpanStream
+
+
+@hookimpl
+def ledgerd_stream_readers() -> list[type[StreamReader]]:
+    return [ClaudeStream, CodexStream, SpanStream]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
-from ledgerd_plugins.streams.transcript import RESULT_CHARACTERS, Tokens, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 SYNTHETIC_MODEL = "<synthetic>"  # The CLI's own error messages, dressed as the assistant's.
 _LIMITS = {"error_max_turns": Cause.TURN_LIMIT, "error_max_budget_usd": Cause.ATTEMPT_LIMIT}
@@ -65,15 +65,18 @@ class _Event(msgspec.Struct):
     model_usage: dict[str, _ModelUsage] | None = msgspec.field(default=None, name="modelUsage")
 
 
-def is_result(line: bytes) -> bool:
-    return has_type(line, "result")
+class ClaudeStream(StreamReader):
+    name = "claude"
+    opening = b'"subtype":"init"'
 
+    def is_result(self, line: bytes) -> bool:
+        return has_type(line, "result")
 
-def read(lines: Iterable[Line]) -> Transcript:
-    reader = _Reader()
-    for event, arrived_ms in events(lines, _Event, reader.transcript):
-        reader.take(event, event.timestamp.timestamp() * 1000 if event.timestamp else arrived_ms)
-    return reader.finish()
+    def read(self, lines: Iterable[Line]) -> Transcript:
+        reader = _Reader()
+        for event, arrived_ms in events(lines, _Event, reader.transcript):
+            reader.take(event, event.timestamp.timestamp() * 1000 if event.timestamp else arrived_ms)
+        return reader.finish()
 
 
 class _Reader:

@@ -9,7 +9,7 @@ import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
 from ledgerd_contracts.spans import PARTIAL_ARGS
-from ledgerd_plugins.streams.transcript import RESULT_CHARACTERS, Tokens, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 # Codex has no error codes, only these words.
 _CAUSES = {
@@ -58,34 +58,38 @@ class _Event(msgspec.Struct):
     error: _Error | None = None
 
 
-def is_result(line: bytes) -> bool:
-    return has_type(line, "turn.completed", "turn.failed")
+class CodexStream(StreamReader):
+    name = "codex"
+    opening = b'"type":"thread.started"'
+    omissions = "Codex's stream omits blocked calls and subagents, and its model calls count as one."
 
+    def is_result(self, line: bytes) -> bool:
+        return has_type(line, "turn.completed", "turn.failed")
 
-def read(lines: Iterable[Line]) -> Transcript:
-    transcript = Transcript(failure=unfinished())
-    spans: dict[str, Span] = {}
-    rerouted = None
-    for position, (event, arrived_ms) in enumerate(events(lines, _Event, transcript)):
-        # A saved stream has no times. Positions keep its order, and the fraction does so within a millisecond.
-        at_ms = position if arrived_ms is None else arrived_ms + position / 1e6 % 1
-        item, is_done = event.item, event.type == "item.completed"
-        if item and item.type not in _NOT_TOOLS:
-            if item.id not in spans:
-                spans[item.id], transcript.final_text = _span(item, at_ms), None
-            if is_done:
-                _finish(spans[item.id], item, at_ms)
-        elif item and item.type == "agent_message" and is_done:
-            transcript.assistant_texts.append(item.text)
-            transcript.final_text = item.text
-        elif item and item.message.startswith("model rerouted"):
-            rerouted = Failure(Cause.WRONG_MODEL, item.message[:500])
-        elif event.type == "turn.completed":
-            transcript.completed, transcript.failure, transcript.usage = True, rerouted, _tokens(event.usage)
-        elif event.type == "turn.failed":
-            transcript.completed, transcript.failure = False, _failure(event.error.message if event.error else "")
-    transcript.spans = list(spans.values())
-    return transcript
+    def read(self, lines: Iterable[Line]) -> Transcript:
+        transcript = Transcript(failure=unfinished())
+        spans: dict[str, Span] = {}
+        rerouted = None
+        for position, (event, arrived_ms) in enumerate(events(lines, _Event, transcript)):
+            # A saved stream has no times. Positions keep its order, and the fraction does so within a millisecond.
+            at_ms = position if arrived_ms is None else arrived_ms + position / 1e6 % 1
+            item, is_done = event.item, event.type == "item.completed"
+            if item and item.type not in _NOT_TOOLS:
+                if item.id not in spans:
+                    spans[item.id], transcript.final_text = _span(item, at_ms), None
+                if is_done:
+                    _finish(spans[item.id], item, at_ms)
+            elif item and item.type == "agent_message" and is_done:
+                transcript.assistant_texts.append(item.text)
+                transcript.final_text = item.text
+            elif item and item.message.startswith("model rerouted"):
+                rerouted = Failure(Cause.WRONG_MODEL, item.message[:500])
+            elif event.type == "turn.completed":
+                transcript.completed, transcript.failure, transcript.usage = True, rerouted, _tokens(event.usage)
+            elif event.type == "turn.failed":
+                transcript.completed, transcript.failure = False, _failure(event.error.message if event.error else "")
+        transcript.spans = list(spans.values())
+        return transcript
 
 
 def _span(item: _Item, at_ms: float) -> Span:

@@ -6,24 +6,26 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Line, Span
-from ledgerd_plugins.streams.transcript import Transcript, events, unfinished
+from ledgerd_contracts.streams import StreamReader, Transcript, events, unfinished
 
 
-def is_result(line: bytes) -> bool:
-    return b'"final_text"' in line and read([Line(line)]).completed
+class SpanStream(StreamReader):
+    name = "jsonl"
 
+    def is_result(self, line: bytes) -> bool:
+        return b'"final_text"' in line and self.read([Line(line)]).completed
 
-def read(lines: Iterable[Line]) -> Transcript:
-    transcript = Transcript(failure=unfinished())
-    for position, (event, arrived_ms) in enumerate(events(lines, dict[str, Any], transcript)):
-        if isinstance(final := event.get("final_text"), str):
-            transcript.completed, transcript.failure, transcript.final_text = True, None, final
-            transcript.assistant_texts.append(final)
-        elif event.keys() == {"text"} and isinstance(event["text"], str):
-            transcript.assistant_texts.append(event["text"])
-        else:
-            _add_span(transcript, event, position if arrived_ms is None else arrived_ms + position / 1e6 % 1)
-    return transcript
+    def read(self, lines: Iterable[Line]) -> Transcript:
+        transcript = Transcript(failure=unfinished())
+        for position, (event, arrived_ms) in enumerate(events(lines, dict[str, Any], transcript)):
+            if isinstance(final := event.get("final_text"), str):
+                transcript.completed, transcript.failure, transcript.final_text = True, None, final
+                transcript.assistant_texts.append(final)
+            elif event.keys() == {"text"} and isinstance(event["text"], str):
+                transcript.assistant_texts.append(event["text"])
+            else:
+                _add_span(transcript, event, position if arrived_ms is None else arrived_ms + position / 1e6 % 1)
+        return transcript
 
 
 def _add_span(transcript: Transcript, event: dict[str, Any], at_ms: float) -> None:

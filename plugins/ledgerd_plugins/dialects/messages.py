@@ -4,10 +4,20 @@ from typing import Any
 
 import msgspec
 
-from ledgerd.gateway.dialect import AnswerReader, Dialect, Json, Tokens, allow_only, fields_set, lowest_limit
-from ledgerd.gateway.failures import stream_failure
-from ledgerd.gateway.terms import Terms
 from ledgerd_contracts import Answer, Failure, Stop, ToolCall, Usage
+from ledgerd_contracts.dialects import (
+    AnswerReader,
+    Conversation,
+    Dialect,
+    Limits,
+    Tokens,
+    allow_only,
+    fields_set,
+    stream_failure,
+)
+from ledgerd_contracts.scripted import Json
+from ledgerd_plugins.dialects.common import arguments_of, given
+from ledgerd_plugins.dialects.scripted.messages import SCRIPTED
 
 _FIELDS = (
     *("model", "messages", "system", "max_tokens", "stream", "stop_sequences", "temperature", "top_p", "top_k"),
@@ -134,10 +144,38 @@ def _usage(counts: object) -> Usage | None:
 
 
 class Messages(Dialect):
+    name = "messages"
     provider_api = "anthropic"
     path = "/v1/messages"
     reader = _Reader
+    scripted = SCRIPTED
+    optional_routes = ("/v1/messages/count_tokens",)
+    model_prefixes = ("claude-",)
+    cache_write_factors = ("1.25", "2")
     passed_headers = ("anthropic-version", "anthropic-beta")
+
+    def request_body(self, conversation: Conversation) -> Json:
+        turns: list[Json] = [{"role": "user", "content": conversation.prompt}]
+        for answer, results in conversation.turns:
+            calls = answer.tool_calls
+            said: list[Json] = [{"type": "text", "text": answer.text}] if answer.text.strip() else []
+            said += [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_of(c) or {}} for c in calls]
+            seen = [
+                {"type": "tool_result", "tool_use_id": call.id, "content": result}
+                for call, result in zip(calls, results, strict=True)
+            ]
+            turns += [{"role": "assistant", "content": said}, {"role": "user", "content": seen}]
+        form = conversation.schema and {"type": "json_schema", "schema": conversation.schema}
+        fields = given(
+            messages=turns,
+            system=conversation.instructions,
+            output_config=given(effort=conversation.effort, format=form),
+            tools=[
+                {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
+                for each in conversation.tools
+            ],
+        )
+        return {"model": conversation.model, **fields, "stream": conversation.stream}
 
     def unsized_tokens(self, body: Json) -> int:
         allow_only("field", fields_set(body), _FIELDS)
@@ -149,8 +187,8 @@ class Messages(Dialect):
         allow_only("context edit", [edit["type"].partition("_")[0] for edit in edits], ["clear"])
         return sum(_content_tokens(each.get("content")) for each in body.get("messages") or [])
 
-    def limit_output(self, body: Json, terms: Terms) -> int:
-        limit = body["max_tokens"] = lowest_limit(terms, body.get("max_tokens"))
+    def limit_output(self, body: Json, limits: Limits) -> int:
+        limit = body["max_tokens"] = limits.lowest_output(body.get("max_tokens"))
         # The API rejects a thinking budget that is not below the output limit.
         if (body.get("thinking") or {}).get("budget_tokens", 0) >= limit:
             fits = limit > LEAST_THINKING_TOKENS

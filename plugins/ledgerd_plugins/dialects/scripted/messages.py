@@ -2,8 +2,15 @@
 
 import json
 
-from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by, text_in
+from ledgerd_contracts.scripted import (
+    Json,
+    ScriptedAnswer,
+    ScriptedApi,
+    ScriptedCall,
+    ScriptedRequest,
+    said_by,
+    text_in,
+)
 
 
 def question(body: Json) -> ScriptedRequest:
@@ -15,12 +22,6 @@ def question(body: Json) -> ScriptedRequest:
         steps_taken=sum(block.get("type") == "tool_result" for block in blocks),
         tools=frozenset(tool.get("name") for tool in body.get("tools") or []),
     )
-
-
-def call_for(step: Step) -> ScriptedCall:
-    if step.skill:
-        return ScriptedCall("Skill", {"skill": step.skill})
-    return ScriptedCall("Bash", {"command": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
 def whole(answer: ScriptedAnswer) -> Json:
@@ -79,3 +80,12 @@ def _usage(answer: ScriptedAnswer) -> Json:
         },
     }
     return {"usage": counts}
+
+
+SCRIPTED = ScriptedApi(
+    read=question,
+    shell_call=lambda command: ScriptedCall("Bash", {"command": command}),
+    skill_call=lambda name: ScriptedCall("Skill", {"skill": name}),
+    whole=whole,
+    events=events,
+)

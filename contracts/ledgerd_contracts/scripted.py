@@ -1,9 +1,10 @@
-"""Requests as the script sees them, and answers before they take one API's form."""
+"""A dialect's side of the scripted provider: requests as a script sees them, and answers in no API's form yet."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ledgerd_contracts import Usage
+from ledgerd_contracts.prices import Usage
 
 Json = dict[str, Any]
 
@@ -39,8 +40,17 @@ class ScriptedAnswer:
         return [self.text[:middle], self.text[middle:]]
 
 
+@dataclass(frozen=True)
+class ScriptedApi:
+    read: Callable[[Json], ScriptedRequest]
+    shell_call: Callable[[str], ScriptedCall]  # As this API's usual CLI runs a command,
+    skill_call: Callable[[str], ScriptedCall]  # and opens a skill.
+    whole: Callable[[ScriptedAnswer], Json]
+    events: Callable[[ScriptedAnswer], list[Json | str]]
+
+
 def text_in(content: object) -> str:
-    """Message content is a string or a list of parts, in all three APIs."""
+    """Message content is a string or a list of parts."""
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""

@@ -5,11 +5,21 @@ from typing import Any
 
 import msgspec
 
-from ledgerd.gateway import openai
-from ledgerd.gateway.dialect import AnswerReader, Dialect, Json, Tokens, allow_only, fields_set, lowest_limit
-from ledgerd.gateway.failures import stream_failure
-from ledgerd.gateway.terms import Terms
 from ledgerd_contracts import Answer, Failure, Stop, ToolCall, Usage
+from ledgerd_contracts.dialects import (
+    AnswerReader,
+    Conversation,
+    Dialect,
+    Limits,
+    Tokens,
+    allow_only,
+    fields_set,
+    stream_failure,
+)
+from ledgerd_contracts.scripted import Json
+from ledgerd_plugins.dialects import common
+from ledgerd_plugins.dialects.common import given
+from ledgerd_plugins.dialects.scripted.chat_completions import SCRIPTED
 
 _FIELDS = (
     *("model", "messages", "max_tokens", "max_completion_tokens", "n", "stream", "stream_options"),
@@ -25,7 +35,7 @@ class _Usage(msgspec.Struct):
     prompt_tokens: Tokens
     completion_tokens: Tokens
     total_tokens: Tokens | None = None
-    prompt_tokens_details: openai.InputDetails | None = None
+    prompt_tokens_details: common.InputDetails | None = None
 
 
 class _Function(msgspec.Struct):
@@ -109,7 +119,7 @@ def _usage(reported: object) -> Usage | None:
         return None
     # Some providers bill reasoning tokens that appear only in the total.
     output = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
-    return openai.disjoint_usage(usage.prompt_tokens, usage.prompt_tokens_details, output)
+    return common.disjoint_usage(usage.prompt_tokens, usage.prompt_tokens_details, output)
 
 
 def _joined(parts: list[_ToolCall]) -> ToolCall:
@@ -122,9 +132,33 @@ def _joined(parts: list[_ToolCall]) -> ToolCall:
 
 
 class ChatCompletions(Dialect):
+    name = "chat-completions"
     provider_api = "openai"
+    base_path = "/v1"
     path = "/chat/completions"
     reader = _Reader
+    scripted = SCRIPTED
+    model_prefixes = ("gpt-",)
+
+    def request_body(self, conversation: Conversation) -> Json:
+        system, schema = conversation.instructions, conversation.schema
+        turns: list[Json] = [{"role": "system", "content": system}] if system else []
+        turns.append({"role": "user", "content": conversation.prompt})
+        for answer, results in conversation.turns:
+            made = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in answer.tool_calls
+            ]
+            turns.append({"role": "assistant", "content": answer.text or None, "tool_calls": made})
+            for call, result in zip(answer.tool_calls, results, strict=True):
+                turns.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        fields = given(
+            messages=turns,
+            reasoning_effort=conversation.effort,
+            response_format=schema and {"type": "json_schema", "json_schema": common.strict(schema)},
+            tools=[{"type": "function", "function": each} for each in conversation.tools],
+        )
+        return {"model": conversation.model, **fields, "stream": conversation.stream}
 
     def unsized_tokens(self, body: Json) -> int:
         allow_only("field", fields_set(body), _FIELDS)
@@ -136,15 +170,15 @@ class ChatCompletions(Dialect):
             parts = message["content"] if isinstance(message.get("content"), list) else []
             allow_only("content", [part.get("type") for part in parts], ("text", "refusal", "image_url"))
             images = [part.get("image_url") for part in parts if part["type"] == "image_url"]
-            tokens += sum(openai.inline_image_tokens(image.get("url")) for image in images)
+            tokens += sum(common.inline_image_tokens(image.get("url")) for image in images)
         return tokens
 
-    def limit_output(self, body: Json, terms: Terms) -> int:
-        openai.hold_to_standard_prices(body, terms)
+    def limit_output(self, body: Json, limits: Limits) -> int:
+        common.hold_to_standard_prices(body, limits)
         if body.get("stream"):
             body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
-        limit = lowest_limit(terms, body.pop("max_tokens", None), body.pop("max_completion_tokens", None))
+        limit = limits.lowest_output(body.pop("max_tokens", None), body.pop("max_completion_tokens", None))
         # OpenAI's reasoning models reject the older field, and many other servers ignore the newer one.
-        usual = "max_completion_tokens" if terms.is_openai_itself else "max_tokens"
-        body[terms.provider.output_limit_field or usual] = limit
+        usual = "max_completion_tokens" if common.is_openai_itself(limits) else "max_tokens"
+        body[limits.output_limit_field or usual] = limit
         return limit

@@ -3,8 +3,7 @@
 import json
 import shlex
 
-from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by
+from ledgerd_contracts.scripted import Json, ScriptedAnswer, ScriptedApi, ScriptedCall, ScriptedRequest, said_by
 
 
 def question(body: Json) -> ScriptedRequest:
@@ -15,12 +14,6 @@ def question(body: Json) -> ScriptedRequest:
         max_output_tokens=body.get("max_output_tokens"),
         steps_taken=sum(item.get("type", "").endswith("call_output") for item in items),
     )
-
-
-def call_for(step: Step) -> ScriptedCall:
-    if step.skill:
-        return ScriptedCall("exec_command", {"cmd": f"cat .agents/skills/{shlex.quote(step.skill)}/SKILL.md"})
-    return ScriptedCall("exec_command", {"cmd": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
 def whole(answer: ScriptedAnswer) -> Json:
@@ -73,3 +66,12 @@ def _item(answer: ScriptedAnswer) -> Json:
         {"type": "refusal", "refusal": answer.text} if answer.refused else {"type": "output_text", "text": answer.text}
     )
     return {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "content": [part]}
+
+
+SCRIPTED = ScriptedApi(
+    read=question,
+    shell_call=lambda command: ScriptedCall("exec_command", {"cmd": command}),
+    skill_call=lambda name: ScriptedCall("exec_command", {"cmd": f"cat .agents/skills/{shlex.quote(name)}/SKILL.md"}),
+    whole=whole,
+    events=events,
+)

@@ -1,11 +1,15 @@
-"""One run of an agent, as far as its stream shows it."""
+"""The interface of a stream reader: from what an agent CLI prints to one run, as far as the stream shows it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
-from ledgerd_contracts import Cause, Evidence, Failure, Line, Output, Span, Truncation
+from ledgerd_contracts.codes import Cause
+from ledgerd_contracts.evidence import Evidence, Failure, Truncation
+from ledgerd_contracts.programs import Line, Output
+from ledgerd_contracts.spans import Span
 
 RESULT_CHARACTERS = 4000
 EventT = TypeVar("EventT")
@@ -41,6 +45,20 @@ class Transcript(msgspec.Struct):
         )
         lost = [Truncation("trace", f"{self.unreadable_lines} line(s) could not be read")] * bool(self.unreadable_lines)
         return Evidence(answer or "", tuple(self.assistant_texts), failure, tuple(self.spans), tuple(lost))
+
+
+class StreamReader(ABC):
+    name: ClassVar[str]  # What `trace show` and `contract check` take as --format.
+    opening: ClassVar[bytes | None] = None  # Early in its streams as compact JSON, so that --format can be left out.
+    omissions: ClassVar[str] = ""  # What its streams do not show, as a sentence for whoever checks a contract.
+
+    @abstractmethod
+    def read(self, lines: Iterable[Line]) -> Transcript:
+        """Gives a Transcript whatever the lines hold."""
+
+    def is_result(self, line: bytes) -> bool:
+        """For a program's `is_last_line`."""
+        return False
 
 
 def exit_failure(output: Output) -> Failure:

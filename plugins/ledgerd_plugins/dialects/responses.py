@@ -4,11 +4,21 @@ from typing import Any
 
 import msgspec
 
-from ledgerd.gateway import openai
-from ledgerd.gateway.dialect import AnswerReader, Dialect, Json, Tokens, allow_only, fields_set, lowest_limit
-from ledgerd.gateway.failures import stream_failure
-from ledgerd.gateway.terms import Terms
 from ledgerd_contracts import Answer, Failure, Stop, ToolCall, Usage
+from ledgerd_contracts.dialects import (
+    AnswerReader,
+    Conversation,
+    Dialect,
+    Limits,
+    Tokens,
+    allow_only,
+    fields_set,
+    stream_failure,
+)
+from ledgerd_contracts.scripted import Json
+from ledgerd_plugins.dialects import common
+from ledgerd_plugins.dialects.common import given
+from ledgerd_plugins.dialects.scripted.responses import SCRIPTED
 
 _FIELDS = (
     *("model", "input", "instructions", "max_output_tokens", "stream", "stream_options", "background"),
@@ -28,7 +38,7 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 class _Usage(msgspec.Struct):
     input_tokens: Tokens
     output_tokens: Tokens
-    input_tokens_details: openai.InputDetails | None = None
+    input_tokens_details: common.InputDetails | None = None
 
 
 class _Part(msgspec.Struct):
@@ -119,14 +129,39 @@ def _usage(reported: object) -> Usage | None:
         usage = msgspec.convert(reported, _Usage)
     except msgspec.ValidationError:
         return None
-    return openai.disjoint_usage(usage.input_tokens, usage.input_tokens_details, usage.output_tokens)
+    return common.disjoint_usage(usage.input_tokens, usage.input_tokens_details, usage.output_tokens)
 
 
 class Responses(Dialect):
+    name = "responses"
     provider_api = "openai"
+    base_path = "/v1"
     path = "/responses"
     reader = _Reader
+    scripted = SCRIPTED
+    optional_routes = ("/v1/responses/input_tokens",)
     passed_headers = ("openai-beta", "x-openai-internal-codex-responses-lite")
+
+    def request_body(self, conversation: Conversation) -> Json:
+        turns: list[Json] = [{"role": "user", "content": conversation.prompt}]
+        for answer, results in conversation.turns:
+            turns += [{"role": "assistant", "content": answer.text}] * bool(answer.text)
+            for call, result in zip(answer.tool_calls, results, strict=True):
+                turns += [
+                    {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments},
+                    {"type": "function_call_output", "call_id": call.id, "output": result},
+                ]
+        fields = given(
+            input=turns,
+            instructions=conversation.instructions,
+            reasoning=given(effort=conversation.effort),
+            text=conversation.schema and {"format": {"type": "json_schema", **common.strict(conversation.schema)}},
+            tools=[{"type": "function", "strict": False, **each} for each in conversation.tools],
+        )
+        return {"model": conversation.model, **fields, "store": False, "stream": conversation.stream}
+
+    def is_by_the_model(self, item: Json) -> bool:
+        return super().is_by_the_model(item) or item.get("type") in ("function_call", "custom_tool_call", "reasoning")
 
     def unsized_tokens(self, body: Json) -> int:
         allow_only("field", fields_set(body), _FIELDS)
@@ -134,9 +169,9 @@ class Responses(Dialect):
         _allow_tools(body.get("tools"))
         return sum(_item_tokens(item) for item in _items(body))
 
-    def limit_output(self, body: Json, terms: Terms) -> int:
-        openai.hold_to_standard_prices(body, terms)
-        limit = body["max_output_tokens"] = lowest_limit(terms, body.get("max_output_tokens"))
+    def limit_output(self, body: Json, limits: Limits) -> int:
+        common.hold_to_standard_prices(body, limits)
+        limit = body["max_output_tokens"] = limits.lowest_output(body.get("max_output_tokens"))
         return limit
 
     def keep_only_tools(self, body: Json, names: frozenset[str]) -> None:
@@ -165,4 +200,4 @@ def _item_tokens(item: Json) -> int:
     _allow_tools(item.get("tools"))
     parts = [part for name in ("content", "output") if isinstance(item.get(name), list) for part in item[name]]
     allow_only("content", [part.get("type") for part in parts], _PARTS)
-    return sum(openai.inline_image_tokens(part.get("image_url")) for part in parts if part["type"] == "input_image")
+    return sum(common.inline_image_tokens(part.get("image_url")) for part in parts if part["type"] == "input_image")

@@ -2,8 +2,7 @@
 
 import json
 
-from ledgerd.scripted.script import Step
-from ledgerd.scripted.wire import Json, ScriptedAnswer, ScriptedCall, ScriptedRequest, said_by
+from ledgerd_contracts.scripted import Json, ScriptedAnswer, ScriptedApi, ScriptedCall, ScriptedRequest, said_by
 
 
 def question(body: Json) -> ScriptedRequest:
@@ -13,12 +12,6 @@ def question(body: Json) -> ScriptedRequest:
         max_output_tokens=body.get("max_completion_tokens") or body.get("max_tokens"),
         steps_taken=sum(each.get("role") == "tool" for each in body["messages"]),
     )
-
-
-def call_for(step: Step) -> ScriptedCall:
-    if step.skill:
-        return ScriptedCall("skill", {"name": step.skill})
-    return ScriptedCall("shell", {"command": step.shell}) if step.shell else ScriptedCall(step.tool, step.input)
 
 
 def whole(answer: ScriptedAnswer) -> Json:
@@ -59,3 +52,12 @@ def _usage(answer: ScriptedAnswer) -> Json:
         "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
     }
     return {"usage": counts}
+
+
+SCRIPTED = ScriptedApi(
+    read=question,
+    shell_call=lambda command: ScriptedCall("shell", {"command": command}),
+    skill_call=lambda name: ScriptedCall("skill", {"name": name}),
+    whole=whole,
+    events=events,
+)

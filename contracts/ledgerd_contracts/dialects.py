@@ -1,0 +1,177 @@
+"""The interface of a dialect: all that ledgerd knows about one provider API."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from ledgerd_contracts.codes import Cause
+from ledgerd_contracts.evidence import Failure
+from ledgerd_contracts.models import Answer, Api, ModelRequest
+from ledgerd_contracts.prices import Bound
+from ledgerd_contracts.scripted import Json, ScriptedApi
+
+Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+# A token is at least one byte, but providers add text of their own: a chat template, and a guide to tools.
+TEMPLATE_TOKENS = 128
+TOOL_GUIDE_TOKENS = 1024
+DETAIL_CHARACTERS = 500
+CONTEXT_ERROR = re.compile(
+    r"context_length_exceeded|prompt is too long|maximum context length|exceeds? (the )?context", re.IGNORECASE
+)
+_CAPACITY = re.compile(r"overloaded|rate_limit|server_error|api_error|slow_down")
+
+
+class Unbounded(Exception):
+    """The request's size does not bound its cost."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one arm's requests are held to."""
+
+    max_output_tokens: int
+    temperature: float | None = None
+    top_p: float | None = None
+    only_tools: frozenset[str] | None = None  # Any others are taken out of each request.
+    hostname: str = ""  # The provider's, since servers that speak one API differ.
+    output_limit_field: str | None = None  # The operator's choice, where an API has several.
+
+    def lowest_output(self, *asked: object) -> int:
+        return min([self.max_output_tokens, *(each for each in asked if type(each) is int and each > 0)])
+
+
+@dataclass
+class Conversation:
+    """What the `chat` host or a judge asks, in no API's form."""
+
+    model: str
+    instructions: str
+    prompt: str
+    effort: str | None = None
+    schema: Json | None = None  # Of the answer.
+    tools: Sequence[Json] = ()  # Each has `name`, `description` and `parameters`.
+    stream: bool = True
+    turns: list[tuple[Answer, Sequence[str]]] = field(default_factory=list)  # Tool calls, and what each gave.
+
+
+@dataclass(frozen=True)
+class BoundedRequest:
+    model: str
+    payload: bytes
+    bound: Bound
+
+
+class AnswerReader(ABC):
+    """Builds an Answer from one response. Its methods raise ValueError on what the API does not allow."""
+
+    @abstractmethod
+    def read_whole(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def read_event(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def answer(self) -> Answer:
+        """`stop` is set only if the answer is whole, and `usage` only if it is final."""
+
+    @abstractmethod
+    def saw_the_end(self) -> bool:
+        """Whether nothing more was to come, so that a broken connection lost nothing."""
+
+
+class Dialect(ABC):
+    """For an API that takes a JSON object with a `model`, and answers with JSON or server-sent events."""
+
+    name: ClassVar[str]  # What a study writes as `api`.
+    provider_api: ClassVar[str]  # The `api` of the providers in ledgerd.toml that speak it.
+    base_path: ClassVar[str] = ""  # How those providers' base URLs end.
+    path: ClassVar[str]  # After the base URL.
+    reader: ClassVar[type[AnswerReader]]
+    scripted: ClassVar[ScriptedApi | None] = None  # Without it, nothing can be rehearsed or probed in this API.
+    passed_headers: ClassVar[tuple[str, ...]] = ()  # All that an agent may tell the provider in headers.
+    optional_routes: ClassVar[tuple[str, ...]] = ()  # CLIs ask these in passing, and manage without an answer.
+    model_prefixes: ClassVar[tuple[str, ...]] = ()  # Of its vendor's models, for a hint about a wrong provider.
+    cache_write_factors: ClassVar[tuple[str, str]] = ("1", "1")  # Brief and long, where a price states none.
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(name := vars(cls).get("name"), str):
+            Api.add(name)
+
+    @property
+    def route(self) -> str:
+        """Where an agent's programs find it at the gateway."""
+        return self.base_path + self.path
+
+    def request(self, conversation: Conversation) -> ModelRequest:
+        return ModelRequest(Api(self.name), self.request_body(conversation))
+
+    @abstractmethod
+    def request_body(self, conversation: Conversation) -> Json: ...
+
+    def bound(self, body: Json, limits: Limits) -> BoundedRequest:
+        """Hold the request to the limits, and work out the most that it can use. Raises Unbounded."""
+        model = body.get("model")
+        if not isinstance(model, str):
+            raise Unbounded("it names no model")
+        sampling = {"temperature": limits.temperature, "top_p": limits.top_p}
+        body = body | {name: value for name, value in sampling.items() if value is not None}
+        try:
+            if limits.only_tools is not None:
+                self.keep_only_tools(body, limits.only_tools)
+            unsized_tokens = self.unsized_tokens(body) + TEMPLATE_TOKENS
+            output_tokens = self.limit_output(body, limits)
+        except (AttributeError, TypeError, KeyError):
+            raise Unbounded("it is not shaped as the API requires") from None
+        if body.get("tools"):
+            unsized_tokens += TOOL_GUIDE_TOKENS
+        payload = msgspec.json.encode(body)
+        bound = Bound(len(payload) + unsized_tokens, output_tokens, self.reaches_long_cache(payload))
+        return BoundedRequest(model, payload, bound)
+
+    @abstractmethod
+    def unsized_tokens(self, body: Json) -> int:
+        """The input tokens that its bytes do not cover, such as those of images. Raises Unbounded."""
+
+    @abstractmethod
+    def limit_output(self, body: Json, limits: Limits) -> int:
+        """Write the output limit into the body, and return it."""
+
+    def keep_only_tools(self, body: Json, names: frozenset[str]) -> None:
+        body["tools"] = [tool for tool in body.get("tools") or [] if tool.get("name") in names]
+        if not body["tools"]:
+            for name in ("tools", "tool_choice", "parallel_tool_calls"):
+                body.pop(name, None)
+
+    def reaches_long_cache(self, payload: bytes) -> bool:
+        return False
+
+    def is_by_the_model(self, item: Json) -> bool:
+        """Whether this part of a request repeats what the model wrote, and so proves no delivery."""
+        return bool(item.get("role") == "assistant")
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def allow_only(kind: str, found: Iterable[object], allowed: Iterable[object]) -> None:
+    """Lists name what is allowed, so that a feature that a provider adds later is refused, not unpriced."""
+    choices = list(allowed)
+    for each in found:
+        if each not in choices:
+            raise Unbounded(f"the {kind} {str(each)[:80]!r} has a cost that the gateway cannot bound")
+
+
+def fields_set(body: Json) -> list[str]:
+    return [name for name, value in body.items() if value is not None]
+
+
+def stream_failure(error: object) -> Failure:
+    """For an error that arrives inside a 200 response."""
+    text = str(error)
+    usual = Cause.PROVIDER_CAPACITY if _CAPACITY.search(text) else Cause.PROVIDER_ERROR
+    return Failure(Cause.CONTEXT_LIMIT if CONTEXT_ERROR.search(text) else usual, text[:DETAIL_CHARACTERS])

@@ -1,0 +1,106 @@
+"""Blobs as rows. A row's `base` is NULL for plain bytes, empty for a zstd frame, or else the digest of its prefix.
+
+A conversation repeats itself in every request, so each is compressed against the one before. Nothing is named
+by its unsalted content, and a frame holds no bytes but those of its own blob.
+"""
+
+import logging
+import sqlite3
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from ledgerd.log.blobs import Blob, DamagedBlob
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_COMPRESSED_BYTES = 64 * 2**20  # With its base, it must fit the largest window that zstd reads by default.
+CACHE_BYTES = 16 * 2**20
+
+
+class BlobTable:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+        # A reader does not migrate, and may be given an older ledger.
+        has_bases = any(column[1] == "base" for column in connection.execute("PRAGMA table_info(blobs)"))
+        self._select = (
+            f"SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB), {'base' if has_bases else 'NULL'} FROM blobs"
+        )
+        self._cache: dict[str, bytes] = {}  # Of compressed ones, so that reading a conversation in order is quick.
+        self._cached_bytes = 0
+
+    def get(self, digest: str) -> Blob:
+        """Raises DamagedBlob."""
+        row = self._row(digest)
+        if row is None or not (blob := self._unpacked(*row)).is_intact():
+            raise DamagedBlob(digest)
+        return blob
+
+    def __iter__(self) -> Iterator[Blob]:
+        """Intact or not."""
+        return (self._unpacked(*row) for row in self._db.execute(f"{self._select} ORDER BY rowid"))
+
+    def put(self, blob: Blob) -> None:
+        if row := self._row(blob.digest):
+            if self._unpacked(*row)[:3] != blob[:3]:
+                logging.warning("The damaged blob %s was stored anew.", blob.digest)
+                self._write(blob._replace(base=None))  # Its base may in turn rest on it.
+        else:
+            self._write(blob if blob.base and self._row(blob.base.digest) else blob._replace(base=None))
+
+    def erase(self, digests: Collection[str]) -> None:
+        """What rests on them is first stored by itself."""
+        links = self._db.execute("SELECT digest, base FROM blobs WHERE base != '' ORDER BY rowid").fetchall()
+        for digest in (digest for digest, base in links if base in digests and digest not in digests):
+            with suppress(DamagedBlob):
+                self._write(self.get(digest).compressed())
+        self._db.executemany("DELETE FROM blobs WHERE digest = ?", [(each,) for each in digests])
+
+    def _row(self, digest: str) -> tuple[str, bytes, bytes, str | None] | None:
+        return next(self._db.execute(f"{self._select} WHERE digest = ?", (digest,)), None)
+
+    def _write(self, blob: Blob) -> None:
+        data, base = blob.data, None
+        if blob.compress and len(data) <= MAX_COMPRESSED_BYTES:
+            prefix = blob.base.data if blob.base and len(blob.base.data) <= MAX_COMPRESSED_BYTES else b""
+            options: dict[int, int] = {
+                zstd.CompressionParameter.window_log: max(10, (len(prefix) + len(data) - 1).bit_length()),
+                zstd.CompressionParameter.enable_long_distance_matching: len(prefix) > 2**16,
+            }
+            frame = zstd.compress(data, options=options, zstd_dict=_dictionary(prefix))
+            if len(frame) < len(data):
+                data, base = frame, blob.base.digest if blob.base and prefix else ""
+        self._db.execute(
+            "INSERT INTO blobs VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET salt = ?2, data = ?3, base = ?4",
+            (blob.digest, blob.salt, data, base),
+        )
+
+    def _unpacked(self, digest: str, salt: bytes, data: bytes, base: str | None) -> Blob:
+        """What cannot be unpacked comes back as it is stored, and so is not intact."""
+        if base is None:
+            return Blob(digest, salt, data)
+        frames, content = {digest: data}, b""
+        while base and base not in self._cache and base not in frames and (row := self._row(base)):
+            if row[3] is None:
+                content = row[2]
+            else:
+                frames[base] = row[2]
+            base = row[3]
+        content = self._cache.get(base or "", content)
+        try:
+            for frame in reversed(frames.values()):
+                content = zstd.ZstdDecompressor(_dictionary(content)).decompress(frame, MAX_COMPRESSED_BYTES)
+        except zstd.ZstdError:
+            return Blob(digest, salt, data)
+        if (blob := Blob(digest, salt, content)).is_intact() and digest not in self._cache:
+            self._cache[digest], self._cached_bytes = content, self._cached_bytes + len(content)
+            while self._cached_bytes > CACHE_BYTES and len(self._cache) > 2:
+                self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))))
+        return blob
+
+
+def _dictionary(prefix: bytes) -> "tuple[zstd.ZstdDict, int] | None":
+    return zstd.ZstdDict(prefix, is_raw=True).as_prefix if len(prefix) >= 8 else None

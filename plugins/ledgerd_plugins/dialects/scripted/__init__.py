@@ -1,0 +1,1 @@
+"""How the scripted provider speaks each built-in API."""
