@@ -7,12 +7,11 @@ from contextlib import closing
 from hashlib import sha256
 
 import pytest
-from ledgerd.log.references import blobs_of
 
 from ledgerd.audit.log_checks import Trust
 from ledgerd.audit.verify_export import verify_export
 from ledgerd.audit.verify_ledger import verify_ledger
-from ledgerd.log.blobs import Blob
+from ledgerd.log.blobs import Blob, blobs_of
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Writer
 from ledgerd.repositories.packs import write_pack
