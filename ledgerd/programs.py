@@ -135,10 +135,12 @@ def _installation(file: Path) -> Path:
         return packages[-1]
     prefix = file.parent.parent
     is_python = (prefix / "pyvenv.cfg").exists() or any(prefix.glob("lib/python3*/os.py"))
-    return prefix if is_python and file.name.startswith("python") and prefix not in TOO_WIDE else file
+    return prefix if is_python and file.name.startswith("python") and prefix not in too_wide() else file
 
 
-TOO_WIDE = (Path("/"), Path("/usr"), Path.home(), Path.home() / ".local")
+def too_wide() -> tuple[Path, ...]:
+    return Path("/"), Path("/usr"), Path.home(), Path.home() / ".local"
+
 
 # The reaper of every program's process tree runs on the daemon's own Python.
 OWN_PYTHON = InstalledProgram(os.path.realpath(sys.executable), None, SYSTEM_PATH)

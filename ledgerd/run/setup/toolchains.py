@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledgerd.config import Toolchain
-from ledgerd.programs import OWN_PYTHON, SYSTEM_PATH, TOO_WIDE, InstalledProgram, operators_path
+from ledgerd.programs import OWN_PYTHON, SYSTEM_PATH, InstalledProgram, operators_path, too_wide
 
 _TOOLS = (
     *("node", "npm", "yarn", "pnpm", "bun", "deno", "go", "cargo", "uv", "poetry", "pdm", "hatch"),
@@ -55,7 +55,7 @@ def toolchain_of(tools: dict[str, Path]) -> Toolchain:
 
 
 def _is_installation(folder: Path) -> bool:
-    return folder not in (*TOO_WIDE, Path("/usr/local")) and any((folder / mark).exists() for mark in _MARKS)
+    return folder not in (*too_wide(), Path("/usr/local")) and any((folder / mark).exists() for mark in _MARKS)
 
 
 def not_for_attempts(toolchain: Toolchain, paths: Collection[str]) -> Iterator[Path]:
