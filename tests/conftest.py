@@ -1,3 +1,6 @@
+import sys
+from contextlib import nullcontext
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -5,6 +8,7 @@ from ledgerd_plugins.bubblewrap import Bubblewrap
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.forking import FORK, fork_servers  # noqa: E402
 from tests.support.provider import Provider, Unmarked  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 from tests.support.tools import lacking, program  # noqa: E402
@@ -16,6 +20,13 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--torture", action="store_true", help="Run the long form of tests/torture.")
     parser.addoption("--torture-seed", type=int, default=1)
+    parser.addoption("--no-fork", action="store_true", help="Start every process from its executable.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forking(request):
+    with nullcontext() if request.config.getoption("--no-fork") or sys.platform != "linux" else fork_servers():
+        yield
 
 
 @pytest.fixture
@@ -31,6 +42,12 @@ def site(tmp_path, provider):
     made = Site(tmp_path, provider)
     yield made
     made.kill_daemon()
+
+
+@pytest.fixture
+def executables(site):
+    """For what a forked process cannot show: its imports, its start, its exit and its size."""
+    del site.env[FORK]
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ledgerd.home import Home
 from ledgerd.lock import lock_holder
+from tests.support.forking import FORK
 from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent
@@ -33,6 +34,7 @@ class Site:
             "LEDGERD_HOME": str(self.home.path),
             "TRIALCTL_HOME": str(root / "trialctl"),
             "LOCAL_KEY": KEY,
+            FORK: "1",
         }
         self.listen = "127.0.0.1:0"
         self.configure()
@@ -155,7 +157,8 @@ class Site:
         other.root = self.root / name
         other.root.mkdir()
         homes = {"HOME": other.root, "LEDGERD_HOME": other.root / "ledgerd", "TRIALCTL_HOME": other.root / "trialctl"}
-        other.env = {"PATH": self.env["PATH"]} | {variable: str(path) for variable, path in homes.items()}
+        other.env = {variable: self.env[variable] for variable in ("PATH", FORK) if variable in self.env}
+        other.env |= {variable: str(path) for variable, path in homes.items()}
         if roles:
             other.run("join", self.run("invite", "--name", name, *(f"--role={each}" for each in roles)).stdout.strip())
         return other

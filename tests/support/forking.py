@@ -1,0 +1,261 @@
+"""Starts ledgerd's Python processes by forking one that has already imported everything.
+
+`subprocess` is used as ever, and gives a true child with its own arguments, variables, folder and descriptors. Only a
+process whose variables hold FORK is forked, and it forks those that it starts in turn. Any other runs its executable.
+"""
+
+import atexit
+import ctypes
+import fcntl
+import gc
+import importlib
+import itertools
+import os
+import pickle
+import pkgutil
+import re
+import resource
+import runpy
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import tomllib
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+FORK = "FORK_IN_TESTS"
+PROJECT = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())
+SCRIPTS = {str(Path(sys.executable).with_name(name)) for name in PROJECT["project"]["scripts"]}
+# Python sets the first for itself where it finds no locale.
+AT_START = {"LC_CTYPE": "C.UTF-8"}
+READ_AT_START = re.compile(r"(?!PYTHONPATH$|PYTHONDONTWRITEBYTECODE$)(PYTHON|LD_|LANG|LC_|SSL_|TZ$)")
+IMPORTED_LATE_BY_LIBRARIES = ("httpcore2", "genai_prices.data")
+ENVIRON_BYTES = 2**14
+PR_SET_CHILD_SUBREAPER = 36
+
+_fork_exec = subprocess._fork_exec
+
+
+@dataclass
+class Order:
+    argv: list[str]  # A script or `-m` and a module, then the arguments.
+    variables: dict[str, str]
+    cwd: str
+    descriptors: list[int]  # The numbers that those sent along are to have.
+    new_session: bool
+    umask: int
+    open_files: tuple[int, int]
+
+
+def _python_arguments(argv):
+    match argv:
+        case [script, *_] if script in SCRIPTS:
+            return argv
+        case [python, "-P", "-m", *_] if python == sys.executable:
+            return argv[2:]
+        case [python, script, *_] if python == str(Path(sys.executable).with_name("python")) and script.endswith(".py"):
+            return argv[1:]
+    return None
+
+
+def _can_be_given_late(variables):
+    return len(_environ(variables)) < ENVIRON_BYTES and not any(
+        READ_AT_START.match(name) and AT_START.get(name) != value for name, value in variables.items()
+    )
+
+
+def _environ(variables):
+    return b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items())
+
+
+def _fork_through(lines):
+    turns, lock = itertools.cycle(lines), threading.Lock()
+
+    def fork_exec(*given):
+        argv, _, _, kept, cwd, pairs, stdin, _, _, stdout, _, stderr, _, ready, _, new_session, *_ = given
+        variables = dict(os.environ if pairs is None else (os.fsdecode(each).split("=", 1) for each in pairs))
+        argv = _python_arguments([*map(os.fsdecode, argv)])
+        if not (argv and FORK in variables and _can_be_given_late(variables)):
+            return _fork_exec(*given)
+        sent = {number: number if each == -1 else each for number, each in enumerate((stdin, stdout, stderr))}
+        sent |= {each: each for each in kept if each != ready}
+        umask = int(re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())[1], 8)
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        order = Order(argv, variables, str(Path(cwd or "").absolute()), [*sent], new_session, umask, open_files)
+        with lock, _adopting_orphans():
+            line = next(turns)
+            socket.send_fds(line, [pickle.dumps(vars(order))], [ready, *sent.values()])
+            pid = int(line.recv(32))
+            line.recv(1)
+        return pid
+
+    subprocess._fork_exec = fork_exec
+
+
+@contextmanager
+def _adopting_orphans():
+    prctl = ctypes.CDLL(None).prctl
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+    finally:
+        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+@contextmanager
+def fork_servers():
+    """Two take turns, so that a client and its daemon often differ in their hash seeds, as they would for a user."""
+    lines, servers = [], []
+    for _ in range(2):
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            argv, room = [sys.executable, "-P", __file__, str(theirs.fileno())], {"ROOM": "." * ENVIRON_BYTES}
+            servers.append(subprocess.Popen(argv, env=room, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]))
+        lines.append(ours)
+    _fork_through(lines)
+    try:
+        yield
+    finally:
+        subprocess._fork_exec = _fork_exec
+        for line, server in zip(lines, servers, strict=True):
+            line.close()
+            server.wait()
+
+
+def import_everything():
+    own = [
+        importlib.import_module(module.name)
+        for name in PROJECT["tool"]["importlinter"]["root_packages"]
+        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}.")
+        if not module.name.endswith(".__main__")
+    ]
+    sources = "".join(Path(each.__file__).read_text() for each in own)
+    for name in (*re.findall(r"^ +(?:from|import) (\w[\w.]*)", sources, re.M), *IMPORTED_LATE_BY_LIBRARIES):
+        with suppress(ImportError):
+            importlib.import_module(name)
+    for each in entry_points(group="ledgerd"):
+        each.load()
+    _parse_a_command()
+
+
+def _parse_a_command():
+    """Typer sets up its validation on first use."""
+    import typer
+
+    def command(count: int, path: Path):
+        pass
+
+    (app := typer.Typer()).command()(command)
+    typer.main.get_command(app).main(["1", "."], standalone_mode=False)
+
+
+def _serve(line):
+    """Returns only in a new process, once it is the child of whoever ordered it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        message, descriptors, *_ = socket.recv_fds(line, 2**17, 64)
+        if not message:
+            os._exit(0)
+        if not (between := os.fork()):
+            between = os.getpid()
+            if pid := os.fork():
+                line.send(b"%d" % pid)
+                os._exit(0)
+            line.close()
+            while os.getppid() == between:
+                time.sleep(0.001)
+            return Order(**pickle.loads(message)), descriptors
+        _close(descriptors)
+        os.waitpid(between, 0)
+        line.send(b".")
+
+
+def _close(descriptors):
+    for each in descriptors:
+        os.close(each)
+
+
+def _take_descriptors(order, line, ready, descriptors):
+    """Gives the line, which may have had to move."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, order.open_files)
+    before = [line.detach(), ready, *descriptors]
+    line, *moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, max(order.descriptors) + 1) for each in before]
+    _close(before)
+    for each, number in zip(moved[1:], order.descriptors, strict=True):
+        os.dup2(each, number)
+    _close(moved)
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        mode, buffering = "w" if number else "r", 1 if name == "stderr" else -1
+        stream = open(number, mode, buffering, errors=getattr(sys, name).errors, newline="\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+    return socket.socket(fileno=line)
+
+
+def _take_variables(variables):
+    os.environ.clear()
+    # Tests hunt for secrets in /proc/PID/environ, which shows this memory and never what is set later.
+    start, end = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[47:49])
+    ctypes.memmove(start, _environ(variables).ljust(end - start, b"\0"), end - start)
+    os.environ.update(AT_START | variables)
+    sys.path[:0] = filter(None, variables.get("PYTHONPATH", "").split(os.pathsep))
+    sys.dont_write_bytecode = "PYTHONDONTWRITEBYTECODE" in variables
+
+
+def _run(argv):
+    if argv[0] == "-m":
+        sys.argv = argv[1:]
+        sys.modules.pop(f"{argv[1]}.__main__" if hasattr(sys.modules.get(argv[1]), "__path__") else argv[1], None)
+        runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = argv
+        sys.path.insert(0, str(Path(argv[0]).parent))
+        runpy.run_path(argv[0], run_name="__main__")
+
+
+def _exit_at_once(codes):
+    """Taking every module apart would cost more than most commands do."""
+    if codes and isinstance(codes[0], int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(codes[0])
+
+
+def main():
+    line, codes = socket.socket(fileno=int(sys.argv[1])), []
+    atexit.register(_exit_at_once, codes)
+    gc.disable()
+    import_everything()
+    gc.freeze()
+    gc.enable()
+    while True:
+        order, (ready, *descriptors) = _serve(line)
+        if order.new_session:
+            os.setsid()
+        # A server for its own children, made before it has run anything.
+        ours, line = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        if os.fork():
+            break
+        ours.close()
+        _close([ready, *descriptors])
+    line.close()
+    os.chdir(order.cwd)
+    os.umask(order.umask)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _take_variables(order.variables)
+    _fork_through([_take_descriptors(order, ours, ready, descriptors)])
+    try:
+        _run(order.argv)
+    except SystemExit as leaving:
+        codes.append(leaving.code or 0)
+        raise
+    codes.append(0)
+
+
+if __name__ == "__main__":
+    main()
