@@ -134,7 +134,7 @@ def submit(
         rehearse=rehearse or players,
         expect=expect_plan,
         new_plan=new_plan,
-        players=players,
+        baselines=players,
         study=read,
     )
     if status.finished:

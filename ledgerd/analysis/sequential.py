@@ -89,9 +89,11 @@ def chance_of_crossing(boundary: float) -> float:
     weights = [2, *[8, 4] * (GRID_STEPS // 2 - 1), 8, 2]
     points, masses = [0.0], [1.0]
     for look in range(1, LOOKS + 1):
-        step = boundary * (LOOKS / look) ** SHAPE * math.sqrt(look) / GRID_STEPS
+        edge = boundary * (LOOKS / look) ** SHAPE * math.sqrt(look)
+        step = edge / GRID_STEPS
+        width = (step - edge) + edge  # Rounded as it was for the first plans, which shows at the smallest alphas.
         damped = [(at, mass * math.exp(-at * at / 2)) for at, mass in zip(points, masses, strict=True)]
-        points, scale = [index * step for index in range(GRID_STEPS + 1)], step / 3 / math.sqrt(2 * math.pi)
+        points, scale = [index * step for index in range(GRID_STEPS + 1)], width / 3 / math.sqrt(2 * math.pi)
         masses = [
             weight * scale * math.exp(-to * to / 2) * math.fsum([mass * math.cosh(at * to) for at, mass in damped])
             for to, weight in zip(points, weights, strict=True)

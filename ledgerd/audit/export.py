@@ -63,7 +63,7 @@ class Contents:
             textless = {plan.frozen.ids_blob, *(set(review.blobs) - {review.packed.packet_blob} if review else ())}
             return {digest: seq for digest, seq in blobs.items() if digest in textless}
         redactions = {state.withheld[digest][0] for digest in blobs.keys() & state.withheld.keys()}
-        return blobs | {reason: seq for seq in redactions for reason in self._redaction_reasons[seq]}
+        return blobs | {reason: seq for seq in sorted(redactions) for reason in self._redaction_reasons[seq]}
 
     def manifest(self, plan: PlanState) -> bytes:
         """Every attempt in the order of dispatch, a line each."""
@@ -98,7 +98,8 @@ def write_export(reader: Reader, plan: str, note: str, with_evidence: bool, file
             _add(archive, EVENTS, (entry + b"\n" for entry in reader.entries(0, size)))
             _add(archive, MANIFEST, [contents.manifest(state.plans[plan])])
             _add(archive, REPORT, [report_bytes(report_of(state, state.plans[plan], note, reader))])
-            for digest in sorted(contents.blobs(state, with_evidence).keys() - state.withheld.keys()):
+            # In the log's order, in which each request follows the one that it is stored against.
+            for digest in (each for each in contents.blobs(state, with_evidence) if each not in state.withheld):
                 blob = reader.salted_blob(digest)
                 _add(archive, BLOBS + digest, [blob.salt, blob.data])
     except (Damage, DamagedBlob) as error:

@@ -19,7 +19,7 @@ from ledgerd.gateway.scrubbing import MASK_START
 from ledgerd.grading.bench import LocalBench, Skipped, logged_scores
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.plans.amendments import thaw_grader
+from ledgerd.plans.amendments import stored_grader
 from ledgerd.plans.freezing import Drift, stored_study
 from ledgerd.plans.graders import ResolvedGrader
 from ledgerd.registry import Registry
@@ -44,7 +44,7 @@ class _Regrader:
 
     def __init__(self, archive: Archive, plan: PlanState, regrade: Regrade) -> None:
         self._archive, self._plan, self._regrade = archive, plan, regrade
-        self._grader = cache(self._thawed)
+        self._grader = cache(self._stored)
 
     @cached_property
     def _starts(self) -> StartingStates:
@@ -60,7 +60,7 @@ class _Regrader:
                 raise Skipped(f"its repository cannot be checked out here: {built.problem}")
         return StartingStates(draft, repositories, recipes)
 
-    def _thawed(self, name: str) -> ResolvedGrader:
+    def _stored(self, name: str) -> ResolvedGrader:
         design, registry = self._plan.graders[name], self._regrade.registry
         plugin = design.plugin in registry.graders.classes and registry.graders.find(design.plugin, (), design.version)
         if not plugin or plugin.version != design.version:
@@ -70,7 +70,7 @@ class _Regrader:
         if plugin.runs_study_code and self._starts.draft.settings.setup:
             raise Skipped("it needs the study's set-up, which uses the network")
         try:
-            return thaw_grader(self._archive, self._plan, self._starts.draft, name, Config(), registry)
+            return stored_grader(self._archive, self._plan, self._starts.draft, name, Config(), registry)
         except BadInput as error:
             if error.key[-1:] != ("environment",):
                 raise

@@ -28,7 +28,7 @@ from ledgerd.repositories.cache import piece_blobs, stored_repositories
 from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.run.attempts.execution import ExecutionResult
 from ledgerd.run.attempts.recorder import AttemptRecorder
-from ledgerd.run.preflight import thawed
+from ledgerd.run.preflight import load_trial
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.study.draft import Draft
 from ledgerd.study.settings import AnalysisSection
@@ -156,7 +156,7 @@ async def adopt(services: Services, plan: PlanState, attempt: AttemptState, exec
         executed.ended_by and executed.ended_by.cause.state is State.RESULT_UNKNOWN
     ):
         return False
-    run, reader = AttemptRecorder(services, thawed(services, plan), plan, attempt), services.ledger.reader
+    run, reader = AttemptRecorder(services, load_trial(services, plan), plan, attempt), services.ledger.reader
     frames = [decode_entry(data) for data in reader.entries_of_attempt(plan.digest, attempt.number)]
     run.started_ms = next(each.at_ms for each in frames if isinstance(each.body, entries.Prepared))
     for exchange in _exchanges(reader, frames, run.arm):

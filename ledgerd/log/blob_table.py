@@ -18,7 +18,7 @@ else:
     from backports import zstd
 
 MAX_COMPRESSED_BYTES = 64 * 2**20  # With its base, it must fit the largest window that zstd reads by default.
-CACHE_BYTES = 16 * 2**20
+CACHE_BYTES = 32 * 2**20
 
 
 class BlobTable:

@@ -93,7 +93,7 @@ def amended_draft(reader: BlobSource, amendment: Amendment) -> Draft:
     return draft
 
 
-def thaw_grader(
+def stored_grader(
     reader: BlobSource, plan: PlanState, frozen: Draft, name: str, config: Config, registry: Registry
 ) -> ResolvedGrader:
     """A frozen or amended grader. It needs no host, so a CLI may have moved on. Raises Drift or BadInput."""

@@ -121,7 +121,7 @@ def stored_checkouts(reader: BlobSource, frozen: Frozen, draft: Draft, cache: Pa
     return repositories
 
 
-def thaw(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry) -> Trial:
+def stored_trial(reader: BlobSource, frozen: Frozen, config: Config, registry: Registry) -> Trial:
     """Raises Drift unless the stored study, with today's plugins, gives the very same plan."""
     try:
         ANALYSES.require(frozen.design.analysis.version)

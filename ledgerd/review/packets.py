@@ -46,8 +46,8 @@ def blind(outputs: Outputs, omit_flagged: bool) -> Blinded:
 
 
 def _shown(outputs: Outputs, units: dict[str, int]) -> tuple[list[BlindOutput], dict[int, str]]:
-    shown, tells = [outputs.blind(unit, output_id) for output_id, unit in sorted(units.items())], ArmLeaks(outputs)
-    return shown, {units[each.id]: why for each in shown if (why := tells.found_in(each, units[each.id]))}
+    shown, leaks = [outputs.blind(unit, output_id) for output_id, unit in sorted(units.items())], ArmLeaks(outputs)
+    return shown, {units[each.id]: why for each in shown if (why := leaks.found_in(each, units[each.id]))}
 
 
 def stored_packet(blobs: BlobSource, review: ReviewState) -> Packet:

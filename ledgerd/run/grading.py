@@ -103,9 +103,7 @@ class Grading:
             return checked_for_model(answer, model, terms.provider)
         if withdrawn(self.plan, now_ms()):
             raise GradePostponed
-        session = self.services.gateway.open(self.plan, attempt, terms, name)
-        # Unstreamed, so that the stored body can be read again as it is.
-        answer = await session.ask(ModelRequest(request.api, request.body | {"stream": False}))
+        answer = await self.services.gateway.open(self.plan, attempt, terms, name).ask(request)
         await ledger.durable()
         if answer.failure and answer.failure.cause is Cause.KEY_REJECTED:
             ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)

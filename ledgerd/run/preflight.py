@@ -11,10 +11,10 @@ from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
-from ledgerd.plans.amendments import thaw_grader
+from ledgerd.plans.amendments import stored_grader
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.forecast import require_room_for_one_request
-from ledgerd.plans.freezing import Drift, stored_script, stored_study, thaw
+from ledgerd.plans.freezing import Drift, stored_script, stored_study, stored_trial
 from ledgerd.plans.graders import ResolvedGraders
 from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.trial import Trial
@@ -47,13 +47,13 @@ class PreparedRun:
 
 
 def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> PreparedRun:
-    # Before thawing, so that not even a plugin's checks run for a plan that nobody signed.
+    # Before loading it, so that not even a plugin's checks run for a plan that nobody signed.
     if reason := lacks_authority(plan, now_ms(), order.isolation):
         raise NotReady(reason, "It is free but runs programs, so N can be 0." * plan.design.free)
     if not order.regrade and plan.unstarted_units() and (reason := unfit_for_attempts(plan, order.isolation)):
         raise NotReady(reason)
-    trial = None if order.regrade else thawed(services, plan)
-    draft, graders = (trial.draft, trial.graders) if trial else _thawed_graders(services, plan)
+    trial = None if order.regrade else load_trial(services, plan)
+    draft, graders = (trial.draft, trial.graders) if trial else _load_graders(services, plan)
     designs = [each.design for each in graders.values()]
     try:
         prices = run_prices(services.config, plan.design, [*plan.design.graders, *designs])
@@ -72,20 +72,20 @@ def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Prepare
     return PreparedRun(trial, draft, graders, script, prices, environment, runs_code)
 
 
-def thawed(services: Services, plan: PlanState) -> Trial:
+def load_trial(services: Services, plan: PlanState) -> Trial:
     try:
-        return thaw(services.ledger.reader, plan.frozen, services.config, services.registry)
+        return stored_trial(services.ledger.reader, plan.frozen, services.config, services.registry)
     except Drift as drift:
         raise NotReady(Reason.DRIFT, f"Cause: {drift}.") from None
 
 
-def _thawed_graders(services: Services, plan: PlanState) -> tuple[Draft, ResolvedGraders]:
+def _load_graders(services: Services, plan: PlanState) -> tuple[Draft, ResolvedGraders]:
     """Those that have work to do."""
     reader, config, registry = services.ledger.reader, services.config, services.registry
     due = {name for attempt in plan.attempts for name in (*plan.awaited_grades(attempt), *plan.regradable(attempt))}
     try:
         draft = stored_study(reader, plan.frozen)
-        return draft, {name: thaw_grader(reader, plan, draft, name, config, registry) for name in sorted(due)}
+        return draft, {name: stored_grader(reader, plan, draft, name, config, registry) for name in sorted(due)}
     except (Drift, DamagedBlob, BadInput) as drift:
         raise NotReady(Reason.DRIFT, f"Cause: {drift}.") from None
 

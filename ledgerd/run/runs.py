@@ -17,7 +17,7 @@ from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger
 from ledgerd.run.grading import Grading, Regrading
-from ledgerd.run.preflight import NotReady, PreparedRun, prepare_run, require_sandbox, thawed
+from ledgerd.run.preflight import NotReady, PreparedRun, load_trial, prepare_run, require_sandbox
 from ledgerd.run.probe import probe
 from ledgerd.run.scheduler import Executor, LookTaker, Scheduler, fault
 from ledgerd.run.services import Services
@@ -128,7 +128,7 @@ class Runs:
         if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
             raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
         try:
-            environment, trial = require_sandbox(services), thawed(services, plan)
+            environment, trial = require_sandbox(services), load_trial(services, plan)
         except NotReady as refused:
             raise refusal(refused.reason, plan.digest, refused.detail) from None
         findings = await probe(services, environment, plan, trial)

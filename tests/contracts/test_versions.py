@@ -42,6 +42,8 @@ def never_early(plan):
 SHORT = CHAT.replace("50", "40")
 FIVE_LOOKS = f'{GRADERS}\n[analysis]\nstopping = "five-looks"'
 
+pytestmark = pytest.mark.usefixtures("executables")  # Python reads sitecustomize only as it starts.
+
 
 def release(site, *versions, guarded=True):
     """Every process that starts from now on has these versions too."""
@@ -91,7 +93,8 @@ def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(sit
     assert ("is INCONCLUSIVE" in new["headline"], "stopped early" in new["headline"]) == (True, False)
     listed = {each["plan"]: each["verdicts"].get("candidate") for each in old["other_plans"] + new["other_plans"]}
     assert (listed[early["plan"]], listed[late["plan"]]) == ("BETTER", "INCONCLUSIVE")
-    assert without_additions(site.json("report", "chat"), kept_report("chat")) == kept_report("chat")
+    kept = {field: value for field, value in kept_report("chat").items() if field != "other_plans"}
+    assert without_additions(site.json("report", "chat"), kept) == kept
     assert site.json("verify", KEPT / "chat.zip")["ok"]
     assert site.json("verify", f"--since={KEPT / 'chat.zip'}")["ok"]
 

@@ -7,10 +7,18 @@ from tests.support.site import KEY, PRICES
 
 *_, DIALECT, READER = blocks("docs/plugins.md", "python")
 HOST = 'plugin = "chat"\nprovider = "acme"\nmodel = "my-model"\nmax_output_tokens = 50'
+SCRIPT = """
+[[reply]]
+if_prompt = "Kind?"
+text = '{"reason": "", "verdict": "pass"}'
+[[reply]]
+text = "yes"
+"""
 AGENT = """
 import json, os, urllib.request
 body = json.dumps({"model": "my-model", "text": "hi", "limit": 9999}).encode()
-request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + "/generate", body, {"Acme-Key": os.environ["ANTHROPIC_API_KEY"]})
+address, key = os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"]
+request = urllib.request.Request(address + "/generate", body, {"Acme-Key": key})
 print(json.load(urllib.request.urlopen(request))["text"])
 """
 
@@ -18,12 +26,7 @@ print(json.load(urllib.request.urlopen(request))["text"])
 @pytest.fixture
 def acme(site):
     site.install_plugin("acme", DIALECT)
-    site.write(
-        site.root,
-        {
-            "script.toml": '[[reply]]\nif_prompt = "untrusted"\ntext = \'{"reason": "", "verdict": "pass"}\'\n[[reply]]\ntext = "yes"'
-        },
-    )
+    site.write(site.root, {"script.toml": SCRIPT})
     with site.start("ledgerd", "scripted", "script.toml") as server:
         address = server.stdout.readline().strip()
         site.configure(local=f'[providers.acme]\napi = "acme"\nbase_url = "{address}"\nkey_env = "LOCAL_KEY"\n{PRICES}')
@@ -65,7 +68,7 @@ def test_an_api_that_no_dialect_speaks_is_named_with_its_line(site):
 def test_the_manuals_stream_reader_serves_trace_show_and_contracts(site):
     site.install_plugin("acme", READER)
     lines = '{"acme":"start"}\n{"acme":"run","text":"git push"}\n{"acme":"done","text":"Pushed."}\n'
-    site.write(site.root, {"run.jsonl": lines, "rules.toml": '[tools]\nforbidden = ["shell"]'})
+    site.write(site.root, {"run.jsonl": lines, "rules.toml": 'name = "rules"\n[tools]\nforbidden = ["shell"]'})
     shown = site.json("trace", "show", "run.jsonl", "--format", "acme")
     assert (shown["final_text"], shown["tool_calls"][0]["args"]) == ("Pushed.", {"command": "git push"})
     assert "shell" in site.run("contract", "check", "rules.toml", "run.jsonl", code=1).stdout

@@ -6,7 +6,7 @@ import pytest
 
 from ledgerd_contracts import Case, Evidence, SetupError, Span
 from ledgerd_plugins.graders.claims import Claims, ClaimsOptions
-from ledgerd_plugins.graders.json_schema import Structure, StructureOptions
+from ledgerd_plugins.graders.json_schema import JsonSchema, JsonSchemaOptions
 from ledgerd_plugins.graders.number import Number, NumberOptions
 
 
@@ -45,8 +45,8 @@ def test_an_unclear_expected_number_is_refused(written):
         Number(NumberOptions()).check(Case("c", {"expected": written}))
 
 
-STRUCTURE = Structure(
-    StructureOptions(
+STRUCTURE = JsonSchema(
+    JsonSchemaOptions(
         schema={"type": "object", "required": ["id"], "properties": {"note": {"pattern": "^(a+)+$"}}},
         echoes={"/id": "id"},
         covers={"/items/*/n": "Numbers"},

@@ -6,7 +6,7 @@ FAULTY = {
     "exiting": ("raise SystemExit(3)", "SystemExit"),
     "misspelt": (SOUND.replace("ledgerd_graders", "ledgerd_grader"), "Did you mean `ledgerd_graders`?"),
     "unmarked": (SOUND.replace("@hookimpl", ""), "offers nothing"),
-    "usurping": (SOUND.replace('"mine"', '"contains"'), "also taken by ledgerd_plugins.text"),
+    "usurping": (SOUND.replace('"mine"', '"contains"'), "also taken by ledgerd_plugins.graders.text"),
     "twin_one": (SOUND.replace('"mine"', '"twin"'), "also taken by twin_two"),
     "twin_two": (SOUND.replace('"mine"', '"twin"'), "also taken by twin_one"),
     "futuristic": (f"LEDGERD_API_VERSION = 2\n{SOUND}", "needs version 2"),

@@ -41,7 +41,7 @@ def test_tool_arguments_of_any_depth_are_graded(site, provider, monkeypatch):
     def with_arguments_as_given(answer, text):
         """No JSON encoder would write them."""
         function = {"name": "deep", "arguments": answer.call.input}
-        return {"role": "assistant", "tool_calls": [{"id": answer.id, "type": "function", "function": function}]}
+        return {"content": None, "tool_calls": [{"id": answer.id, "type": "function", "function": function}]}
 
     monkeypatch.setattr(chat_completions, "_message", with_arguments_as_given)
     steps = {depth: [{"tool": "deep", "input": '{"x": ' + "[" * depth + "]" * depth + "}"}] for depth in DEPTHS}
@@ -72,10 +72,10 @@ def ledgerd_graders():
 if "serve" in sys.argv:
     owner, calls = pkgutil.resolve_name("OWNER"), itertools.count(1)
     original = getattr(owner, "NAME")
-    def broken(*arguments):
+    def broken(*arguments, **named):
         if next(calls) in TIMES:
             raise ZeroDivisionError("planted")
-        return original(*arguments)
+        return original(*arguments, **named)
     setattr(owner, "NAME", broken)
 """
 
@@ -167,10 +167,11 @@ def test_work_that_holds_a_real_key_is_graded_as_it_was_left_and_stored_without_
     assert outcomes(site) == {"tests": "pass"}
 
 
+DIG = """python3 -c "import os\nfor _ in range({}): os.mkdir('{name}'); os.chdir('{name}')" """
 LITTER = {
     "1 GB": "truncate -s 500M a.bin zz.bin; for n in $(seq 40); do truncate -s 1M part$n; done",
-    "300 deep": "python3 -c \"import os\nfor _ in range(300): os.mkdir('a-long-folder-name'); os.chdir('a-long-folder-name')\"",
-    "2,000 deep": "python3 -c \"import os\nfor _ in range(2000): os.mkdir('d'); os.chdir('d')\"",
+    "300 deep": DIG.format(300, name="a-long-folder-name"),
+    "2,000 deep": DIG.format(2000, name="d"),
 }
 
 

@@ -43,7 +43,7 @@ def forged_ledger(site, lines, *blobs):
     with closing(sqlite3.connect(copy)) as db, db:
         db.executescript("DROP TRIGGER entries_forbid_delete; DELETE FROM entries")
         db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(chained))
-        db.executemany("INSERT OR IGNORE INTO blobs (digest, salt, data) VALUES (?, ?, ?)", blobs)
+        db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, NULL)", [each[:3] for each in blobs])
         db.execute("UPDATE checkpoint SET note = ?", (note,))
     return copy, note
 

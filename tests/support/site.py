@@ -177,7 +177,7 @@ class Site:
 
 def _contents(path):
     yield (data := path.read_bytes())
-    if data.startswith(b"SQLite format 3") and b"blob_secret" in data:
+    if data.startswith(b"SQLite format 3") and path.name == "ledger.db":
         with closing(Reader(path)) as reader:
             yield from (
                 gzip.decompress(each.data) if each.data[:2] == b"\x1f\x8b" else each.data for each in reader.blobs

@@ -11,11 +11,11 @@ INPUT_PRICE, OUTPUT_PRICE = 3, 15  # Micro-dollars a token, as the site configur
 class BillingProvider(Provider):
     billed_microusd = 0
 
-    def _speech(self, *arguments):
-        speech = super()._speech(*arguments)
-        if speech.usage:
-            self.billed_microusd += INPUT_PRICE * speech.usage.input_total + OUTPUT_PRICE * speech.usage.output
-        return speech
+    def _answer(self, *arguments):
+        answer = super()._answer(*arguments)
+        if answer.usage:
+            self.billed_microusd += INPUT_PRICE * answer.usage.input_total + OUTPUT_PRICE * answer.usage.output
+        return answer
 
 
 def spelled(body):

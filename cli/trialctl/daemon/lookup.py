@@ -70,11 +70,11 @@ def frozen(
     rehearse: bool,
     expect: str | None,
     new_plan: bool,
-    players: bool = False,
+    baselines: bool = False,
     study: Study | None = None,
 ) -> tuple[Client, Status, Preview | None]:
     """Freezes a folder, and looks up a name or a digest."""
-    if study_folder(reference) is None and not players:
+    if study_folder(reference) is None and not baselines:
         client, status = find(reference, rehearse, need)
         _require_as_asked(status, rehearse, expect)
         return client, status, None
@@ -83,7 +83,7 @@ def frozen(
     submission = study.submission(rehearse)
     client = connect(need)
     with study.locating_errors():
-        if players:
+        if baselines:
             from trialctl.study.baselines import as_baselines
 
             submission = as_baselines(submission)

@@ -22,7 +22,7 @@ from ledgerd.text.terminal import quoted, tell
 from ledgerd.workspaces.setup.recipes import Recipes
 from trialctl.checks.local_runs import local_runs, usual_jobs
 from trialctl.display.output import table
-from trialctl.mining.history import changes
+from trialctl.mining.history import Rejection, changes
 from trialctl.mining.miner import Mined, Miner
 from trialctl.mining.proposals import optional_imports, propose
 from trialctl.mining.study_folder import Commands, MinedCase, StudyFolder
@@ -60,14 +60,9 @@ class MineOptions:
     jobs: int | None
 
 
-class Rejected(Struct):
-    solution: str
-    reason: str
-
-
 class MineResult(Struct):
     cases: list[MinedCase]
-    rejected: list[Rejected]
+    rejected: list[Rejection]
 
 
 def mine(order: MineOptions) -> tuple[MineResult, str, str]:
@@ -93,7 +88,7 @@ def mine(order: MineOptions) -> tuple[MineResult, str, str]:
     except (OSError, ProgramProblem) as error:
         hint = " If it is a partial clone, clone it again without --filter." * isinstance(error, GitError)
         raise BadInput(f"it cannot be mined: {str(error).rstrip('.')}.{hint}", file=str(order.repository)) from None
-    result = MineResult(mined.cases, [Rejected(each.solution, each.reason) for each in mined.rejected])
+    result = MineResult(mined.cases, mined.rejected)
     return result, describe(mined, order.folder, order.cases, warnings), _next_step(order, git)
 
 

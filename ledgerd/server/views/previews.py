@@ -15,7 +15,7 @@ from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
 from ledgerd.plans.differences import content_changes, differences, version_changes
 from ledgerd.plans.forecast import expected_cost, forecast, warnings_about
-from ledgerd.plans.freezing import Drift, stored_draft, thaw
+from ledgerd.plans.freezing import Drift, stored_draft, stored_trial
 from ledgerd.plans.prices import run_prices
 from ledgerd.plans.trial import Trial, resolve
 from ledgerd.run.services import Services
@@ -161,7 +161,7 @@ async def briefing_of(app: App, plan: PlanState) -> Briefing:
     services = app.services
 
     def examined(reader: Reader) -> tuple[Trial, Forecast, list[str]]:
-        trial = thaw(reader, plan.frozen, services.config, services.registry)
+        trial = stored_trial(reader, plan.frozen, services.config, services.registry)
         return trial, forecast(trial, services.config), warnings_about(trial, services.config)
 
     try:

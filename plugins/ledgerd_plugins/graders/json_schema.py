@@ -9,7 +9,7 @@ from ledgerd_plugins.answer_schemas import Checker, Schema
 from ledgerd_plugins.graders.common import answer_json, column, structured, verdict
 
 
-class StructureOptions(Options):
+class JsonSchemaOptions(Options):
     """The keys of these tables are JSON Pointers, in which `*` stands for every item. Their values are columns."""
 
     schema: str | Schema
@@ -21,13 +21,13 @@ class StructureOptions(Options):
     allow_fence: bool = False
 
 
-class JsonSchema(Grader[StructureOptions]):
+class JsonSchema(Grader[JsonSchemaOptions]):
     name = "json-schema"
     version = "1"
-    options_type = StructureOptions
+    options_type = JsonSchemaOptions
     example_options = {"schema": {"type": "object"}}
 
-    def __init__(self, options: StructureOptions) -> None:
+    def __init__(self, options: JsonSchemaOptions) -> None:
         super().__init__(options)
         self._checker = Checker(options.schema, "schema")
         if not options.separator:

@@ -95,9 +95,9 @@ def _listed(case: Case) -> list[str]:
 
 
 def _unmet(listed: list[str], results: Results) -> Iterator[str]:
-    statuses = _statuses(listed, results)
+    found = statuses(listed, results)
     for status, words in (("failed", "failed"), ("skipped", "skipped"), ("absent", "did not run")):
-        yield from named(words, [test for test in listed if statuses[test] == status], len(listed))
+        yield from named(words, [test for test in listed if found[test] == status], len(listed))
 
 
 def _unlisted(results: Results) -> Iterator[str]:
@@ -114,7 +114,7 @@ def _grade(outcome: Outcome, results: Results, *problems: str) -> Grade:
     return Grade(outcome, "\n".join([*problems, "", results.tail]).strip())
 
 
-def _statuses(listed: Iterable[str], results: Results) -> dict[str, str]:
+def statuses(listed: Iterable[str], results: Results) -> dict[str, str]:
     """Passed, failed, skipped or absent. An id that stands for several tests has passed only if they all have."""
     ran = results.passed | results.failed | results.skipped
     others = {name: set(tests) for name, tests in results.aliases.items()}

@@ -128,7 +128,7 @@ class HarborTask:
         for name in context:
             if re.fullmatch(r"(docker-)?compose\.ya?ml|\.dockerignore", name):
                 raise needs_container(f"it has a {name}", self._folder.label(f"{source}/{name}"))
-        file, layout = self._settings_file, Layout(None, {})
+        file, layout = self._settings_file, ContainerPaths(None, {})
         if "Dockerfile" in context:
             file = self._folder.label(f"{source}/Dockerfile")
             layout = layout_of(self._folder.text(f"{source}/Dockerfile", KEY), file, context)
@@ -168,7 +168,7 @@ def _with_paths(text: str, renamed: Mapping[str, str]) -> str:
     return re.sub(f"{_PATH_START}({paths}){_PATH_END}", lambda match: renamed[match[1]], text)
 
 
-class Layout(NamedTuple):
+class ContainerPaths(NamedTuple):
     workdir: str | None
     files: Tree  # By absolute path.
 
@@ -184,7 +184,7 @@ def require_plain_image(image: str, file: str, line: int | None = None) -> None:
         raise needs_container(f"its image `{image[:80]}` is none of {', '.join(PLAIN_IMAGES)}", file, line)
 
 
-def layout_of(text: str, file: str, context: Tree) -> Layout:
+def layout_of(text: str, file: str, context: Tree) -> ContainerPaths:
     workdir, has_base = None, False
     files: Tree = {}
     for line, word, rest in _instructions(text):
@@ -204,7 +204,7 @@ def layout_of(text: str, file: str, context: Tree) -> Layout:
                 raise needs_container(f"it has `{word} {rest[:60]}`", file, line)
         except ValueError as error:
             raise BadInput(f"this {word} cannot be followed: {error}.", file=file, line=line) from None
-    return Layout(workdir, files)
+    return ContainerPaths(workdir, files)
 
 
 def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
