@@ -5,9 +5,15 @@ AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.
 RUNNERS := jest@29.7.0 mocha@10.8.2 vitest@3.2.7
 HARBOR := harbor==0.26.0
 INSPECT := inspect-ai==0.3.298
+OPENCODE := plugins/ledgerd-opencode
 SEED ?= 1
 # One more than the cores, since tests often wait for other processes.
 JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 1 + (os.cpu_count() or 1)))')
+
+# uv is ten times as quick. pip takes over where only its settings name the package index.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pip install --quiet $(1)
+# Or each of the tests' processes would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo downloads test test-agents torture bench lint example schemas
 
@@ -16,16 +22,17 @@ demo: .venv/installed
 
 FOR_TESTS := .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 FOR_AGENTS := .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
+WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH"
 
 # Each waits mostly for the network or for one core, so `make -j` gains here.
 downloads: $(FOR_TESTS) $(FOR_AGENTS)
 
-test: lint $(FOR_TESTS)
-	$(BIN)/pytest -n $(JOBS) --dist worksteal --ignore tests/agents
+test: lint $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
+	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
 
 test-agents: $(FOR_AGENTS)
-	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto tests/agents
-	REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto plugins/ledgerd-opencode
+	$(WITH_AGENTS) $(PYTEST) tests/agents $(OPENCODE)
 
 torture: .venv/installed-torture
 	REQUIRE_TOOLS=1 $(BIN)/pytest -n auto --dist worksteal --torture --torture-seed $(SEED) tests/torture
@@ -52,16 +59,19 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+
+.venv/installed-dev: pyproject.toml | $(BIN)/uv
+	$(call install,--editable '.[dev]')
 	touch .venv/installed $@
 
-.venv/installed-opencode: plugins/ledgerd-opencode/pyproject.toml .venv/installed-dev
-	$(BIN)/pip install --quiet --editable plugins/ledgerd-opencode
+.venv/installed-opencode: $(OPENCODE)/pyproject.toml .venv/installed-dev
+	$(call install,--editable $(OPENCODE))
 	touch $@
 
 .venv/installed-torture: .venv/installed-dev
-	$(BIN)/pip install --quiet --editable '.[torture]'
+	$(call install,--editable '.[torture]')
 	touch $@
 
 .cache/inspect/installed:
@@ -98,5 +108,5 @@ $(BIN)/python:
 
 # Apart, since sqlite-utils imports it wherever it finds it, which would slow every test's daemon.
 .cache/pandas/installed: | .venv/installed-dev
-	$(BIN)/pip install --quiet --upgrade --no-compile --target .cache/pandas pandas
+	$(call install,--upgrade --target .cache/pandas pandas)
 	touch $@

@@ -130,11 +130,17 @@ class HostHarness:
             self._scenario.requests.append(msgspec.json.encode(body))
 
     def _watched(self) -> HostClass:
+        """An agent's CLI is slow to start, so only the first scenario has it probed and runs it in both arms."""
         own_run = self._host.run
+
+        def probe_options(options: Any) -> Any:
+            return self._host.probe_options(options) if self._round == 1 else None
 
         async def run(host: Any, prompt: str, attempt: Any) -> Evidence:
             if self._scenario is None or attempt.connection is None:  # The probe's.
                 return await own_run(host, prompt, attempt)
+            if self._round > 1 and prompt.endswith("second time."):
+                return Evidence()
             self._scenario.observations.append(observation := Observation())
             observed: Any = _ObservedContext(attempt, observation)
             self._side_effects.attempts_running += 1
@@ -144,7 +150,7 @@ class HostHarness:
             finally:
                 self._side_effects.attempts_running -= 1
 
-        return type(self._host.__name__, (self._host,), {"run": run})
+        return type(self._host.__name__, (self._host,), {"run": run, "probe_options": staticmethod(probe_options)})
 
     async def _follow(
         self, scenario: Scenario, task: asyncio.Task[Evidence], closed: asyncio.Event, observation: Observation

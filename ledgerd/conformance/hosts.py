@@ -99,7 +99,7 @@ def _retried(scenario: Scenario, host: HostClass) -> str | None:
 
 
 def _took_a_cut_for_an_answer(scenario: Scenario, host: HostClass) -> str | None:
-    if {each.state for each in scenario.plan.attempts} != {State.RESULT_UNKNOWN}:
+    if scenario.plan.latest[0].state is not State.RESULT_UNKNOWN:
         return "its attempt was not RESULT_UNKNOWN"
     # An agent's program is ended by the daemon, and may never learn why.
     silent = host.mode is Mode.MODEL and not all(

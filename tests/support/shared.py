@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+ABSENT = "the outside test data is not beside this checkout"
 
 
 def shared_path(name):
+    if not DATA.exists():
+        pytest.skip(ABSENT, allow_module_level=True)
     if not (DATA / name).exists():
-        pytest.skip(f"the outside test data {name} is not beside this checkout", allow_module_level=True)
+        pytest.fail(f"{DATA} lacks {name}")
     return DATA / name
 
 
