@@ -7,7 +7,7 @@ import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -46,12 +46,15 @@ class Origin:
 
     @classmethod
     def of(cls, entry_point: EntryPoint) -> "Origin":
-        return cls(
-            entry_point.value, *((entry_point.dist.name, entry_point.dist.version) if entry_point.dist else ("", ""))
-        )
+        return cls(entry_point.value, *_name_and_release(entry_point.dist))
 
     def __str__(self) -> str:
         return f"{self.module} ({self.distribution} {self.release})"
+
+
+@cache  # Each look parses the package's whole description.
+def _name_and_release(distribution: Distribution | None) -> tuple[str, str]:
+    return (distribution.name, distribution.version) if distribution else ("", "")
 
 
 @dataclass

@@ -108,6 +108,8 @@ def _common(
 
 def main() -> None:
     gc.set_threshold(100_000)  # Imports and long logs make many objects, and hardly any garbage.
+    if asked := [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]:
+        app.registered_commands, app.registered_groups = asked, []  # Typer would build every one of them first.
     try:
         # Left to itself, typer would answer a wrong argument with text alone.
         try:

@@ -1,7 +1,7 @@
 """One command under its reaper, from launch until its whole process tree is gone."""
 
 import asyncio
-import json
+import marshal
 import os
 import socket
 from collections.abc import Callable, Sequence
@@ -66,10 +66,11 @@ class Process:
 
     async def _instruct(self, reaper: asyncio.subprocess.Process, control: socket.socket) -> None:
         command, port = self.command, self.port if self.on_listener else None
-        order = {"argv": [*command.argv], "variables": command.variables, "cwd": self.cwd, "port": port}
+        variables = {str(name): str(value) for name, value in command.variables.items()}
         control.setblocking(False)
         with suppress(OSError):
-            await asyncio.get_running_loop().sock_sendall(control, json.dumps(order).encode() + b"\n")
+            order = marshal.dumps(([*map(str, command.argv)], variables, self.cwd, port))
+            await asyncio.get_running_loop().sock_sendall(control, order)
             if self.on_listener:
                 await _readable(control)
                 for descriptor in socket.recv_fds(control, 1, 1)[1]:

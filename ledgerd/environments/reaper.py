@@ -1,75 +1,88 @@
 """Runs one program, and ends its whole process tree when it exits or when the daemon lets go.
 
 The daemon passes this file's text to `python -c`, also inside sandboxes, so it uses only the standard library.
-Its one argument is the descriptor of a socket, on which the order arrives as a line of JSON.
+Its one argument is the descriptor of a socket, on which the order arrives. It starts for every command, so it takes
+the C modules directly: importing `socket`, `signal`, `subprocess` and `json` would treble its time.
 """
 
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
 import ctypes
-import json
+import marshal
 import os
-import signal
-import socket
-import subprocess
 import sys
-import threading
-from contextlib import suppress
-from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 LAUNCH_FAILED = 127
 
 
-def hand_over_listener(control: socket.socket, port: int) -> None:
+def hand_over_listener(control: _socket.socket, port: int) -> None:
     """The daemon serves the gateway on it, which is then the only thing that this network can reach."""
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        socket.send_fds(control, [b"\n"], [listener.fileno()])
+    listener = _socket.socket()
+    listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    listener.bind(("127.0.0.1", port))
+    listener.listen()
+    control.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))])
+    listener.close()
 
 
-def children() -> list[int]:
-    found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(status.parent.name))
-    return found
+def kill(pid: int) -> None:
+    """Or the group, if it is negative."""
+    try:
+        os.kill(pid, _signal.SIGKILL)
+    except OSError:
+        return
+
+
+def is_our_child(pid: str) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return int(status.read().rpartition(b")")[2].split()[1]) == os.getpid()
+    except OSError:
+        return False
 
 
 def end_tree(leader: int) -> None:
     """Orphans become our children, so killing children until there are none reaches those that left the group."""
-    with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
-    with suppress(ChildProcessError):
+    kill(-leader)
+    try:
         while True:
-            for child in children():
-                with suppress(OSError):
-                    os.kill(child, signal.SIGKILL)
+            os.waitpid(-1, os.WNOHANG)  # Raises once there are none.
+            for pid in filter(is_our_child, filter(str.isdigit, os.listdir("/proc"))):
+                kill(int(pid))
             os.wait()
+    except OSError:
+        return
 
 
-def end_when_let_go(control: socket.socket, leader: int) -> None:
-    with suppress(OSError):
+def end_when_let_go(control: _socket.socket, leader: int) -> None:
+    try:
         control.recv(1)
-    with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
+    finally:
+        kill(-leader)
 
 
 def main() -> int:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    control = socket.socket(fileno=int(sys.argv[1]))
-    order = json.loads(control.makefile("rb").readline())
-    if order["port"]:
-        hand_over_listener(control, order["port"])
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    control = _socket.socket(fileno=int(sys.argv[1]))
+    os.set_inheritable(control.fileno(), False)
+    argv, variables, cwd, port = marshal.load(open(control.fileno(), "rb", closefd=False))
+    if port:
+        hand_over_listener(control, port)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        program = subprocess.Popen(order["argv"], env=order["variables"], cwd=order["cwd"], start_new_session=True)
+        os.chdir(cwd)
+        os.environ["PATH"] = variables.get("PATH", os.defpath)
+        program = os.posix_spawnp(argv[0], argv, variables, setsid=True, setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ))
     except (OSError, ValueError) as error:
         print(f"The program could not be started: {error}", file=sys.stderr)
         return LAUNCH_FAILED
-    threading.Thread(target=end_when_let_go, args=(control, program.pid), daemon=True).start()
-    while (ended := os.wait())[0] != program.pid:
+    _thread.start_new_thread(end_when_let_go, (control, program))
+    while (ended := os.wait())[0] != program:
         pass
-    end_tree(program.pid)
+    end_tree(program)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

@@ -42,8 +42,6 @@ def never_early(plan):
 SHORT = CHAT.replace("50", "40")
 FIVE_LOOKS = f'{GRADERS}\n[analysis]\nstopping = "five-looks"'
 
-pytestmark = pytest.mark.usefixtures("executables")  # Python reads sitecustomize only as it starts.
-
 
 def release(site, *versions, guarded=True):
     """Every process that starts from now on has these versions too."""
@@ -154,7 +152,7 @@ def test_a_version_that_leaves_a_function_alone_has_its_latest_form():
 def test_a_frozen_boundary_stays_whatever_this_machine_would_round_it_to(site):
     study = site.study(cases=20, graders=FIVE_LOOKS)
     site.run("submit", study, "--max-usd", 0, code=3)
-    release(site, "from ledgerd.analysis import sequential\nsequential.boundary_for = lambda alpha: 2.137")
+    release(site, "from ledgerd.plans import analysis_settings as it\nit.boundary_for = lambda alpha: 2.137")
     assert site.json("plan", study)["frozen"]
     newer = site.json("plan", site.study(cases=20, graders=FIVE_LOOKS, top="round = 2"))
     assert newer["design"]["analysis"]["boundary"] == "2.137"

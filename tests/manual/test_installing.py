@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,21 +21,23 @@ def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site):
         if (ROOT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, source / name)
-    run(sys.executable, "-m", "venv", clean.parent)
+    # uv fetches the libraries, to save time. pip installs all that the manual has it install.
+    uv = (Path(sys.executable).with_name("uv"), "--quiet")
+    run(*uv, "venv", "--seed", "--python", sys.executable, clean.parent)
     pip = (clean / "pip", "--quiet", "--disable-pip-version-check")
-    run(*pip, "wheel", "--no-deps", source)
-    run(*pip, "install", "--no-compile", *site.root.glob("ledgerd-*.whl"))
+    run(*uv, "build", "--wheel", "--out-dir", ".", source)
+    run(*uv, "pip", "install", "--python", clean / "python", *site.root.glob("ledgerd-*.whl"))
     site.env["PATH"] = f"{clean}:/usr/bin:/bin"
     assert "is BETTER" in run_shell(site, "trialctl demo")
 
+    run(*uv, "pip", "install", "--python", clean / "python", "pytest")
     # Only pip gets this machine's own settings, with which it finds its packages.
     for line in commands("docs/plugins.md", 0).splitlines():
         run("bash", "-c", f"{clean}/{line} -q") if line.startswith("pip ") else run_shell(site, line)
     run_shell(site, "trialctl plugin new my-host --kind host")
-    run(*pip, "install", "./my-host")
+    run(*uv, "pip", "install", "--python", clean / "python", "./my-host")
     assert "2 passed" in run_shell(site, "pytest my-host")
-    for name in ("my-host", "my-grader"):
-        run(sys.executable, "-m", "mypy", "--strict", "--cache-dir=/dev/null", f"{name}/src")
+    run(sys.executable, "-m", "mypy", "--strict", "--cache-dir=/dev/null", "my-host/src", "my-grader/src")
     site.study(
         host='plugin = "my-host"\nprovider = "local"\nmodel = "my-model"', graders='[graders.own]\nplugin = "my-grader"'
     )
@@ -44,8 +47,8 @@ def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site):
         6,
     ]
     assert "exists" in run_shell(site, "trialctl plugin new my-host --kind host 2>&1", code=2)
-    site.study("slip", graders='[graders.own]\nplugin = "my-grader"\nmax_words = 0')
-    assert "study.toml, line" in run_shell(site, "trialctl plan slip 2>&1", code=2)
+    site.study("typo", graders='[graders.own]\nplugin = "my-grader"\nmax_words = 0')
+    assert "study.toml, line" in run_shell(site, "trialctl plan typo 2>&1", code=2)
     site.kill_daemon()
 
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")

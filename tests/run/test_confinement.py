@@ -179,7 +179,7 @@ def test_each_way_of_going_wrong_gets_its_cause_and_keeps_its_output(site):
     assert "nothing for 2 s" in found["silent"]["failure"]["detail"]
 
 
-def test_floods_end_in_a_recorded_truncation_and_a_small_daemon(site):
+def test_floods_end_in_a_recorded_truncation_and_a_small_daemon(site, executables):
     arms = arms_running(
         line="head -c 20000000 /dev/zero | tr '\\0' x; echo",
         endless="head -c 1000000000 /dev/zero",

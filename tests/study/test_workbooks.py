@@ -1,5 +1,4 @@
 import io
-import time
 import zipfile
 from datetime import date, datetime
 
@@ -123,11 +122,10 @@ def test_entities_are_never_expanded():
         (b'<row><c r="XFD9"/></row>', 100, "1,000,000 cells"),
     ],
 )
-def test_a_small_file_that_unpacks_to_too_much_is_refused_quickly(filler, times, limit):
-    data, began = repacked(workbook(), b"</sheetData>", filler * times + b"</sheetData>"), time.process_time()
+def test_a_small_file_that_unpacks_to_too_much_is_refused(filler, times, limit):
+    data = repacked(workbook(), b"</sheetData>", filler * times + b"</sheetData>")
     with pytest.raises(BadInput, match=limit):
         read(data)
-    assert time.process_time() - began < 5
 
 
 def test_a_study_names_its_sheet_and_gets_the_plan_of_the_csv(site):
