@@ -1,4 +1,4 @@
-"""The `trialctl` command. Commands import what they need when they run, so that `--help` stays quick."""
+"""The `trialctl` command. Each command is a function in `commands`."""
 
 import gc
 import sys

@@ -180,7 +180,7 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
     plan, latest = sample.plan, sample.plan.latest.get(unit)
     block = plan.order[unit // len(plan.design.arms)]
     reading = sample.readings[unit] if unit < len(sample.readings) else None
-    attempts = _attempts_of(plan, unit)
+    attempts = plan.attempts_of(unit)
     held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
     has_tokens = latest is not None and latest.input_tokens and not latest.kept_microusd
     grades = latest.grades if latest else {}
@@ -203,14 +203,6 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
         output_tokens=latest.output_tokens if latest and has_tokens else None,
         duration_ms=latest.duration_ms if latest else None,
     )
-
-
-def _attempts_of(plan: PlanState, unit: int) -> list[AttemptState]:
-    attempts, attempt = [], plan.latest.get(unit)
-    while attempt:
-        attempts.append(attempt)
-        attempt = attempt.retry_of
-    return attempts
 
 
 def pass_at_k(passes: int, repetitions: int, k: int) -> float:

@@ -248,6 +248,14 @@ class PlanState:
         block = self.order[unit // len(self.design.arms)]
         return f"{case_ids[block.case]}/{self.design.arm_of(unit).name}/{block.repetition + 1}"
 
+    def attempts_of(self, unit: int) -> list[AttemptState]:
+        """The earliest first."""
+        attempts, attempt = [], self.latest.get(unit)
+        while attempt:
+            attempts.append(attempt)
+            attempt = attempt.retry_of
+        return attempts[::-1]
+
     def provider_of(self, attempt: AttemptState, grader: str | None) -> str | None:
         judge = self.graders[grader].judge if grader else None
         return judge.provider if judge else self.design.arm_of(attempt.unit).provider

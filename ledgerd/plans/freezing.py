@@ -71,10 +71,6 @@ def stored_ids(reader: BlobSource, frozen: Frozen) -> list[str]:
         return [f"withheld-{number + 1}" for number in range(frozen.design.cases)]
 
 
-def stored_cases(reader: BlobSource, frozen: Frozen) -> list[Case]:
-    return msgspec.json.decode(reader.blob(frozen.cases_blob), type=list[Case])
-
-
 def stored_draft(reader: BlobSource, frozen: Frozen) -> Draft:
     """Without the contents of its files. Raises DamagedBlob unless it is the study that the plan's digest covers."""
     settings, cases, *arms = (

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ledgerd.config import Toolchain
 from ledgerd.core.state import PlanState
@@ -41,6 +41,9 @@ git push -q -u origin main; git rev-parse HEAD
 _HIDE_FROM_GIT = "git update-index --skip-worktree -z --stdin\n"
 _LIST_GENERATED = 'git status --porcelain -z --ignored=matching --no-renames --ignore-submodules > "$TMPDIR/status"\n'
 _EXCLUDE = ".git/info/exclude"
+
+
+_tree = lru_cache(maxsize=1)(Git.tree)  # A block's arms start from the same commit, one after another.
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,7 @@ class StartingState:
 
     @cached_property
     def _tracked(self) -> dict[str, TreeEntry]:
-        return self.git.tree(self.case.checkout.commit) if self.git and self.case.checkout else {}
+        return _tree(self.git, self.case.checkout.commit) if self.git and self.case.checkout else {}
 
     @cached_property
     def _removed(self) -> list[str]:

@@ -152,6 +152,16 @@ def test_a_guard_refuses(name):
     assert ([each for each in allowed if isinstance(each, Reason)], last) == ([], reason)
 
 
+def test_no_set_up_is_logged_outside_a_run_or_without_an_authorization():
+    books = Books()
+    set_up = entries.SetUp(books.plan.digest, "sandbox", BLOB, False, True, 0, BLOB)
+    assert books.do(runs.record_setup, books.plan, set_up) == [set_up]
+    books.plan.authorization = None
+    assert books.do(runs.record_setup, books.plan, set_up) is Reason.NOT_AUTHORIZED
+    books.plan.run = None
+    assert books.do(runs.record_setup, books.plan, set_up) is Reason.NO_RUN
+
+
 def test_no_agent_is_reserved_before_the_probe_has_passed():
     books = Books(Mode.AGENT)
     assert books.reserve(0) is Reason.PROBE_FAILED

@@ -8,6 +8,7 @@ import typer
 
 from ledgerd.errors import BadInput, CheckFailed
 from ledgerd.text.terminal import tell
+from trialctl.commands.deferred import launch, lookup, output, summaries
 from trialctl.commands.options import Json, Rehearse, StudyArgument
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -15,9 +16,6 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 def doctor(json: Json = False) -> None:
     """Show which hosts, providers and sandboxes are available, and how to fix the others."""
-    from trialctl.daemon import launch
-    from trialctl.display import output, summaries
-
     output.result(json, launch.connect(launch.Need.PLAN).doctor(), summaries.describe_findings)
 
 
@@ -26,9 +24,6 @@ def probe(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = F
 
     It is free and runs none of the study's code. A folder is frozen first, and the result is logged.
     """
-    from trialctl.daemon import launch, lookup
-    from trialctl.display import output, summaries
-
     client, status, _ = lookup.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=None, new_plan=True)
     result = client.probe(status.plan)
     output.result(json, result, lambda _: summaries.describe_findings(result.checks))
@@ -45,7 +40,6 @@ def show_trace(
     json: Json = False,
 ) -> None:
     """Read a saved stream. Needs no daemon."""
-    from trialctl.display import output
     from trialctl.exchange import streams
 
     transcript = streams.read_stream(file, form)
@@ -65,8 +59,6 @@ def list_plugins(
     from msgspec.structs import replace
 
     from ledgerd.text.toml import nearest
-    from trialctl.daemon import launch
-    from trialctl.display import output
 
     found = launch.connect(launch.Need.PLAN).plugins()
     chosen = [each for each in found.plugins if name in (None, each.name)]
@@ -102,7 +94,6 @@ def list_plugins(
 def new(name: Name, kind: Annotated[Kind, typer.Option(case_sensitive=False)], json: Json = False) -> None:
     """Write an installable package with a working plugin and its tests into ./NAME."""
     from trialctl import scaffolding
-    from trialctl.display import output
 
     files = scaffolding.write_package(name, kind)
     steps = [f"pip install -e './{name}[test]'", f"pytest {name}", f"trialctl plugin check {name}"]
@@ -113,7 +104,6 @@ def new(name: Name, kind: Annotated[Kind, typer.Option(case_sensitive=False)], j
 def check(name: Name, json: Json = False) -> None:
     """Run the conformance kit on a host or grader that is installed here. It is free, and needs no daemon."""
     from ledgerd.conformance.checks import check_plugin
-    from trialctl.display import output
 
     tell(f"Checking `{name}`, which can take a minute or two.")
     found = check_plugin(name)

@@ -7,6 +7,7 @@ import typer
 
 from ledgerd.errors import BadInput, CheckFailed
 from ledgerd.text.terminal import inert, tell
+from trialctl.commands.deferred import launch, output, plans
 from trialctl.commands.options import Json, Rehearse, StudyArgument
 
 
@@ -18,8 +19,6 @@ def log(
     import msgspec
 
     from ledgerd.reporting.statuses import entry_row
-    from trialctl.daemon import launch
-    from trialctl.display import output
 
     all_entries = launch.connect().log_entries()
     if json:
@@ -36,9 +35,6 @@ def checkpoint(
     json: Json = False,
 ) -> None:
     """Print the log's signed head. Keep one to notice a later rewrite."""
-    from trialctl.daemon import launch
-    from trialctl.display import output
-
     head = launch.connect().checkpoint(cosigned=not key)
     if json:
         output.print_json(head)
@@ -52,8 +48,6 @@ def receipt(
 ) -> None:
     """Print a proof that one entry is in the log. --json includes the entry."""
     from ledgerd.log import merkle, notes
-    from trialctl.daemon import launch
-    from trialctl.display import output
 
     client = launch.connect()
     found, key = client.receipt(index), notes.VerifierKey.parse(client.checkpoint().verifier_key)
@@ -74,8 +68,7 @@ def pin(
     json: Json = False,
 ) -> None:
     """Check the ledger against the last checkpoint that this client saw, as every command does."""
-    from trialctl.daemon import launch, pins
-    from trialctl.display import output
+    from trialctl.daemon import pins
 
     head = pins.keep_pin(launch.unchecked_connection(launch.Need.READ), anew)
     output.result(json, head, lambda _: f"Pinned {head.origin} at size {head.size:,}.")
@@ -89,10 +82,6 @@ def export(
     json: Json = False,
 ) -> None:
     """Write all that an auditor needs: the whole log, its checkpoint, and this study's report and blobs."""
-    from trialctl import plans
-    from trialctl.daemon import launch
-    from trialctl.display import output
-
     plan = plans.find(study, rehearse=rehearse)
     head = launch.connect().checkpoint(cosigned=True)
     for witness, problem in head.witness_problems.items():
@@ -125,7 +114,6 @@ def verify(
 ) -> None:
     """Check the chain, signatures, rules, blobs and verdict. Needs no daemon and no network."""
     from trialctl import verification
-    from trialctl.display import output
 
     if (regrade and file is None) or (run_study_code and not regrade):
         raise BadInput("--regrade needs an export, and --run-study-code needs --regrade.")

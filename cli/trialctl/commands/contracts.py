@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ledgerd.errors import BadInput, CheckFailed
+from trialctl.commands.deferred import output
 from trialctl.commands.options import Json
 
 ContractFile = Annotated[Path, typer.Argument(metavar="CONTRACT", help="In JSON or TOML.")]
@@ -23,7 +24,6 @@ def check(
     """Judge a trace. Exits 1 unless the contract passes."""
     from ledgerd_plugins import trace_contracts
     from ledgerd_plugins.graders import tool_effects
-    from trialctl.display import output
     from trialctl.exchange import streams
 
     with _document(contract) as document:
@@ -51,7 +51,6 @@ def check(
 def lint(contract: ContractFile, json: Json = False) -> None:
     """Find contradictions and likely mistakes. Exits 1 on an error, and 0 on warnings."""
     from ledgerd_plugins import trace_contracts
-    from trialctl.display import output
 
     with _document(contract) as document:
         findings = trace_contracts.lint(document)
@@ -64,7 +63,6 @@ def lint(contract: ContractFile, json: Json = False) -> None:
 def explain(contract: ContractFile, json: Json = False) -> None:
     """Say in words what a contract demands."""
     from ledgerd_plugins import trace_contracts
-    from trialctl.display import output
 
     with _document(contract) as document:
         text = trace_contracts.explain(document)

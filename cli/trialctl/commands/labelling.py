@@ -11,6 +11,7 @@ from ledgerd.text.figures import count, short
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Method, RaterKind
 from ledgerd_contracts.views import LabellingOrder, PacketOrder
+from trialctl.commands.deferred import lookup, output, packets, results
 from trialctl.commands.options import Browser, Json, RaterName, Rehearse, StudyArgument
 
 FLAGS_SHOWN = 20
@@ -44,10 +45,6 @@ def packet(
 
     A plan has one packet. Running this again writes the same one.
     """
-    from trialctl.daemon import lookup
-    from trialctl.display import output
-    from trialctl.labelling import packets
-
     packets.require_writable(files or [])
     client, status = lookup.find(study, rehearse, prefer="begun")
     made = client.make_packet(status.plan, PacketOrder(flagged.value if flagged else None))
@@ -74,9 +71,6 @@ def open_page(
     json: Json = False,
 ) -> None:
     """Get a one-time link to the labelling page, which saves to the daemon as you go."""
-    from trialctl.display import output
-    from trialctl.labelling import packets
-
     if rater is None:
         raise BadInput("Say who will label, with --rater NAME.")
     client, found = packets.find_packet(study, rehearse, adjudicate)
@@ -94,9 +88,6 @@ def submit(
     json: Json = False,
 ) -> None:
     """Sign and record one rater's labels, for good."""
-    from trialctl.display import output
-    from trialctl.labelling import packets
-
     study, file = _shifted(study, file)
     receipt = packets.hand_in(
         *packets.find_packet(study, rehearse), file, packets.Statement(rater, kind, blind, relayed)
@@ -119,9 +110,6 @@ def adjudicate(
     json: Json = False,
 ) -> None:
     """Show the raters' disagreements, still blind. With FILE or --adjudicator, record the decisions."""
-    from trialctl.display import output
-    from trialctl.labelling import packets
-
     study, file = _shifted(study, file)
     packets.require_writable(files or [])
     client, found = packets.find_packet(study, rehearse, adjudication=True)
@@ -146,9 +134,6 @@ def _shifted(study: str, file: Path | None) -> tuple[str, Path | None]:
 
 def finalize(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Check the packet against the evidence, unblind once, and give the result."""
-    from trialctl.daemon import lookup
-    from trialctl.display import output, results
-
     client, status = lookup.find(study, rehearse, prefer="begun")
     client.finalize(status.plan)
     output.result(json, client.report(status.plan, in_full=json), results.summarize_report)
@@ -156,10 +141,6 @@ def finalize(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json 
 
 def status(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Show who has handed in labels, and what comes next."""
-    from trialctl.daemon import lookup
-    from trialctl.display import output
-    from trialctl.labelling import packets
-
     client, found = lookup.find(study, rehearse, prefer="begun")
     view = client.review(found.plan)
     output.result(json, view, packets.describe_review)

@@ -9,6 +9,7 @@ import typer
 from ledgerd.errors import BadInput, CheckFailed
 from ledgerd.reporting.statuses import next_steps
 from ledgerd.text.terminal import inert, inert_json, tell
+from trialctl.commands.deferred import launch, lookup, output, results, summaries, units
 from trialctl.commands.options import Json, Rehearse, StudyArgument, UnitArgument, study_and_unit
 
 if TYPE_CHECKING:
@@ -18,17 +19,11 @@ if TYPE_CHECKING:
 
 def list_plans(json: Json = False) -> None:
     """List the ledger's plans, oldest first."""
-    from trialctl.daemon import launch
-    from trialctl.display import output, summaries
-
     output.result(json, launch.connect().plans(), summaries.describe_plans)
 
 
 def status(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Show where a plan stands, and what it has spent."""
-    from trialctl.daemon import lookup
-    from trialctl.display import output, summaries
-
     _, found = lookup.find(study, rehearse)
     output.result(json, found, summaries.describe_status)
     for step in next_steps(found):
@@ -42,9 +37,6 @@ def show(
     json: Json = False,
 ) -> None:
     """List a plan's units, or show one unit's prompt, answer and grades."""
-    from trialctl.daemon import lookup
-    from trialctl.display import output, summaries, units
-
     study, unit = study_and_unit(study, unit)
     client, found = lookup.find(study, rehearse, prefer="begun")
     if unit is not None:
@@ -90,9 +82,6 @@ def report(
 
     Only the HTML holds prompts and outputs.
     """
-    from trialctl.daemon import lookup
-    from trialctl.display import output
-
     if json and file is None and form not in (None, Format.JSON):
         raise BadInput(f"Give --json or --format {form}, not both.")
     form = form or (_BY_SUFFIX.get(file.suffix.lower()) if file else None)
@@ -126,7 +115,6 @@ def _rejected_as_changed(found: "Report") -> "Report":
 
 def _rendered(client: "Client", found: "Report", form: Format, shareable: bool) -> str:
     from ledgerd.reporting import formats
-    from trialctl.display import output, results
 
     if form is Format.HTML:
         from ledgerd.reporting.html import as_html
@@ -154,8 +142,6 @@ def export_traces(
     json: Json = False,
 ) -> None:
     """Write the trace of one unit, or of every unit, for other tools. Without -o it goes to stdout."""
-    from trialctl.daemon import lookup
-    from trialctl.display import output
     from trialctl.exchange import trace_export
 
     study, unit = study_and_unit(study, unit)
@@ -191,8 +177,6 @@ def snapshot(
     """Write results as a read-only SQLite file, for sqlite-utils, Datasette or pandas. It holds prompts and answers."""
     from ledgerd.home import require_replaceable
     from ledgerd.text.figures import short
-    from trialctl.daemon import launch, lookup
-    from trialctl.display import output
     from trialctl.exchange.snapshot import writing
 
     require_replaceable(file)

@@ -13,6 +13,7 @@ from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, UnitView
 from trialctl.commands import options
+from trialctl.commands.deferred import launch, lookup, output, plans, results, signing, summaries, units
 from trialctl.commands.options import Json, Rehearse, StudyArgument
 
 
@@ -34,9 +35,6 @@ def authorize(
 
     A folder is frozen first. This replaces any earlier authorization, also in mid-run.
     """
-    from trialctl.daemon import launch, lookup, signing
-    from trialctl.display import output, summaries
-
     client, status, preview = lookup.frozen(
         study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=new_plan
     )
@@ -50,9 +48,6 @@ def authorize(
 
 def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json: Json = False) -> None:
     """Withdraw a plan's authorization. No further request is sent."""
-    from trialctl.daemon import lookup, signing
-    from trialctl.display import output, summaries
-
     client, status = lookup.find(study, rehearse, prefer="running")
     if status.authorization is None:
         raise Refusal(f"Plan {short(status.plan)} has no authorization to revoke.", code="not_authorized")
@@ -81,9 +76,6 @@ def submit(
 
     With --max-usd this also signs the authorization. The run goes on if you close the terminal.
     """
-    from trialctl import plans
-    from trialctl.display import results
-
     plan = plans.submit(
         study,
         None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
@@ -103,9 +95,6 @@ def submit(
 
 def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Follow a run until it ends."""
-    from trialctl import plans
-    from trialctl.display import results
-
     results.conclude(plans.find(study, rehearse=rehearse, running=True), json=json)
 
 
@@ -114,9 +103,6 @@ def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = 
 
     Answers that are already being paid for are awaited and kept.
     """
-    from trialctl import plans
-    from trialctl.display import output, results, summaries
-
     plan = plans.find(study, rehearse=rehearse, running=True)
     if not plan.status().running:
         tell(f"Plan {short(plan.digest)} is not running.")
@@ -144,10 +130,6 @@ def recover(
     These are units whose result is unknown, or that failed through no fault of the agent. Without --unit,
     --retry also goes on with the units that never started.
     """
-    from trialctl import plans
-    from trialctl.daemon import launch, lookup, signing
-    from trialctl.display import output, results, summaries, units
-
     if retry and abandon:
         raise BadInput("Give --retry or --abandon, not both.")
     if (retry or abandon) and not reason.strip():
@@ -210,9 +192,6 @@ def regrade(
 
     No agent runs. An amendment is reported beside the frozen analysis, never instead of it.
     """
-    from trialctl import plans
-    from trialctl.daemon import launch, lookup, signing
-    from trialctl.display import results
     from trialctl.study.reader import study_folder
 
     client, status = lookup.find(study, rehearse, launch.Need.RUN, prefer="begun")

@@ -13,6 +13,7 @@ from ledgerd.errors import BadInput, CheckFailed
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from trialctl.commands import audit, results
+from trialctl.commands.deferred import launch, lookup, output, signing, summaries
 from trialctl.commands.options import ExpectPlan, Json, Rehearse, StudyArgument
 from trialctl.commands.runs import submit
 
@@ -67,8 +68,6 @@ def init(
     json: Json = False,
 ) -> None:
     """Start a study from a working example."""
-    from trialctl.display import output
-
     source = TEMPLATES / template
     names = sorted(
         str(path.relative_to(source))
@@ -121,7 +120,6 @@ def mine(
     It calls no model, and runs the repository's code only in the sandbox. Left out, the two commands are proposed from
     the repository's files. Run it again to go on after an interruption, or for more cases.
     """
-    from trialctl.display import output
     from trialctl.mining.mine import MineOptions, mine
 
     try:
@@ -152,8 +150,6 @@ def check(
     """
     from trialctl.checks.cases import Checker, describe
     from trialctl.checks.local_runs import local_runs
-    from trialctl.daemon import lookup
-    from trialctl.display import output
 
     read = lookup.read_study(study)
     with local_runs(isolation, jobs) as runs:
@@ -175,8 +171,6 @@ def plan(
 
     Makes no call and records nothing. Given a frozen plan's name or digest, it shows what that will run.
     """
-    from trialctl.daemon import launch, lookup, signing
-    from trialctl.display import output, summaries
     from trialctl.study.reader import study_folder
 
     if study_folder(study) is None and not Path(study).exists():
@@ -197,9 +191,6 @@ def freeze(
     study: StudyArgument = ".", rehearse: Rehearse = False, expect_plan: ExpectPlan = None, json: Json = False
 ) -> None:
     """Record a study's folder as a plan, without running it."""
-    from trialctl.daemon import launch, lookup
-    from trialctl.display import output, summaries
-
     _, status, preview = lookup.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=expect_plan, new_plan=True)
     if preview:
         output.result(json, preview, summaries.describe_preview)

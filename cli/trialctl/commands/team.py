@@ -9,6 +9,7 @@ from ledgerd.text.figures import moment
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Role
 from trialctl.commands import options
+from trialctl.commands.deferred import launch, membership, output
 from trialctl.commands.options import Json
 
 USUAL_INVITATION_MS = 7 * 86_400_000
@@ -26,9 +27,6 @@ def invite(
     json: Json = False,
 ) -> None:
     """Print a one-time code with which somebody joins this daemon."""
-    from trialctl.daemon import launch, membership
-    from trialctl.display import output
-
     code, view = membership.invite(launch.connect(), roles, name, validity_ms or USUAL_INVITATION_MS)
     output.result(json, {"code": code, "invitation": view}, lambda _: code)
     tell(f"Send it privately. It works once, until {moment(view.expires_ms or 0)}, with: trialctl join CODE")
@@ -42,9 +40,6 @@ def join(
 ) -> None:
     """Enrol this machine's own key with a shared daemon, and use that daemon from now on."""
     import sys
-
-    from trialctl.daemon import membership
-    from trialctl.display import output
 
     url, view = membership.join(sys.stdin.read() if code == "-" else code)
     output.result(json, view, lambda _: f"Joined {url} as {membership.describe_key(view)}.")
@@ -63,8 +58,6 @@ def leave() -> None:
 def whoami(json: Json = False) -> None:
     """Show which daemon this client uses, and with which roles."""
     from ledgerd.auth.remote import Remote
-    from trialctl.daemon import launch, membership
-    from trialctl.display import output
 
     client = launch.connect()
     view = client.me() if isinstance(client.place, Remote) else None
@@ -74,9 +67,6 @@ def whoami(json: Json = False) -> None:
 
 def keys(json: Json = False) -> None:
     """List the keys, their roles, and open invitations."""
-    from trialctl.daemon import launch, membership
-    from trialctl.display import output
-
     output.result(json, launch.connect().list_keys(), membership.describe_keys)
 
 
@@ -85,15 +75,9 @@ def revoke_key(
     json: Json = False,
 ) -> None:
     """End a key or an invitation, with the authorizations and invitations that it signed."""
-    from trialctl.daemon import launch, membership
-    from trialctl.display import output
-
     output.result(json, membership.revoke(launch.connect(), key), membership.describe_keys)
 
 
 def open_pages(browser: options.Browser = True, json: Json = False) -> None:
     """Open the daemon's pages, with a one-time link. They only read."""
-    from trialctl.daemon import launch
-    from trialctl.display import output
-
     output.offer(launch.connect().link(), browser, json)

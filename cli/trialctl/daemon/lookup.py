@@ -88,6 +88,7 @@ def frozen(
 
             submission = as_baselines(submission)
         try:
+            # Checked first, so that a mistake in the study shows before a long upload.
             if study.repositories and not client.preview(submission).frozen:
                 submission = replace(submission, repositories=upload(client, study.repositories))
             preview = client.freeze(submission, expect, new_plan)

@@ -10,20 +10,23 @@ from aiohttp import web
 from ledgerd.analysis.report import build_report
 from ledgerd.audit.export import write_export
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
-from ledgerd.plans.freezing import stored_draft, stored_ids
+from ledgerd.plans.freezing import stored_ids
 from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.views import units
-from ledgerd.server.views.units import WITHHELD, attempt_view, named_units, transcripts_of
-from ledgerd.study.draft import Draft, Treatment
-from ledgerd.study.texts import prompt_for
-from ledgerd_contracts import Case, entries, views
+from ledgerd.server.views.units import (
+    detail_of,
+    draft_unless_withheld,
+    named_units,
+    transcripts_of,
+)
+from ledgerd.study.draft import Draft
+from ledgerd_contracts import entries, views
 from ledgerd_contracts.records import Count
 from ledgerd_contracts.reports import Report
-from ledgerd_contracts.views import UnitDetail, UnitRecord, UnitView
+from ledgerd_contracts.views import UnitRecord, UnitView
 
 CHUNK_BYTES = 2**20
 
@@ -87,11 +90,7 @@ async def records(call: Call, plan: PlanState, start: Count = 0, stop: Count = 0
     """One page of units in full, from number `start` and before any `stop`. An empty page is the end."""
     await call.ledger.durable()
     reader, units = call.ledger.reader, plan.design.units
-    try:
-        draft = stored_draft(reader, plan.frozen)
-    except WithheldBlob:
-        draft = None
-    page, size = [], 0
+    draft, page, size = draft_unless_withheld(reader, plan), [], 0
     for summary in named_units(reader, plan, range(start, min(stop or units, units, start + PAGE_UNITS))):
         page.append(_record(reader, plan, draft, summary))
         if (size := size + len(msgspec.json.encode(page[-1]))) > PAGE_BYTES:
@@ -101,29 +100,10 @@ async def records(call: Call, plan: PlanState, start: Count = 0, stop: Count = 0
 
 
 def _record(reader: Reader, plan: PlanState, draft: Draft | None, summary: UnitView) -> UnitRecord:
-    position, arm = divmod(summary.number, len(plan.design.arms))
-    case = draft.cases[plan.order[position].case] if draft else Case("", {"prompt": WITHHELD})
-    treatment = draft.treatments[arm] if draft else Treatment(WITHHELD)
-    attempts = _with_earlier(None if summary.attempt is None else plan.attempts[summary.attempt])
-    detail = UnitDetail(
-        summary=summary,
-        rehearsal=plan.is_rehearsal,
-        instructions=treatment.instructions,
-        prompt=prompt_for(treatment.prompt_template, treatment.inlined, case),
-        expected=case.columns.get("expected"),
-        attempts=[attempt_view(reader, plan, each) for each in attempts],
-    )
+    case, detail = detail_of(reader, plan, draft, summary)
     case_id, arm_name, repetition = summary.unit.rsplit("/", 2)
-    judges = {each.number: _judges(reader, plan, each) for each in attempts}
+    judges = {each.number: _judges(reader, plan, each) for each in plan.attempts_of(summary.number)}
     return UnitRecord(case_id, arm_name, int(repetition), case.columns, detail, judges)
-
-
-def _with_earlier(attempt: AttemptState | None) -> list[AttemptState]:
-    attempts = []
-    while attempt:
-        attempts.append(attempt)
-        attempt = attempt.retry_of
-    return attempts[::-1]
 
 
 def _judges(reader: Reader, plan: PlanState, attempt: AttemptState) -> dict[int, str]:

@@ -69,20 +69,26 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
     units = {each.unit: each for each in list_units(reader, plan)}
     if name not in units:
         raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
-    summary = units[name]
-    position, arm = divmod(summary.number, len(plan.design.arms))
+    return detail_of(reader, plan, draft_unless_withheld(reader, plan), units[name])[1]
+
+
+def draft_unless_withheld(reader: Reader, plan: PlanState) -> Draft | None:
     try:
-        draft = stored_draft(reader, plan.frozen)
-        case, treatment = draft.cases[plan.order[position].case], draft.treatments[arm]
+        return stored_draft(reader, plan.frozen)
     except WithheldBlob:
-        case, treatment = Case("", {"prompt": WITHHELD}), Treatment(WITHHELD)
-    return UnitDetail(
+        return None
+
+
+def detail_of(reader: Reader, plan: PlanState, draft: Draft | None, summary: UnitView) -> tuple[Case, UnitDetail]:
+    case = draft.cases[plan.case_of(summary.number)] if draft else Case("", {"prompt": WITHHELD})
+    treatment = draft.treatments[summary.number % len(draft.treatments)] if draft else Treatment(WITHHELD)
+    return case, UnitDetail(
         summary=summary,
         rehearsal=plan.is_rehearsal,
         instructions=treatment.instructions,
         prompt=prompt_for(treatment.prompt_template, treatment.inlined, case),
         expected=case.columns.get("expected"),
-        attempts=[attempt_view(reader, plan, each) for each in plan.attempts if each.unit == summary.number],
+        attempts=[attempt_view(reader, plan, each) for each in plan.attempts_of(summary.number)],
     )
 
 

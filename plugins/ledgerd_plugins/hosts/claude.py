@@ -5,24 +5,9 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from ledgerd_contracts import (
-    Attempt,
-    Cause,
-    Evidence,
-    Failure,
-    Host,
-    HostClass,
-    Loading,
-    Mode,
-    Options,
-    Place,
-    Program,
-    Setup,
-    SetupError,
-    hookimpl,
-)
+from ledgerd_contracts import Attempt, HostClass, Loading, Place, Program, Setup, SetupError, hookimpl
 from ledgerd_plugins import answer_schemas
-from ledgerd_plugins.hosts import agent_layouts
+from ledgerd_plugins.hosts import agent_clis
 from ledgerd_plugins.streams.claude import ClaudeStream
 
 FAMILIES = ("haiku", "sonnet", "opus")
@@ -44,28 +29,20 @@ _SETTINGS = (".claude/settings.json", ".claude/hooks/")
 _WHERE_IT_LOOKS = "CLAUDE.md, or else AGENTS.md, .claude/skills/NAME/SKILL.md, .claude/agents and .claude/settings.json"
 
 
-class ClaudeOptions(Options):
+class ClaudeOptions(agent_clis.CliOptions):
     tools: tuple[str, ...] = _USUAL_TOOLS
     max_turns: int | None = None
-    answer_schema: str | answer_schemas.Schema | None = None
 
 
-class Claude(Host[ClaudeOptions]):
+class Claude(agent_clis.AgentCli[ClaudeOptions]):
     name = "claude"
     version = "1"
-    mode = Mode.AGENT
     options_type = ClaudeOptions
     default_provider = "anthropic"
-    default_max_output_tokens = 8192
-    least_request_bytes = 32_000
-    version_arguments = ("--version",)
+    stream = ClaudeStream()
     permission_options = ("tools",)
     answer_tools = frozenset({"StructuredOutput"})
     login_file = ".claude/.credentials.json"
-
-    @classmethod
-    def program_name(cls, options: ClaudeOptions) -> str:
-        return "claude"
 
     @classmethod
     def check(cls, setup: Setup[ClaudeOptions]) -> None:
@@ -102,19 +79,13 @@ class Claude(Host[ClaudeOptions]):
         if path.startswith((".claude/rules/", ".claude/commands/")):
             return Loading.IF_READ
         is_subagent = path.startswith(".claude/agents/") and path.endswith(".md")
-        loading = (
-            Loading.BY_DESCRIPTION if is_subagent else agent_layouts.skill_loading(path, files, [".claude/skills"])
-        )
+        loading = Loading.BY_DESCRIPTION if is_subagent else agent_clis.skill_loading(path, files, [".claude/skills"])
         if loading and (tool := "Agent" if is_subagent else "Skill") not in setup.options.tools:
             raise SetupError(f"it offers `{path}` only if `tools` includes {tool}.")
-        return loading or agent_layouts.ordinary_file(path, "CLAUDE.md", _WHERE_IT_LOOKS)
-
-    @classmethod
-    def probe_options(cls, options: ClaudeOptions) -> ClaudeOptions:
-        return ClaudeOptions()
+        return loading or agent_clis.ordinary_file(path, "CLAUDE.md", _WHERE_IT_LOOKS)
 
     async def login_problem(self, attempt: Attempt) -> str | None:
-        output = await attempt.execute(Program([self._path, "auth", "status"], self._variables(attempt.place)))
+        output = await attempt.execute(Program([self.path, "auth", "status"], self._variables(attempt.place)))
         try:
             status = json.loads(b"\n".join(line.data for line in output.lines))
             confirmed = status["loggedIn"] is True and status["authMethod"] == "claude.ai"
@@ -126,22 +97,10 @@ class Claude(Host[ClaudeOptions]):
             f"`claude auth status` gives the method {status.get('authMethod')!r} and key {status.get('apiKeySource')!r}"
         )
 
-    async def run(self, prompt: str, attempt: Attempt) -> Evidence:
-        if self.setup.uses_login and (problem := await self.login_problem(attempt)):
-            return Evidence(failure=Failure(Cause.KEY_REJECTED, problem))
-        place = attempt.place
+    def program(self, prompt: str, place: Place) -> Program:
         # In a file, since one argument can hold only 128 KB.
         files = {"instructions.md": self.setup.instructions.encode()} if self.setup.instructions else {}
-        output = await attempt.execute(
-            Program(self._argv(place), self._variables(place), prompt.encode(), files, ClaudeStream().is_result)
-        )
-        return answer_schemas.held_to(
-            self.setup.options.answer_schema, ClaudeStream().read(output.lines).evidence(output)
-        )
-
-    @property
-    def _path(self) -> str:
-        return self.setup.program.path if self.setup.program else "claude"
+        return Program(self._argv(place), self._variables(place), prompt.encode(), files, self.stream.is_result)
 
     def _argv(self, place: Place) -> list[str]:
         setup, schema = self.setup, answer_schemas.answer_format(self.setup.options.answer_schema)
@@ -154,7 +113,7 @@ class Claude(Host[ClaudeOptions]):
             "--json-schema": schema and json.dumps(schema),
         }
         given = [word for flag, value in optional.items() if value for word in (flag, str(value))]
-        return [self._path, *_FIXED_ARGUMENTS, f"--model={setup.model}", "--tools", tools, *given]
+        return [self.path, *_FIXED_ARGUMENTS, f"--model={setup.model}", "--tools", tools, *given]
 
     def _variables(self, place: Place) -> dict[str, str]:
         setup = self.setup

@@ -3,24 +3,10 @@
 import json
 from collections.abc import Mapping
 
-from ledgerd_contracts import (
-    Attempt,
-    Cause,
-    Evidence,
-    Failure,
-    Host,
-    HostClass,
-    Loading,
-    Mode,
-    Options,
-    Place,
-    Program,
-    Setup,
-    SetupError,
-    hookimpl,
-)
+from ledgerd_contracts import Attempt, HostClass, Loading, Place, Program, Setup, SetupError, hookimpl
 from ledgerd_plugins import answer_schemas
-from ledgerd_plugins.hosts import agent_layouts
+from ledgerd_plugins.hosts import agent_clis
+from ledgerd_plugins.hosts.agent_clis import CliOptions
 from ledgerd_plugins.streams.codex import CodexStream
 
 _FIXED_ARGUMENTS = (
@@ -42,27 +28,16 @@ _WHERE_IT_LOOKS = "AGENTS.md and .agents/skills/NAME/SKILL.md"
 MAX_ARGUMENT_BYTES = 120_000
 
 
-class CodexOptions(Options):
-    answer_schema: str | answer_schemas.Schema | None = None
-
-
-class Codex(Host[CodexOptions]):
+class Codex(agent_clis.AgentCli[CliOptions]):
     name = "codex"
     version = "1"
-    mode = Mode.AGENT
-    options_type = CodexOptions
-    default_max_output_tokens = 8192
-    least_request_bytes = 32_000
-    version_arguments = ("--version",)
+    options_type = CliOptions
+    stream = CodexStream()
     answer_tools = frozenset()
     login_file = ".codex/auth.json"
 
     @classmethod
-    def program_name(cls, options: CodexOptions) -> str:
-        return "codex"
-
-    @classmethod
-    def check(cls, setup: Setup[CodexOptions]) -> None:
+    def check(cls, setup: Setup[CliOptions]) -> None:
         if setup.provider_api != "openai":
             raise SetupError('it needs a provider with api = "openai".', "provider")
         if len(_toml_text(setup.instructions).encode()) > MAX_ARGUMENT_BYTES:
@@ -73,45 +48,30 @@ class Codex(Host[CodexOptions]):
             raise SetupError(f"this version has no switch `{lacking[0]}`, so it cannot be contained.", "contained")
 
     @classmethod
-    def loading(cls, setup: Setup[CodexOptions], path: str, files: Mapping[str, bytes]) -> Loading:
+    def loading(cls, setup: Setup[CliOptions], path: str, files: Mapping[str, bytes]) -> Loading:
         if path == "AGENTS.md" and "AGENTS.override.md" in files:
             raise SetupError("it ignores AGENTS.md in a workspace that has an AGENTS.override.md.")
         if path in ("AGENTS.md", "AGENTS.override.md"):
             return Loading.ALWAYS
         if path in (".codex/config.toml", ".codex/hooks.json") or path.startswith(".codex/hooks/"):
             return Loading.SETTINGS
-        loading = agent_layouts.skill_loading(path, files, [".agents/skills", ".codex/skills"])
+        loading = agent_clis.skill_loading(path, files, [".agents/skills", ".codex/skills"])
         if loading is Loading.BY_DESCRIPTION and files[path].startswith(b"\xef\xbb\xbf"):
             raise SetupError(f"it skips `{path}`, which starts with a byte-order mark. Save it as plain UTF-8.")
-        return loading or agent_layouts.ordinary_file(path, "AGENTS.md", _WHERE_IT_LOOKS)
-
-    @classmethod
-    def probe_options(cls, options: CodexOptions) -> CodexOptions:
-        return CodexOptions()
+        return loading or agent_clis.ordinary_file(path, "AGENTS.md", _WHERE_IT_LOOKS)
 
     async def login_problem(self, attempt: Attempt) -> str | None:
-        output = await attempt.execute(Program([self._path, "login", "status"], self._variables(attempt.place)))
+        output = await attempt.execute(Program([self.path, "login", "status"], self._variables(attempt.place)))
         said = b"\n".join(line.data for line in output.lines).decode(errors="replace") + output.stderr
         confirmed = output.exit_code == 0 and "Logged in using ChatGPT" in said
         return None if confirmed else "`codex login status` does not say that it is logged in using ChatGPT"
 
-    async def run(self, prompt: str, attempt: Attempt) -> Evidence:
-        if self.setup.uses_login and (problem := await self.login_problem(attempt)):
-            return Evidence(failure=Failure(Cause.KEY_REJECTED, problem))
-        place, schema = attempt.place, answer_schemas.answer_format(self.setup.options.answer_schema)
-        argv = [self._path, *_FIXED_ARGUMENTS, f"--model={self.setup.model}", *self._arguments(place)]
+    def program(self, prompt: str, place: Place) -> Program:
+        schema = answer_schemas.answer_format(self.setup.options.answer_schema)
+        argv = [self.path, *_FIXED_ARGUMENTS, f"--model={self.setup.model}", *self._arguments(place)]
         argv += ["--output-schema", f"{place.home}/.codex/schema.json", "-"] if schema else ["-"]
         files = {".codex/schema.json": json.dumps(schema).encode()}  # Also makes the folder, which must exist.
-        output = await attempt.execute(
-            Program(argv, self._variables(place), prompt.encode(), files, CodexStream().is_result)
-        )
-        return answer_schemas.held_to(
-            self.setup.options.answer_schema, CodexStream().read(output.lines).evidence(output)
-        )
-
-    @property
-    def _path(self) -> str:
-        return self.setup.program.path if self.setup.program else "codex"
+        return Program(argv, self._variables(place), prompt.encode(), files, self.stream.is_result)
 
     def _arguments(self, place: Place) -> list[str]:
         setup, settings = self.setup, list(_FIXED_SETTINGS)
@@ -144,7 +104,7 @@ class Codex(Host[CodexOptions]):
         return {"CODEX_HOME": f"{place.home}/.codex", **key}
 
 
-def _features(setup: Setup[CodexOptions]) -> set[str]:
+def _features(setup: Setup[CliOptions]) -> set[str]:
     listed = setup.program.describe("features", "list") if setup.program else ""
     return {line.split()[0] for line in listed.splitlines() if line.strip()}
 

@@ -22,7 +22,7 @@ from ledgerd_contracts import (
     hookimpl,
 )
 from ledgerd_contracts.streams import exit_failure
-from ledgerd_plugins.hosts import agent_layouts
+from ledgerd_plugins.hosts import agent_clis
 from ledgerd_plugins.streams.spans import SpanStream
 
 _ONE_REQUEST = """
@@ -58,9 +58,9 @@ class Command(Host[CommandOptions]):
         """Nothing is known of the program, so its requests must show what is plainly meant for a model."""
         if PurePosixPath(path).name == "SKILL.md":
             return Loading.BY_DESCRIPTION
-        if PurePosixPath(path).parts[0] in agent_layouts.CLI_FOLDERS and ("settings" in path or "hooks" in path):
+        if PurePosixPath(path).parts[0] in agent_clis.CLI_FOLDERS and ("settings" in path or "hooks" in path):
             return Loading.SETTINGS
-        return Loading.ALWAYS if path.lower() in agent_layouts.INSTRUCTION_FILES else Loading.IF_READ
+        return Loading.ALWAYS if path.lower() in agent_clis.INSTRUCTION_FILES else Loading.IF_READ
 
     async def run(self, prompt: str, attempt: Attempt) -> Evidence:
         setup, place = self.setup, attempt.place

@@ -16,7 +16,7 @@ from .findings import (
     may_be_option,
 )
 from .scope import Scope, judge_assignment, judge_subscripts
-from .syntax.tokens import Computation, Literal, Parameter, Part, Script, Substitution, Word
+from .syntax.words import Computation, Literal, Parameter, Part, Script, Substitution, Word
 
 _ALL_ARGUMENTS = (Literal("", quoted=True), Parameter("@", quoted=True))
 _GLOB = re.compile(r"[*?]|\[[^\[\]]+\]")

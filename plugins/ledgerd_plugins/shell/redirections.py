@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .expansion import Expansion
 from .findings import ANYTHING, HARMLESS, PROCESS_PIPE, UNKNOWN, Findings, is_literal, reading_from, writing_to
-from .syntax.tokens import Redirection, Substitution
+from .syntax.words import Redirection, Substitution
 
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 

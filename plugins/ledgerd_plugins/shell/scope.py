@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from .findings import ANYTHING, HARMLESS, NAME, NAMES, UNKNOWN, UNSEEN, VARIABLES_MAX, Findings, vocabulary
-from .syntax.tokens import Script
+from .syntax.words import Script
 
 _INHERITED = {
     **dict.fromkeys(("HOME", "PWD", "OLDPWD", "TMPDIR"), f"/{NAME}"),

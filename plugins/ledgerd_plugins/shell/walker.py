@@ -25,7 +25,7 @@ from .findings import (
 from .redirections import redirect
 from .scope import Function, Scope, judge_assignment, judge_subscripts
 from .syntax.outline import parse
-from .syntax.tokens import Condition, Literal, Redirection, Script, Token, Word
+from .syntax.words import Condition, Literal, Redirection, Script, Token, Word
 from .tools.call import Call
 from .tools.registry import is_known, judge
 

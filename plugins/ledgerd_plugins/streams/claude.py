@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
+from ledgerd_contracts.scripted import text_in
 from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 SYNTHETIC_MODEL = "<synthetic>"  # The CLI's own error messages, dressed as the assistant's.
@@ -96,7 +97,7 @@ class _Reader:
             for block in blocks:
                 if block.type == "tool_result" and (span := self._spans.get(block.tool_use_id)):
                     span.ended_at, span.status = at_ms, "error" if block.is_error else "ok"
-                    span.output = _text(block.content)[:RESULT_CHARACTERS]
+                    span.output = text_in(block.content)[:RESULT_CHARACTERS]
         elif event.type == "result":
             self._result = event
         elif event.subtype == "init":
@@ -167,9 +168,3 @@ def _cause(result: _Event, detail: str) -> Cause:
     if status == 429 or status >= 500:
         return Cause.PROVIDER_CAPACITY
     return next((cause for fragment, cause in _FRAGMENTS.items() if fragment in detail), Cause.PROVIDER_ERROR)
-
-
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""

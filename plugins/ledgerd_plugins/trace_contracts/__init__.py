@@ -1,13 +1,12 @@
 """Trace contracts: rules about what an agent did, judged against its spans. The manual is docs/contracts.md."""
 
 from ledgerd_plugins.trace_contracts.builder import ContractBuilder, RulesBuilder, custom, one_of, regex, where
-from ledgerd_plugins.trace_contracts.contract import Contract
 from ledgerd_plugins.trace_contracts.errors import ContractError, TraceError
 from ledgerd_plugins.trace_contracts.evaluation import evaluate, evaluate_all
 from ledgerd_plugins.trace_contracts.linting import Finding, Level, explain, lint
 from ledgerd_plugins.trace_contracts.loading import load
 from ledgerd_plugins.trace_contracts.otlp import spans_from_otlp
-from ledgerd_plugins.trace_contracts.parsing import Document, parse
+from ledgerd_plugins.trace_contracts.parsing import Contract, Document, parse
 from ledgerd_plugins.trace_contracts.spans import ACTIONS, ACTIONS_ATTRIBUTE, POSSIBLE_ACTIONS_ATTRIBUTE
 from ledgerd_plugins.trace_contracts.verdicts import CHECKER_VERSION, Cause, CombinedVerdict, Status, Verdict, Violation
 

@@ -5,9 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ledgerd_plugins.trace_contracts.builder import ContractBuilder
-from ledgerd_plugins.trace_contracts.contract import Contract
 from ledgerd_plugins.trace_contracts.errors import ContractError, PredicateRaised
-from ledgerd_plugins.trace_contracts.parsing import Document, parse
+from ledgerd_plugins.trace_contracts.parsing import Contract, Document, parse
 from ledgerd_plugins.trace_contracts.predicates import Predicate
 from ledgerd_plugins.trace_contracts.rules import Problem, Rule
 from ledgerd_plugins.trace_contracts.spans import RawSpan

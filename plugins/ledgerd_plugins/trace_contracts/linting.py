@@ -6,9 +6,8 @@ from enum import StrEnum
 
 import msgspec
 
-from ledgerd_plugins.trace_contracts.contract import Contract, RuleSet
 from ledgerd_plugins.trace_contracts.errors import path_of
-from ledgerd_plugins.trace_contracts.parsing import Document, parse, read_contract
+from ledgerd_plugins.trace_contracts.parsing import Contract, Document, RuleSet, parse, read_contract
 from ledgerd_plugins.trace_contracts.shorthand import ToolsSection
 
 Steps = tuple[str | int, ...]

@@ -6,11 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ledgerd_plugins.trace_contracts.arguments import Argument, Occurrence, Operator, read_check, read_pointer
-from ledgerd_plugins.trace_contracts.matchers import Choices
 from ledgerd_plugins.trace_contracts.nodes import Node
-from ledgerd_plugins.trace_contracts.ordering import Order, Ordering
-from ledgerd_plugins.trace_contracts.predicates import Fact, FactName, Kind, Not, Predicate, ToolByAnyName
-from ledgerd_plugins.trace_contracts.rules import AtMost, Eventually, Never, Rule, TokensAtMost
+from ledgerd_plugins.trace_contracts.predicates import Choices, Fact, FactName, Kind, Not, Predicate, ToolByAnyName
+from ledgerd_plugins.trace_contracts.rules import AtMost, Eventually, Never, Order, Ordering, Rule, TokensAtMost
 
 _TOOLS_KEYS = (
     "required",

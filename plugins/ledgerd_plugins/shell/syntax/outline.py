@@ -12,8 +12,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Parser
 
 from ..findings import OUTLINE_TOKENS_MAX, Budget, UnreadableError
-from .tokens import Condition, Literal, Part, Redirection, Script, Token
-from .words import WordReader
+from .words import Condition, Literal, Part, Redirection, Script, Token, WordReader
 
 _BASH = Language(tree_sitter_bash.language())
 _WORD_END = r"(?=[ \t\n;&|()<>]|\Z)"

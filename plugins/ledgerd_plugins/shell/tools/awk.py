@@ -14,8 +14,7 @@ from ..findings import (
     vocabulary,
     writing_to,
 )
-from .call import Call, Rule, each
-from .options import parse_options
+from .call import Call, Rule, each, parse_options
 
 _PLAIN_OPTIONS = "-F --field-separator -v --assign -e --source"
 _TOKEN = re.compile(r'(?:[ \t]++|\\\n|#[^\n]*+)*+("(?:[^"\\\n]|\\[\s\S])*+"|\w++|\|\||&&|>>|>=|\+\+|--|[\s\S]|\Z)')

@@ -4,8 +4,7 @@ import re
 
 from ..findings import ANYTHING, HARMLESS, NAME, NAMES, UNKNOWN, UNSEEN, Findings, is_literal, may_be_option
 from ..scope import judge_assignment, judge_subscripts
-from .call import Call, Rule, always, each
-from .options import parse_options
+from .call import Call, Rule, always, each, parse_options
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ACTIVATION = re.compile(r"(?:\A|/)bin/activate\Z")

@@ -15,8 +15,7 @@ from ..findings import (
     vocabulary,
     writing_to,
 )
-from .call import Call, Rule, always, each
-from .options import parse_options
+from .call import Call, Rule, always, each, parse_options
 
 _TEST_RUNNERS = (
     "pytest py.test nosetests tox nox jest vitest mocha ava karma playwright cypress rspec phpunit ctest bats"

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..findings import HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings
-from .call import Call, Rule, each
-from .options import parse_options
+from .call import Call, Rule, each, parse_options
 
 _CHECKING_SCRIPT = re.compile(r"(?:test|lint|build|typecheck|type-check|check|format|coverage)(?::[\w:-]+)?")
 _RUNNER_VALUED = (

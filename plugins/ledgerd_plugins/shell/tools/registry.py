@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from ..findings import HARMLESS, UNKNOWN, UNSEEN, Findings, is_literal, vocabulary
-from . import archives, awk, builtin, development, files, git, network, packages, search, sed, system, text, wrappers
+from . import awk, builtin, development, files, git, packages, search, sed, system, text, wrappers
 from .call import Call, Rule
 
-_MODULES = (archives, awk, builtin, development, files, git, network, packages, search, sed, system, text, wrappers)
+_MODULES = (awk, builtin, development, files, git, packages, search, sed, system, text, wrappers)
 _RULES: dict[str, Rule] = {name: rule for module in _MODULES for name, rule in module.RULES.items()}
 _SYSTEM_DIRECTORIES = vocabulary("/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin")
 _LAUNCHERS = {"./gradlew": "gradle", "./mvnw": "mvn"}

@@ -17,8 +17,7 @@ from ..findings import (
     vocabulary,
     writing_to,
 )
-from .call import Call, Rule, always, each
-from .options import Options, parse_options
+from .call import Call, Options, Rule, always, each, parse_options
 
 _GREP_VALUED = "-e --regexp -f --file -m --max-count -A -B -C"
 _FIND_VALUED = vocabulary("""

@@ -3,8 +3,7 @@
 import re
 
 from ..findings import ANYTHING, HARMLESS, UNKNOWN, UNSEEN, WRITES, Findings, is_literal, reading_from, writing_to
-from .call import Call, Rule, each
-from .options import parse_options
+from .call import Call, Rule, each, parse_options
 
 _VALUED = "-e --expression -f --file -l --line-length"
 _FLAGS = (

@@ -1,8 +1,7 @@
 """Programs that print or transform text."""
 
 from ..findings import ANYTHING, HARMLESS, NAMES, READS, UNKNOWN, UNSEEN, WRITES, Findings, reading_from, writing_to
-from .call import Call, Rule, always, each
-from .options import parse_options
+from .call import Call, Rule, always, each, parse_options
 
 
 def _reader(valued: str = "", *, own_operands: int = 0) -> Rule:

@@ -16,8 +16,7 @@ from ..findings import (
     writing_to,
 )
 from ..scope import judge_assignment
-from .call import Call, Rule, each
-from .options import parse_options
+from .call import Call, Rule, each, parse_options
 
 
 def _wrapper(valued: str = "", flags: str = "", *, own_operands: int = 0, adds: Findings = HARMLESS) -> Rule:

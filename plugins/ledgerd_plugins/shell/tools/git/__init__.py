@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from ...findings import HARMLESS, UNKNOWN, UNSEEN, Findings
 from ...scope import INERT_PROGRAMS
-from ..call import Call, Rule
-from ..options import parse_options
+from ..call import Call, Rule, parse_options
 from . import changes, queries, references
 
 _SUBCOMMANDS = {**queries.RULES, **references.RULES, **changes.RULES}

@@ -1,8 +1,7 @@
 """Subcommands that change the repository or the working tree, unless it is a dry run."""
 
 from ...findings import BOOKKEEPING, UNKNOWN, UNSEEN, WRITES, Findings, git_action
-from ..call import Call, Rule, always, each
-from ..options import Options, parse_options
+from ..call import Call, Options, Rule, always, each, parse_options
 
 _COMMIT_VALUED = (
     "-m --message -F --file -C --reuse-message -c --reedit-message -t --template --author --date --fixup --squash "

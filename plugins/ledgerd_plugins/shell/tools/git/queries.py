@@ -13,8 +13,7 @@ from ...findings import (
     Findings,
     writing_to,
 )
-from ..call import Call, Rule, always, each
-from ..options import parse_options
+from ..call import Call, Rule, always, each, parse_options
 
 
 def history(call: Call) -> Findings:

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from ...findings import ANYTHING, BOOKKEEPING, HARMLESS, NAME, UNKNOWN, UNSEEN, WRITES, Findings, git_action, is_literal
-from ..call import Call, Rule
-from ..options import parse_options
+from ..call import Call, Rule, parse_options
 from .queries import history
 
 _FILTERS = "--contains --no-contains --merged --no-merged --points-at"

@@ -1,0 +1,84 @@
+"""What the hosts of agent CLIs share: how one is run, and where they look for instructions and skills."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import ClassVar, TypeVar
+
+from ledgerd_contracts import (
+    Attempt,
+    Cause,
+    Evidence,
+    Failure,
+    Host,
+    Loading,
+    Mode,
+    Options,
+    Place,
+    Program,
+    SetupError,
+)
+from ledgerd_contracts.streams import StreamReader
+from ledgerd_plugins import answer_schemas
+
+INSTRUCTION_FILES = ("agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md")
+CLI_FOLDERS = (".claude", ".codex", ".agents", ".gemini")
+
+
+class CliOptions(Options):
+    answer_schema: str | answer_schemas.Schema | None = None
+
+
+OptionsT = TypeVar("OptionsT", bound=CliOptions)
+
+
+class AgentCli(Host[OptionsT]):
+    """Its program has the host's name."""
+
+    mode = Mode.AGENT
+    default_max_output_tokens = 8192
+    least_request_bytes = 32_000
+    version_arguments = ("--version",)
+    stream: ClassVar[StreamReader]
+
+    @classmethod
+    def program_name(cls, options: OptionsT) -> str:
+        return cls.name
+
+    @classmethod
+    def probe_options(cls, options: OptionsT) -> OptionsT:
+        return type(options)()
+
+    @property
+    def path(self) -> str:
+        return self.setup.program.path if self.setup.program else self.name
+
+    @abstractmethod
+    def program(self, prompt: str, place: Place) -> Program: ...
+
+    async def run(self, prompt: str, attempt: Attempt) -> Evidence:
+        if self.setup.uses_login and (problem := await self.login_problem(attempt)):
+            return Evidence(failure=Failure(Cause.KEY_REJECTED, problem))
+        output = await attempt.execute(self.program(prompt, attempt.place))
+        return answer_schemas.held_to(self.setup.options.answer_schema, self.stream.read(output.lines).evidence(output))
+
+
+def skill_loading(path: str, files: Mapping[str, bytes], libraries: Sequence[str]) -> Loading | None:
+    """None for a file outside every library of skills."""
+    for library in libraries:
+        if path == library or path.startswith(f"{library}/"):
+            match = re.match(rf"{re.escape(library)}/[^/]+(?=/)", path)
+            if match is None or f"{match[0]}/SKILL.md" not in files:
+                raise SetupError(f"`{path}` is in no skill. A skill is a folder {library}/NAME with a SKILL.md.")
+            return Loading.BY_DESCRIPTION if path == f"{match[0]}/SKILL.md" else Loading.IF_READ
+    return None
+
+
+def ordinary_file(path: str, read_in_subfolders: str, where_it_looks: str) -> Loading:
+    """Refuses what is plainly meant for some CLI, in a place where this one does not look."""
+    file = PurePosixPath(path)
+    is_misplaced = file.parts[0] in CLI_FOLDERS or file.name.lower() in (*INSTRUCTION_FILES, "skill.md")
+    if is_misplaced and (file.name != read_in_subfolders or file.parts[0] in CLI_FOLDERS):
+        raise SetupError(f"it ignores `{path}`. It reads {where_it_looks}.")
+    return Loading.IF_READ
