@@ -92,9 +92,9 @@ class Registry:
         self._admit(loaded)
 
     def dialects_of(self, provider_api: str | None = None) -> list[Dialect]:
-        """Built-ins come first, so that no plugin changes which is a provider's usual one."""
+        """Built-ins come first, as listed, so that no plugin changes which is a provider's usual one."""
         origins = self.dialects.origins
-        names = sorted(origins, key=lambda name: (origins[name].distribution != OWN_DISTRIBUTION, name))
+        names = sorted(origins, key=lambda name: "" if origins[name].distribution == OWN_DISTRIBUTION else name)
         return [each() for each in map(self.dialects.find, names) if provider_api in (None, each.provider_api)]
 
     def _admit(self, loaded: dict[Origin, Offers]) -> None:

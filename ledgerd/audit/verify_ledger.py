@@ -11,7 +11,7 @@ from pathlib import Path
 from ledgerd.audit.log_checks import Trust, Verification, check_witnesses, conclude, history_for, note_withheld
 from ledgerd.log.blobs import DamagedBlob, blobs_of
 from ledgerd.log.chain import Damage
-from ledgerd.log.replay import ChainReader, RuleChecker
+from ledgerd.log.checking import ChainReader, RuleChecker
 from ledgerd.log.store import Reader
 
 LONG_LOG = 20_000  # Entries. From here on a second process saves more than its start costs.

@@ -53,6 +53,8 @@ class Versioned(Generic[Arguments, Result]):
 
     def since(self, version: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
         self._versions.require(version)
+        if version in self._forms:
+            raise ValueError(f"{self.__name__} has a form for version {version} already")
         return lambda form: self._forms.setdefault(version, form)
 
     def under(self, version: int) -> Callable[Arguments, Result]:

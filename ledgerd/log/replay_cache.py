@@ -16,7 +16,7 @@ import msgspec
 
 import ledgerd_contracts
 from ledgerd.files import replacing
-from ledgerd.log.replay import ChainReader, RuleChecker
+from ledgerd.log.checking import ChainReader, RuleChecker
 
 WORTHWHILE_ENTRIES = 20_000
 SEAL_BYTES = 32

@@ -147,6 +147,8 @@ def test_a_version_that_leaves_a_function_alone_has_its_latest_form():
     assert table.corrections_since(2) == "Three. Four."
     with pytest.raises(UnknownVersion):
         form(5)
+    with pytest.raises(ValueError, match="already"):
+        form.since(3)
 
 
 def test_a_frozen_boundary_stays_whatever_this_machine_would_round_it_to(site):

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from ledgerd.errors import BadInput
-from ledgerd.log.replay import RuleChecker
+from ledgerd.log.checking import RuleChecker
 from ledgerd.log.store import Reader
 from ledgerd.review.outputs import Outputs
 from ledgerd.review.packets import Mismatch, require_true_to_evidence, stored_map, stored_packet

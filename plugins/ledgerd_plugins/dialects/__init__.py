@@ -1,4 +1,4 @@
-"""The built-in dialects, a module for each provider API."""
+"""The built-in dialects, a module for each provider API. A provider's usual one is listed first."""
 
 from ledgerd_contracts import hookimpl
 from ledgerd_contracts.dialects import Dialect
