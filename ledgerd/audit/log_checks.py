@@ -11,8 +11,8 @@ from ledgerd.analysis.sequential import Monitor
 from ledgerd.core.state import LedgerState
 from ledgerd.core.versions import ANALYSES, UnknownVersion
 from ledgerd.log.chain import Damage, Entry, unreadable
-from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size, cosigned_at_s
 from ledgerd.log.checking import ChainReader, RuleChecker
+from ledgerd.log.notes import BadNote, Checkpoint, VerifierKey, claimed_size, cosigned_at_s
 from ledgerd_contracts.reports import RelatedPlan
 
 RULE_CHECKS = ("commands", "authorization", "at-most-once", "order", "costs")

@@ -2,8 +2,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.log.chain import Chain, Damage
-from ledgerd.log.notes import Checkpoint, VerifierKey
 from ledgerd.log.checking import ChainReader
+from ledgerd.log.notes import Checkpoint, VerifierKey
 from ledgerd_contracts.entries import Opened, PolicySet
 
 SIGNER = Ed25519PrivateKey.from_private_bytes(bytes(32))

@@ -18,8 +18,8 @@ from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.gateway.upstream import _Body
 from ledgerd.log import notes
 from ledgerd.log.chain import Damage, decode_entry
-from ledgerd.log.notes import cosigned_at_s
 from ledgerd.log.checking import RuleChecker
+from ledgerd.log.notes import cosigned_at_s
 from ledgerd.registry import installed
 from ledgerd.scripted.provider import _event
 from ledgerd_contracts import Line, Usage
