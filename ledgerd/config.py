@@ -44,6 +44,14 @@ class Provider(msgspec.Struct, frozen=True):
     timeout_s: Seconds = 600
     concurrency: Many | None = None
     requests_per_minute: Many | None = None
+    outage_s: Seconds = 1800
+    free_errors: bool | None = None
+
+    @property
+    def has_free_errors(self) -> bool:
+        """Anthropic states that it charges for no failed request. Of others, only their operator can say."""
+        is_known = self.hostname == "api.anthropic.com"
+        return is_known if self.free_errors is None else self.free_errors
 
     @property
     def hostname(self) -> str:
@@ -124,6 +132,7 @@ class Config(msgspec.Struct, frozen=True):
     policy: Policy = Policy()
     server: Server = Server()
     cluster: Cluster | None = None
+    on_finish: str | list[str] | None = None
 
 
 DEFAULT_PROVIDERS = {

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+from msgspec.structs import replace
+
 from ledgerd.auth.remote import Remote
 from ledgerd.errors import BadInput, NoDaemon
 from ledgerd.files import replacing, require_same_kind
 from ledgerd.home import Home, lock_holder, require_replaceable
 from ledgerd.text.figures import short, to_microusd
 from ledgerd.text.terminal import tell
-from ledgerd_contracts.codes import Isolation, Reason
+from ledgerd_contracts.codes import Isolation, Reason, State
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
 from trialctl.daemon import launch, lookup, signing
@@ -22,6 +24,7 @@ from trialctl.study.reader import study_folder
 
 REFRESH_S = 0.2
 PATIENCE_S = 300
+MAX_RESTARTS = 5  # With no unit finished between them, since each may pay again.
 
 
 class Plan:
@@ -39,11 +42,20 @@ class Plan:
     def wait(self, timeout_s: float | None = None, on_progress: Callable[[Status], None] | None = None) -> Status:
         """Until its run ends, which may be before it is `finished`. After a TimeoutError the run goes on."""
         began, status = time.monotonic(), self.status()
+        resumes, on_demand = status.design.retries > 0, self._client.health().on_demand
+        restarts = 0
         while status.running or (status.stop_reason is Reason.DAEMON_RESTARTED and status.units_waiting):
             if timeout_s is not None and time.monotonic() - began >= timeout_s:
                 raise TimeoutError(f"Plan {short(self.digest)} is still running after {timeout_s:g} s.")
             time.sleep(0 if status.running else REFRESH_S)
-            status = self._next_status()
+            try:
+                status, before = self._next_status(awaits_restart=resumes and not on_demand), status
+                restarts = 0 if status.units.get(State.SUCCEEDED) != before.units.get(State.SUCCEEDED) else restarts
+            except NoDaemon:
+                if not (resumes and on_demand) or (restarts := restarts + 1) > MAX_RESTARTS:
+                    raise
+                tell("The daemon died. Starting it again, to go on with the run.")
+                self._client = launch.connect()
             if on_progress:
                 on_progress(status)
         keep_pin(self._client)
@@ -76,8 +88,8 @@ class Plan:
             self._client = launch.connect()
         return self._client
 
-    def _next_status(self) -> Status:
-        """Outlasts a restart, or a network that is gone for a while."""
+    def _next_status(self, awaits_restart: bool) -> Status:
+        """Outlasts a reload, a network that is gone for a while, and with `awaits_restart` a daemon that died."""
         place = self._client.place
         pid = lock_holder(place) if isinstance(place, Home) else None
         for waited_s in range(PATIENCE_S):
@@ -85,7 +97,7 @@ class Plan:
                 return self._client.status(self.digest, wait_s=REFRESH_S)
             except NoDaemon:
                 time.sleep(1)
-                if isinstance(place, Home) and (pid is None or lock_holder(place) != pid):
+                if isinstance(place, Home) and not awaits_restart and (pid is None or lock_holder(place) != pid):
                     raise
                 if waited_s == 3:
                     tell("The daemon does not answer. Waiting for it.")
@@ -104,7 +116,7 @@ def submit(
     study: str | os.PathLike[str] = ".",
     max_usd: float | str | None = None,
     *,
-    concurrency: int = DEFAULT_CONCURRENCY,
+    concurrency: int | None = None,
     rehearse: bool = False,
     players: bool = False,
     new_plan: bool = False,
@@ -117,13 +129,14 @@ def submit(
 ) -> Plan:
     """Freezes a study and starts or resumes it, without waiting. `max_usd` also signs for that much.
 
-    With `check`, a folder's cases that have a solution are checked before the plan's first attempt.
+    With `check`, a folder's cases that have a solution are checked before the plan's first attempt. Without
+    `concurrency`, the daemon chooses it from its machine's cores and memory.
     """
     try:
         cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
     except ValueError as error:
         raise BadInput(f"{error}.") from None
-    if not 1 <= concurrency <= MAX_CONCURRENCY:
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
         raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
     if expires_s is not None and cap is None:
         raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
@@ -151,8 +164,15 @@ def submit(
 
         checked = before_submitting(read, confinement, isinstance(client.place, Remote))
         client = launch.connect(launch.Need.RUN)  # A local daemon may have left meanwhile, for being idle.
-    client.start_run(status.plan, RunOrder(concurrency, confinement, cluster=cluster, checked_cases=checked))
+    start_run(client, status, concurrency, RunOrder(isolation=confinement, cluster=cluster, checked_cases=checked))
     return Plan(client, status.plan)
+
+
+def start_run(client: Client, status: Status, concurrency: int | None, order: RunOrder) -> Status:
+    order = replace(order, concurrency=concurrency or DEFAULT_CONCURRENCY, fit_concurrency=concurrency is None)
+    if (status := client.start_run(status.plan, order)).sleep_warning:
+        tell(f"Warning: {status.sleep_warning}")
+    return status
 
 
 def find(study: str | os.PathLike[str] = ".", *, rehearse: bool = False, running: bool = False) -> Plan:

@@ -107,6 +107,14 @@ class Blame(StrEnum):
     INFRASTRUCTURE = "infrastructure"
 
 
+class Party(StrEnum):
+    """Whose doing it is that a unit failed or is missing."""
+
+    AGENT = "agent"
+    PROVIDER = "provider"
+    LEDGERD = "ledgerd"  # With its machine, its caps and the study's graders.
+
+
 class Cause(StrEnum):
     """Why an attempt did not succeed. The cause alone decides its state and blame."""
 
@@ -123,6 +131,7 @@ class Cause(StrEnum):
     PROVIDER_CAPACITY = "provider_capacity"
     PROVIDER_UNREACHABLE = "provider_unreachable"
     KEY_REJECTED = "key_rejected"
+    NO_CREDIT = "no_credit"
     MALFORMED_OUTPUT = "malformed_output"
     WRONG_MODEL = "wrong_model"
     REQUEST_REFUSED = "request_refused"
@@ -133,6 +142,7 @@ class Cause(StrEnum):
     NOT_DELIVERED = "not_delivered"
     CONTAMINATED = "contaminated"
     UNAUTHORIZED = "unauthorized"
+    CAP_REACHED = "cap_reached"
     CANCELLED = "cancelled"
 
     ANSWER_LOST = "answer_lost"
@@ -228,6 +238,11 @@ class Reason(StrEnum):
     UNKNOWN_STREAK = "unknown_streak"
     CAPACITY_STREAK = "capacity_streak"
     KEY_REJECTED = "key_rejected"
+    NO_CREDIT = "no_credit"
+    MODEL_NOT_FOUND = "model_not_found"
+    WRONG_MODEL = "wrong_model"
+    NO_WAY_TO_PROVIDER = "no_way_to_provider"
+    PROVIDER_OUTAGE = "provider_outage"
     USAGE_OVERRUN = "usage_overrun"
     STRICT = "strict"
     CANCELLED = "cancelled"

@@ -23,7 +23,7 @@ DETAIL_CHARACTERS = 500
 CONTEXT_ERROR = re.compile(
     r"context_length_exceeded|prompt is too long|maximum context length|exceeds? (the )?context", re.IGNORECASE
 )
-_CAPACITY = re.compile(r"overloaded|rate_limit|server_error|api_error|slow_down")
+_CAPACITY = re.compile(r"overloaded|rate_limit|server_error|api_error|slow_down|timeout_error")
 
 
 class Unbounded(Exception):
@@ -40,9 +40,11 @@ class Limits:
     only_tools: frozenset[str] | None = None  # Any others are taken out of each request.
     hostname: str = ""  # The provider's, since servers that speak one API differ.
     output_limit_field: str | None = None  # The operator's choice, where an API has several.
+    usual_output_tokens: int | None = None  # For a request that names no limit.
 
     def lowest_output(self, *asked: object) -> int:
-        return min([self.max_output_tokens, *(each for each in asked if type(each) is int and each > 0)])
+        named = [each for each in asked if type(each) is int and each > 0]
+        return min(self.max_output_tokens, *named or [self.usual_output_tokens or self.max_output_tokens])
 
 
 @dataclass
@@ -97,6 +99,7 @@ class Dialect(ABC):
     optional_routes: ClassVar[tuple[str, ...]] = ()  # CLIs ask these in passing, and manage without an answer.
     model_prefixes: ClassVar[tuple[str, ...]] = ()  # Of its vendor's models, for a hint about a wrong provider.
     cache_write_factors: ClassVar[tuple[str, str]] = ("1", "1")  # Brief and long, where a price states none.
+    most_input_tokens: ClassVar[int | None] = None  # The largest context window of any model that speaks it.
 
     def __init_subclass__(cls) -> None:
         if isinstance(name := vars(cls).get("name"), str):
@@ -135,7 +138,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def unsized_tokens(self, body: Json) -> int:
-        """The input tokens that its bytes do not cover, such as those of images. Raises Unbounded."""
+        """What to add to its bytes: an image's tokens, less the bytes that encode it. Raises Unbounded."""
+
+    def turns_field(self, body: Json) -> str | None:
+        """The field that lists its turns, if the provider's count of these holds for any request that adds to them."""
+        return None
 
     @abstractmethod
     def limit_output(self, body: Json, limits: Limits) -> int:

@@ -213,6 +213,7 @@ class Requested(AttemptEvent):
     reserved_microusd: Count
     body_blob: Digest
     grader: str | None = None  # For a judge's request.
+    resend_of: Count | None = None  # The failed request that this one repeats, byte for byte.
 
 
 class Settled(AttemptEvent):
@@ -226,6 +227,7 @@ class Settled(AttemptEvent):
     served_model: str | None = None
     body_blob: Digest | None = None
     scripted: bool = False
+    failed: bool = False  # The asker got no usable answer from it. Recorded from version 2 of the rules.
 
 
 class Resulted(AttemptEvent):

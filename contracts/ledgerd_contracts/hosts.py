@@ -35,6 +35,7 @@ class Setup(Generic[OptionsT]):
     contained: bool = False  # No tools, and an empty read-only workspace.
     uses_login: bool = False  # A subscription login is in the home, and there is no gateway.
     dialects: Sequence[Dialect] = ()  # Those that its provider speaks, the usual one first.
+    own_output_limit: bool = False  # The study leaves it to the program, so the host should set none.
 
 
 class Loading(Enum):
@@ -73,7 +74,9 @@ class Host(ABC, Generic[OptionsT]):
     options_type: ClassVar[type[Options]] = Options
     default_provider: ClassVar[str] = "openai"
     default_max_output_tokens: ClassVar[int] = 1024
-    least_request_bytes: ClassVar[int] = 0  # Its own prompt and tools, for working out the least allowance.
+    # Its program's usual output limit, for edition 2. A request that names none is sent with this one.
+    own_max_output_tokens: ClassVar[int | None] = None
+    least_request_bytes: ClassVar[int] = 0  # Its own prompt and tools, for working out the least cap.
     version_arguments: ClassVar[tuple[str, ...] | None] = None  # Without them, the program's digest is its version.
     permission_options: ClassVar[tuple[str, ...]] = ()  # Arms that differ in these are confounded.
     answer_tools: ClassVar[frozenset[str] | None] = None  # Those left when contained; None if it cannot be.

@@ -23,13 +23,14 @@ class ArmDesign(Record):
     text_bytes: Count = 0
     unchanged: bool = False  # A candidate that is the same as the control.
     confounded: bool = False  # It also differs from the control in hooks or permissions.
+    aliases: tuple[tuple[str, str], ...] = ()  # Each of its models that is an alias, with the model that it stood for.
 
 
 class JudgeDesign(Record):
     provider: str
     model: str
     bound: Bound  # Each attempt sets its worst case aside.
-    max_requests: Positive  # Only requests that cost nothing are followed by another.
+    max_requests: Positive  # Without `retries`, only requests that cost nothing are followed by another.
 
 
 class GraderDesign(Record):
@@ -125,6 +126,7 @@ class Design(Record):
     rehearsal: Digest | None = None  # Of the script that stands in for the provider.
     review: ReviewDesign | None = None
     rules: Positive = 1  # The version of the rules by which its entries are decided.
+    retries: Count = 0  # New attempts that a unit may get by itself. Above 0, failed requests may be paid for again.
 
     @property
     def primary_question(self) -> QuestionDesign | None:

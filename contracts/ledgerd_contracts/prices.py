@@ -34,6 +34,7 @@ class Price(Record):
     provider: str
     model: str
     tiers: tuple[Rates, ...]
+    free_errors: bool = False  # The provider bills no request that it says has failed.
 
 
 class Bound(Record):

@@ -53,6 +53,10 @@ class ArmReport(Tally, frozen=True):
     unmetered: bool  # A subscription paid, so the costs here say nothing.
     confounded: bool
     graders: dict[str, GraderReport]
+    resends: int = 0  # Requests that were sent again inside their attempt.
+    unknown_charges: int = 0  # Requests that may have been billed. Their worst cases are in `held_microusd`.
+    missing_by_party: dict[str, int] = {}  # Whose doing the missing units are: agent, provider or ledgerd.
+    refused_requests: int = 0  # That the gateway would not send as they were. The agent could go on without them.
 
 
 class Ratio(Struct, frozen=True):
@@ -85,6 +89,7 @@ class Comparison(Struct, frozen=True):
     verdict_without_retries: Verdict | None = None
     verdict_with_later_retries: Verdict | None = None  # Looks are final, so this is an amendment.
     ratios: dict[str, Ratio] = {}  # Of cost, tokens and time.
+    decided_by_limits: bool = False  # The verdict depends on units that a limit or the cap ended.
 
 
 class GateCheck(Struct, frozen=True):

@@ -47,6 +47,10 @@ class ScriptedApi:
     skill_call: Callable[[str], ScriptedCall]  # and opens a skill.
     whole: Callable[[ScriptedAnswer], Json]
     events: Callable[[ScriptedAnswer], list[Json | str]]
+    # The event that breaks a stream off, for a rate limit or else an overload.
+    error_event: Callable[[bool], Json] = lambda limited: {
+        "error": {"type": "rate_limit_error" if limited else "server_error", "message": "Scripted fault."}
+    }
 
 
 def text_in(content: object) -> str:

@@ -119,6 +119,9 @@ class Status(Struct, frozen=True):
     cluster: bool = False  # Its latest run was on one.
     team: bool = False  # Not everyone on this ledger can sign.
     step: str = ""  # What a run is doing before its first attempt, such as "set-up 1 of 3".
+    waiting: str = ""  # What a run is waiting for, such as the end of an outage.
+    seconds_left: int | None = None  # At the run's pace so far.
+    sleep_warning: str = ""  # Why the daemon cannot keep its machine awake.
 
 
 class Finding(Struct, frozen=True):
@@ -154,6 +157,7 @@ class RunOrder(Struct, frozen=True):
     regrade: bool = False  # Starts no attempt.
     cluster: bool = False
     checked_cases: list[int] = []  # Seen to pass when solved, so that failing them is no reason to pause.
+    fit_concurrency: bool = False  # The daemon chooses it, for its own machine.
 
 
 class UnitView(Struct, frozen=True):
@@ -178,6 +182,7 @@ class RequestView(Struct, frozen=True):
     served_model: str | None
     usage: Usage | None
     charged_microusd: int
+    resend_of: int | None = None
 
 
 class GradeView(Struct, frozen=True):

@@ -19,10 +19,10 @@ from ledgerd_contracts.reports import Comparison, Ratio
 NO_VARIANCE = 1e-12
 LARGEST_LOG = 709.78  # Of a float. Two blocks and a small alpha can give a wider interval.
 
-# None where it is not known. Judges are left out, since they are no cost of using the arm.
+# None where it is not known. Judges and failed requests are left out, since they are no cost of using the arm.
 _MEASURES: dict[str, Callable[[AttemptState], int | None]] = {
-    "cost": lambda each: None if each.kept_microusd else each.charged_microusd - each.judges_charged_microusd,
-    "tokens": lambda each: None if each.kept_microusd else each.input_tokens + each.output_tokens,
+    "cost": lambda each: each.own_microusd if each.has_known_usage else None,
+    "tokens": lambda each: each.input_tokens + each.output_tokens if each.has_known_usage else None,
     "time": lambda each: each.duration_ms,
 }
 
@@ -38,7 +38,18 @@ def compare_in_full(sample: Sample) -> list[Comparison]:
             comparisons = [
                 replace(each, **{field: then.verdict}) for each, then in zip(comparisons, compare(other), strict=True)
             ]
-    return comparisons
+    return [
+        replace(each, decided_by_limits=_limits_decide(sample, arm, each)) for arm, each in enumerate(comparisons, 1)
+    ]
+
+
+def _limits_decide(sample: Sample, arm: int, comparison: Comparison) -> bool:
+    """Whether limits ended half the units, or the verdict would differ had those of either arm or both passed."""
+    control, candidate = sample.ended_by_limits(0), sample.ended_by_limits(arm)
+    if 2 * (len(control) + len(candidate)) >= len(sample.units_of(0)) + len(sample.units_of(arm)):
+        return True
+    others = (sample.with_passes(units) for units in (control, candidate, control + candidate) if units)
+    return any(compare(other)[arm - 1].verdict is not comparison.verdict for other in others)
 
 
 @ANALYSES.versioned

@@ -13,7 +13,7 @@ from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.wording import cost_basis
-from ledgerd.core.outcomes import was_retried, why_missing
+from ledgerd.core.outcomes import was_retried, whose_doing, why_missing
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, Reading
 from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Outcome, Scope
@@ -68,6 +68,10 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
         unit_results=unit_reports(sample, case_ids) if case_ids else [],
         review=review_report(plan),
     )
+
+
+def headline_of(plan: PlanState) -> str:
+    return wording.headline(sample := Sample.frozen(plan), compare_in_full(sample))
 
 
 def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
@@ -146,6 +150,12 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
         unmetered=design.arms[arm].unmetered,
         confounded=design.arms[arm].confounded,
         graders={each.plain_name: _grader_report(each, counted) for each in sample.graders or design.graders},
+        resends=sum(each.resends.count for each in attempts if each.resends),
+        unknown_charges=sum(each.unknown_charges for each in attempts),
+        missing_by_party=dict(
+            Counter(whose_doing(plan, unit).value for unit, each in readings.items() if each.passed is None)
+        ),
+        refused_requests=sum(each.refused_requests for each in attempts),
     )
 
 
@@ -182,7 +192,7 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
     reading = sample.readings[unit] if unit < len(sample.readings) else None
     attempts = plan.attempts_of(unit)
     held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
-    has_tokens = latest is not None and latest.input_tokens and not latest.kept_microusd
+    has_tokens = latest is not None and latest.input_tokens and latest.has_known_usage
     grades = latest.grades if latest else {}
     is_missing = reading is not None and reading.value is None
     return UnitReport(

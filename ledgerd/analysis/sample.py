@@ -1,7 +1,9 @@
 """The units that an analysis counts, and what each counts as."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ledgerd.core.causes import LIMITS
 from ledgerd.core.outcomes import Graders, reading_of, was_retried
 from ledgerd.core.state import PlanState, Reading
 from ledgerd_contracts.plans import Design
@@ -28,6 +30,16 @@ class Sample:
         readings = [
             MISSING if was_retried(self.plan, unit, self.graders) else each for unit, each in enumerate(self.readings)
         ]
+        return Sample(self.plan, self.graders, readings)
+
+    def ended_by_limits(self, arm: int) -> list[int]:
+        latest = self.plan.latest
+        return [unit for unit in self.units_of(arm) if unit in latest and latest[unit].cause in LIMITS]
+
+    def with_passes(self, units: Iterable[int]) -> "Sample":
+        readings = list(self.readings)
+        for unit in units:
+            readings[unit] = Reading(True, 1.0)
         return Sample(self.plan, self.graders, readings)
 
     @property

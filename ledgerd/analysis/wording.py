@@ -4,8 +4,16 @@ from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import PlanState
 from ledgerd.core.stopping import LOOKS
 from ledgerd.text.figures import dollars, round_dollars
-from ledgerd_contracts.codes import CostBasis, Isolation, QuestionType, RaterKind, Scope, Stopping, Verdict
+from ledgerd_contracts.codes import Cause, CostBasis, Isolation, QuestionType, RaterKind, Scope, Stopping, Verdict
 from ledgerd_contracts.reports import Comparison, GateReport
+
+_LIMIT_SETTINGS = {
+    Cause.ATTEMPT_LIMIT: "the limit per attempt",
+    Cause.TIMEOUT: "the timeout",
+    Cause.TURN_LIMIT: "the turn limit",
+    Cause.OUTPUT_LIMIT: "the output limit",
+    Cause.CAP_REACHED: "the cap",
+}
 
 
 def points(fraction: float) -> str:
@@ -32,6 +40,7 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
+    sentences += [_limits(sample, arm) for arm, each in enumerate(comparisons, 1) if each.decided_by_limits]
     if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
         sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
     elif all(each.value is None and not each.bounds for each in sample.readings):
@@ -46,6 +55,14 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
     if sighted := sum(not each.order.blind for each in raters):
         sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
+
+
+def _limits(sample: Sample, arm: int) -> str:
+    ended = {sample.design.arms[each].name: sample.ended_by_limits(each) for each in (0, arm)}
+    causes = {sample.plan.latest[unit].cause for units in ended.values() for unit in units}
+    settings = ", ".join(setting for cause, setting in _LIMIT_SETTINGS.items() if cause in causes)
+    counts = " and ".join(f"{len(units):,} of {name}'s" for name, units in ended.items() if units)
+    return f"Limits decided this ({settings}): they ended {counts} {len(sample.units_of(arm)):,} units."
 
 
 def _spent(plan: PlanState) -> str:

@@ -1,7 +1,6 @@
 """A worker's signed requests about one attempt, and its connection to the gateway. It holds no provider's key."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -14,6 +13,7 @@ from yarl import URL
 from ledgerd.auth.remote import Remote, Signer
 from ledgerd.cluster.messages import Heartbeat
 from ledgerd.errors import NoDaemon, Refusal, TooFast
+from ledgerd.event_loop import now_s
 from ledgerd.gateway.connection import RELAYED_HEADER, Connection, error_response, passed_headers
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
 from ledgerd_contracts.dialects import Dialect
@@ -59,12 +59,12 @@ class DaemonClient:
 
     async def insist(self, action: str, body: object, result: type[ResultT], patience_s: float) -> ResultT:
         """For what is safe to repeat."""
-        deadline = time.monotonic() + patience_s
+        deadline = now_s() + patience_s
         while True:
             try:
                 return await self.call(action, body, result)
             except UNREACHABLE:
-                if time.monotonic() > deadline:
+                if now_s() > deadline:
                     raise
             await asyncio.sleep(RETRY_S)
 

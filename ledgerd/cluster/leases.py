@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import secrets
-import time
 from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
@@ -16,6 +15,7 @@ from ledgerd.cluster.messages import Assignment, Claim, Heartbeat
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput, Refusal
+from ledgerd.event_loop import now_s
 from ledgerd.gateway.model_names import checked_for_model
 from ledgerd.gateway.session import Exchange
 from ledgerd.gateway.upstream import stored_answer
@@ -90,11 +90,11 @@ class Lease:
                 raise not_yours()
             self.run.started_ms = now_ms()
             self.placed.set()
-        self._heard_s = time.monotonic()
+        self._heard_s = now_s()
         return self._assignment()
 
     def heartbeat(self) -> Heartbeat:
-        self._heard_s, session = time.monotonic(), self.run.session
+        self._heard_s, session = now_s(), self.run.session
         return Heartbeat(session.failure, session.withdrawal()) if self.is_live else Heartbeat(expired=True)
 
     def deliver(self, executed: ExecutionResult) -> None:
@@ -103,7 +103,7 @@ class Lease:
 
     async def see_through(self) -> Obstacle | None:
         """Until its result is recorded: the worker's, or else that it is unknown."""
-        while self.is_live and (left_s := self._heard_s + self._lease_s - time.monotonic()) > 0:
+        while self.is_live and (left_s := self._heard_s + self._lease_s - now_s()) > 0:
             await asyncio.wait([self._executed], timeout=left_s)
         silence = Failure(Cause.WORKER_LOST, f"its worker was silent for {self._lease_s:g} s")
         self.deliver(ExecutionResult(Evidence(), ended_by=silence))
@@ -144,9 +144,8 @@ class Lease:
         contents = {digest: draft.contents[digest] for digest in files & draft.contents.keys()}
         isolation = self.plan.run.isolation if self.plan.run else Isolation.SANDBOX
         own = Draft(settings, [own_case], [arm.treatment], contents)
-        return Assignment(
-            own, arm.design, arm.terms.provider.api, isolation, self._lease_s, self._base, self._repository
-        )
+        api, rules = arm.terms.provider.api, self.plan.design.rules
+        return Assignment(own, arm.design, api, isolation, self._lease_s, self._base, self._repository, rules)
 
 
 async def adopt(services: Services, plan: PlanState, attempt: AttemptState, executed: ExecutionResult) -> bool:
@@ -170,12 +169,12 @@ async def adopt(services: Services, plan: PlanState, attempt: AttemptState, exec
 def _exchanges(reader: Reader, frames: list[Frame[entries.Event]], arm: Arm) -> Iterator[Exchange]:
     """Those that the provider answered, so that delivery and the served model are checked as in any attempt."""
     asked = {each.body.request: (each.at_ms, each.body) for each in frames if isinstance(each.body, entries.Requested)}
+    resent = {request.resend_of for _, request in asked.values()}
     for frame in frames:
-        settled = frame.body
-        if isinstance(settled, entries.Settled) and settled.ending is not Ending.FREE and settled.body_blob:
+        if not isinstance(settled := frame.body, entries.Settled) or settled.request in resent:
+            continue
+        if settled.ending is not Ending.FREE and settled.body_blob:
             started_ms, request = asked[settled.request]
             body = msgspec.json.decode(reader.blob(request.body_blob), type=dict[str, Any])
             dialect, answer = stored_answer(arm.terms.dialects, reader.blob(settled.body_blob))
-            yield Exchange(
-                dialect, body, checked_for_model(answer, request.model, arm.terms.provider), started_ms, frame.at_ms
-            )
+            yield Exchange(dialect, body, checked_for_model(answer, request.model, arm.terms), started_ms, frame.at_ms)

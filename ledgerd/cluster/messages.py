@@ -28,6 +28,7 @@ class Assignment(Struct, frozen=True):
     lease_s: float
     base: Case | None = None  # What its image is prepared from.
     repository: Repository | None = None  # The worker asks for the pieces that it lacks.
+    rules: int = 1
 
 
 class Piece(Struct, frozen=True):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ledgerd.cluster.task import UnfitWorker, check_worker, run_attempt
 from ledgerd.config import Cluster as Settings
 from ledgerd.core.authority import cannot_start_attempts
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.event_loop import now_s
 from ledgerd.log.ledger import now_ms
 from ledgerd.plans.trial import Trial
 from ledgerd.run.services import Obstacle, Services
@@ -84,11 +84,11 @@ class Cluster:
         self._client = None
 
     async def _place(self, plan: PlanState, offer: _Offer) -> Obstacle | None:
-        deadline, errors = time.monotonic() + self._settings.wait_s, 0
+        deadline, errors = now_s() + self._settings.wait_s, 0
         while not offer.is_taken:
             if reason := (offer.lease and offer.lease.refusal) or cannot_start_attempts(plan, now_ms()):
                 return reason, ""
-            if time.monotonic() > deadline:
+            if now_s() > deadline:
                 return Reason.CLUSTER_UNAVAILABLE, f"No worker came within {self._settings.wait_s:g} s. {self._trouble}"
             if offer.future and offer.future.status == "error":
                 cause, is_known = await self._note_error(offer.future)

@@ -1,8 +1,9 @@
 """All that Dask is given: these functions, an attempt's id and a ticket. They return nothing."""
 
-import asyncio
 from collections.abc import Coroutine
 from importlib import import_module
+
+from ledgerd import event_loop
 
 
 class UnfitWorker(Exception):
@@ -23,7 +24,7 @@ def run_attempt(attempt_id: str, ticket: str) -> None:
 
 def _run(body: Coroutine[None, None, None]) -> None:
     try:
-        asyncio.run(body)
+        event_loop.run(body)
     except Exception as error:
         worker = import_module("distributed").get_worker()
         raise UnfitWorker(worker.address, f"Worker {worker.name} says: {str(error) or repr(error)}") from None

@@ -88,7 +88,7 @@ def _resolved(assignment: Assignment, home: Home, config: Config, registry: Regi
     (name, overrides), (treatment,) = draft.settings.arms[0], draft.treatments
     gateway = {frozen.provider: Provider(assignment.provider_api, "")} if frozen.provider else {}
     config = replace(config, providers=config.providers | gateway)
-    arm = resolve_arm(name, draft.settings, overrides, treatment, True, config, registry)
+    arm = resolve_arm(name, draft.settings, overrides, treatment, True, config, registry, assignment.rules, frozen)
     if arm.design != frozen:
         ours, theirs = (
             f"{each.host} {each.host_version} {each.program_version or ''}" for each in (arm.design, frozen)

@@ -1,6 +1,7 @@
 """What every grader must do. It runs in the daemon's own grading workers."""
 
 import asyncio
+import os
 from functools import partial
 
 import msgspec
@@ -67,7 +68,7 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
     judge = JudgeModel("openai", "conformance-model", 32_000) if grader.uses_model else None
     rounds: list[list[Grade]] = []
     for _ in range(PROCESSES if grader.deterministic else 1):
-        async with Workers(()) as workers:
+        async with Workers(os.environ) as workers:
             for _ in range(REPEATS):
                 rounds.append([])
                 for evidence in (*EMPTY, *VARIED):

@@ -18,7 +18,7 @@ def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int,
         cannot_start_attempts(plan, at_ms)
         or _not_the_next_block(plan, holds)
         or _over_count_caps(plan, len(holds))
-        or over_money_caps(state, plan, month_of(at_ms), sum(holds.values()))
+        or lacks_room(state, plan, month_of(at_ms), sum(holds.values()))
     )
     return refusal or [
         entries.Reserved(plan.digest, len(plan.attempts) + index, unit, hold, together=len(holds))
@@ -47,6 +47,8 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
     judges = sum(judge_holds(plan.run, plan.applying(design.graders, min(holds))).values()) if plan.run else 0
     for unit, hold in holds.items():
         allowance = 0 if plan.is_free else design.arm_of(unit).allowance_microusd
+        if allowance is not None and not plan.has_firm_holds:
+            allowance += judges  # The allowance is the agent's alone.
         if hold < judges or (allowance is not None and hold != allowance):
             return Reason.INVALID_TRANSITION
     return None
@@ -55,7 +57,7 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
 def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
     if plan.authorization is None:
         return None
-    if len(plan.attempts) + new_attempts > plan.authorization.max_attempts:
+    if len(plan.attempts) - plan.attempts_returned + new_attempts > plan.authorization.max_attempts:
         return Reason.ATTEMPT_CAP
     if not plan.asks_the_gateway:
         return None
@@ -66,18 +68,38 @@ def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
     return Reason.REQUEST_CAP if plan.requests + first_requests > plan.authorization.max_requests else None
 
 
-def over_money_caps(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
+def lacks_room(state: LedgerState, plan: PlanState, month: int, more_microusd: int) -> Reason | None:
+    """For new work, beside all that the attempts in flight may still use of their holds."""
+    own = plan.earmarked_microusd
+    has_ceiling = state.policy.monthly_microusd is not None or state.policy.approver_caps
+    others = [each for each in state.plans.values() if each.open_attempts and each is not plan] if has_ceiling else []
+    name = plan.approver and plan.approver.plain_name
+    approvers = sum(each.earmarked_microusd for each in others if each.approver and each.approver.plain_name == name)
+    everyones = sum(each.earmarked_microusd for each in others)
+    return over_money_caps(state, plan, month, more_microusd + own, everyones, approvers)
+
+
+def over_money_caps(
+    state: LedgerState, plan: PlanState, month: int, more_microusd: int, in_month: int = 0, by_approver: int = 0
+) -> Reason | None:
+    """The last two are further amounts, of other plans."""
     if plan.authorization and plan.committed_microusd + more_microusd > plan.authorization.max_microusd:
         return Reason.SPENDING_CAP
     if plan.is_free:
         return None
     ceiling = state.policy.monthly_microusd
-    if ceiling is not None and state.committed_by_month[month] + more_microusd > ceiling:
+    if ceiling is not None and state.committed_by_month[month] + in_month + more_microusd > ceiling:
         return Reason.MONTHLY_CEILING
     if plan.approver and (ceiling := state.cap_of(plan.approver).monthly_microusd) is not None:
-        approved = state.committed_by_approver[plan.approver.plain_name, month]
+        approved = state.committed_by_approver[plan.approver.plain_name, month] + by_approver
         return Reason.APPROVER_CEILING if approved + more_microusd > ceiling else None
     return None
+
+
+def has_passed_its_limit(plan: PlanState, attempt: AttemptState) -> bool:
+    """By what the agent has really been charged. Version 1 refuses the request that might pass it."""
+    allowance = plan.design.arm_of(attempt.unit).allowance_microusd
+    return allowance is not None and attempt.own_microusd > allowance and not plan.has_firm_holds
 
 
 @RULES.versioned
@@ -96,7 +118,11 @@ def prepare(
         return Reason.ROLE_MISSING
     # A lower cap or ceiling may have replaced the one under which it was reserved.
     refusal = cannot_start_attempts(plan, at_ms) or over_money_caps(state, plan, attempt.month, 0)
-    if not refusal and plan.authorization and attempt.number >= plan.authorization.max_attempts:
+    if (
+        not refusal
+        and plan.authorization
+        and attempt.number - plan.attempts_returned >= plan.authorization.max_attempts
+    ):
         refusal = Reason.ATTEMPT_CAP
     return refusal or [entries.Prepared(plan.digest, attempt.number, worker, claim)]
 
@@ -107,6 +133,8 @@ def finish(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptStat
     if attempt.state is not State.PREPARED or attempt.requests_in_flight:
         return Reason.INVALID_TRANSITION
     if facts.cause is None and (attempt.answer_lost or facts.evidence_blob is None):
+        return Reason.INVALID_TRANSITION
+    if facts.cause is None and has_passed_its_limit(plan, attempt):
         return Reason.INVALID_TRANSITION
     return [facts] if (facts.state, facts.blame) == _implied_by(facts.cause) else Reason.INVALID_TRANSITION
 
@@ -125,6 +153,7 @@ def is_adoptable(plan: PlanState, attempt: AttemptState) -> bool:
 def adopt(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, facts: entries.Adopted) -> Decision:
     is_known = facts.evidence_blob is not None and facts.state is not State.RESULT_UNKNOWN
     fits = is_known and (facts.state, facts.blame) == _implied_by(facts.cause)
+    fits &= facts.cause is not None or not has_passed_its_limit(plan, attempt)
     return [facts] if fits and is_adoptable(plan, attempt) else Reason.INVALID_TRANSITION
 
 

@@ -5,10 +5,20 @@ from typing import Any
 
 from ledgerd.core import keys, review_rules, stopping
 from ledgerd.core.attempts import judge_holds
+from ledgerd.core.causes import NOT_ALLOWED, sorted_as
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.outcomes import reading_of
 from ledgerd.core.pricing import month_of
-from ledgerd.core.state import AttemptState, AwaitedGrade, LedgerState, PlanState, ReviewState, RunState
+from ledgerd.core.state import (
+    AttemptState,
+    AwaitedGrade,
+    FailedRequest,
+    LedgerState,
+    PlanState,
+    Resends,
+    ReviewState,
+    RunState,
+)
 from ledgerd_contracts import commands, entries
 from ledgerd_contracts.codes import Call, Cause, Ending, Isolation, Outcome, Reason, State
 
@@ -67,6 +77,8 @@ def _evolve_ledger(state: LedgerState, at_ms: int, event: entries.Event) -> None
 
 def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries.PlanEvent) -> None:
     match event:
+        case entries.Refused(attempt=int(number)):
+            plan.attempts[number].refused_requests += event.reason in NOT_ALLOWED
         case entries.Refused():
             for start, end in event.units:
                 for unit in range(start, end):
@@ -110,7 +122,7 @@ def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
             plan.revoked = True
         case commands.RecoveryOrder():
             for number in command.attempts:
-                plan.attempts[number].recovery = command.action
+                plan.attempts[number].recovery, plan.attempts[number].is_due_retry = command.action, False
         case commands.RegradeOrder():
             for attempt in plan.attempts:
                 errors = (name for name, each in attempt.grades.items() if each is Outcome.ERROR)
@@ -133,10 +145,10 @@ def _look(plan: PlanState, event: entries.Looked) -> None:
 
 
 def _book(state: LedgerState, plan: PlanState, attempt: AttemptState) -> None:
-    """An attempt takes its whole hold from the cap until it ends, and then what it drew and its judges may."""
+    """An attempt takes from the cap what it drew and its judges may, or a firm hold until it ends."""
     drawn = attempt.drawn_microusd
     committed = drawn + attempt.judges_hold_microusd
-    if committed < attempt.hold_microusd and attempt.is_open:
+    if committed < attempt.hold_microusd and plan.has_firm_holds and attempt.is_open:
         committed = attempt.hold_microusd
     (was_drawn, was_committed), attempt.booked = attempt.booked, (drawn, committed)
     plan.drawn_microusd += drawn - was_drawn
@@ -170,6 +182,8 @@ def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refu
 def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
     unit = event.unit
     attempt = AttemptState(event.attempt, unit, month_of(at_ms), event.hold_microusd, plan.latest.get(unit))
+    if earlier := attempt.retry_of:
+        attempt.retries_used = earlier.retries_used + earlier.is_due_retry
     if plan.run:
         for name, hold in judge_holds(plan.run, plan.applying(plan.design.graders, unit)).items():
             attempt.judgements[name] = AwaitedGrade(hold)
@@ -197,9 +211,32 @@ def _request(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Req
     attempt.requests_in_flight += 1
     attempt.in_flight_microusd += event.reserved_microusd
     if event.grader:
-        attempt.judgements[event.grader].requests += 1
+        attempt.judgements[event.grader].requests += event.resend_of is None
         attempt.judgements[event.grader].is_paid = True
+    if event.resend_of is not None:
+        _resend(attempt, event.request, event.resend_of)
     _book(state, plan, attempt)
+
+
+def _resend(attempt: AttemptState, request: int, resend_of: int) -> None:
+    others, resends = attempt.failed_requests or {}, attempt.resends or Resends()
+    failed, attempt.resends = others.pop(resend_of), resends
+    resends.count += 1
+    resends.kept_microusd += failed.kept_microusd
+    resends.paid_tries[request] = failed.paid_tries
+    attempt.answer_lost = any(each.ending is Ending.LOST and not each.grader for each in others.values())
+
+
+def _note_failure(attempt: AttemptState, request: entries.Requested, event: entries.Settled, paid_before: int) -> None:
+    kept = request.reserved_microusd if event.ending in _KEPT else 0
+    paid_tries = paid_before + (event.ending is not Ending.FREE)
+    attempt.failed_requests = attempt.failed_requests or {}
+    attempt.failed_requests[event.request] = FailedRequest(
+        request.body_blob, request.grader, event.ending, kept, paid_tries
+    )
+    if event.charged_microusd and not request.grader:
+        attempt.resends = attempt.resends or Resends()
+        attempt.resends.charged_microusd += event.charged_microusd
 
 
 def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Settled) -> None:
@@ -208,17 +245,22 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
     attempt.in_flight_microusd -= request.reserved_microusd
     attempt.charged_microusd += event.charged_microusd
     plan.charged_microusd += event.charged_microusd
+    attempt.may_have_paid |= event.ending is not Ending.FREE
     if event.ending in _KEPT:
         attempt.kept_microusd += request.reserved_microusd
+        attempt.unknown_charges += 1
         attempt.answer_lost |= event.ending is Ending.LOST and not request.grader
+    paid_before = attempt.resends.paid_tries.pop(event.request, 0) if attempt.resends else 0
+    if event.failed:
+        _note_failure(attempt, request, event, paid_before)
     plan.met_scripted_provider |= event.scripted
     if request.grader:
         judgement = attempt.judgements[request.grader]
-        judgement.is_paid = event.ending is not Ending.FREE
-        judgement.answer_blob = event.body_blob if event.ending is Ending.METERED else None
+        judgement.is_paid = event.ending is not Ending.FREE or paid_before > 0
+        judgement.answer_blob = event.body_blob if event.ending is Ending.METERED and not event.failed else None
         attempt.judges_charged_microusd += event.charged_microusd
     else:
-        if event.usage:
+        if event.usage and not event.failed:
             attempt.input_tokens += event.usage.input_total
             attempt.output_tokens += event.usage.output
         if event.served_model:
@@ -239,14 +281,29 @@ def _take_result(state: LedgerState, plan: PlanState, attempt: AttemptState, eve
 
 
 def _finish(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Resulted) -> None:
-    _take_result(state, plan, plan.open_attempts.pop(event.attempt), event)
+    _take_result(state, plan, attempt := plan.open_attempts.pop(event.attempt), event)
+    if plan.run and event.cause and (reason := stopping.reason_to_wait(plan, plan.run, attempt, event.cause)):
+        _return(plan, attempt, reason)
+        return
+    if event.cause and attempt.retries_used < plan.design.retries:
+        attempt.is_due_retry = sorted_as(event.cause, bool(attempt.failed_requests))[1]
     if plan.run:
-        stopping.after_result(plan.run, plan.design, event.cause)
+        stopping.after_result(plan.run, plan.design, attempt)
+
+
+def _return(plan: PlanState, attempt: AttemptState, reason: Reason) -> None:
+    """No model answered it, so its unit stands as it did before."""
+    del plan.latest[attempt.unit]
+    if attempt.retry_of:
+        plan.latest[attempt.unit] = attempt.retry_of
+    plan.refused[attempt.unit] = reason
+    plan.attempts_returned += 1
+    _recount(plan, attempt.state, plan.unit_state(attempt.unit))
 
 
 def _adopt(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Adopted) -> None:
     _take_result(state, plan, attempt := plan.attempts[event.attempt], event)
-    attempt.adopted, attempt.recovery = True, None
+    attempt.adopted, attempt.recovery, attempt.is_due_retry = True, None, False
 
 
 def _grade(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Graded) -> None:
@@ -270,6 +327,8 @@ def _reopen(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reop
         attempt.regraded |= {event.grader}
     attempt.errors_to_retry -= {event.grader}
     attempt.judgements[event.grader] = AwaitedGrade(event.hold_microusd)
+    if failed := attempt.failed_requests:
+        attempt.failed_requests = {number: each for number, each in failed.items() if each.grader != event.grader}
     _book(state, plan, attempt)
 
 

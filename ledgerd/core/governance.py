@@ -49,6 +49,8 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     has_outcome = design.primary_question or any(each.required for each in design.graders)
     if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not review_rules.is_well_formed(design):
         return Reason.INVALID_TRANSITION
+    if design.retries and (design.strict or design.rules == 1):
+        return Reason.INVALID_TRANSITION
     if frozen.submitter and not state.has_role(frozen.submitter, Role.SUBMITTER):
         return Reason.ROLE_MISSING
     return [] if frozen.plan in state.plans else [frozen]

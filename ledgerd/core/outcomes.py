@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import fsum
 
+from ledgerd.core.causes import LASTING_FAULTS, sorted_as
 from ledgerd.core.state import PlanState, Reading
-from ledgerd_contracts.codes import Blame, Outcome, QuestionType, State
+from ledgerd_contracts.codes import Blame, Outcome, Party, QuestionType, State
 from ledgerd_contracts.plans import GraderDesign, QuestionDesign
 
 # Those of an amendment, or None for the frozen ones.
@@ -59,6 +60,14 @@ def why_missing(plan: PlanState, unit: int, graders: Graders = None) -> str:
     if has_passed(plan, unit, graders) is not None:
         return "no_score_in_range"
     return "grader_error" if Outcome.ERROR in attempt.grades.values() else "not_graded"
+
+
+def whose_doing(plan: PlanState, unit: int) -> Party:
+    """That it is missing."""
+    attempt = plan.latest.get(unit)
+    if attempt is None:
+        return Party.PROVIDER if plan.refused.get(unit) in LASTING_FAULTS else Party.LEDGERD
+    return sorted_as(attempt.cause, bool(attempt.failed_requests))[0] if attempt.cause else Party.LEDGERD
 
 
 def was_retried(plan: PlanState, unit: int, graders: Graders = None) -> bool:

@@ -139,7 +139,7 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
 
 
 def _settle(state: LedgerState, at_ms: int, plan: PlanState, attempt: AttemptState, event: entries.Settled) -> Decision:
-    facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted)
+    facts = (event.status, event.usage, event.served_model, event.body_blob, event.scripted, event.failed)
     return requests.settle(state, at_ms, plan, event.request, event.ending, *facts)
 
 
@@ -148,7 +148,7 @@ _ABOUT_AN_ATTEMPT: dict[type[entries.Event], Callable[[LedgerState, int, PlanSta
         state, at_ms, plan, attempt, event.worker, event.claim
     ),
     entries.Requested: lambda state, at_ms, plan, attempt, event: requests.admit(
-        state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader
+        state, at_ms, plan, attempt, event.model, event.bound, event.body_blob, event.grader, event.resend_of
     ),
     entries.Settled: _settle,
     entries.Resulted: attempts.finish,

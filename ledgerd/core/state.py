@@ -15,6 +15,7 @@ from ledgerd_contracts.codes import (
     Call,
     Cause,
     Delivery,
+    Ending,
     Isolation,
     Mode,
     Outcome,
@@ -92,6 +93,25 @@ class AwaitedGrade(msgspec.Struct, gc=False):
     answer_blob: str | None = None
 
 
+class FailedRequest(NamedTuple):
+    """One that has not been sent again."""
+
+    body_blob: str
+    grader: str | None
+    ending: Ending
+    kept_microusd: int
+    paid_tries: int  # Of this one and those that it repeats, how many may have been billed.
+
+
+class Resends(msgspec.Struct, gc=False):
+    """What an attempt's failed requests came to, none of which is the agent's doing."""
+
+    count: int = 0
+    charged_microusd: int = 0
+    kept_microusd: int = 0  # Of those that were sent again.
+    paid_tries: dict[int, int] = {}  # By the resend in flight, of the requests that it repeats.
+
+
 class AttemptState(msgspec.Struct, gc=False):
     """A struct, since a ledger has very many."""
 
@@ -125,6 +145,13 @@ class AttemptState(msgspec.Struct, gc=False):
     claim: tuple[str, str] | None = None  # A worker's key, and its nonce's digest.
     adopted: bool = False
     booked: tuple[int, int] = (0, 0)  # What the running totals count as drawn, and as committed.
+    unknown_charges: int = 0  # How many requests `kept_microusd` is for.
+    refused_requests: int = 0  # For what they asked, and not for a limit.
+    may_have_paid: bool = False  # Even at a price of nothing.
+    failed_requests: dict[int, FailedRequest] | None = None
+    resends: "Resends | None" = None
+    retries_used: int = 0  # Of those that its unit gets by itself.
+    is_due_retry: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -138,6 +165,20 @@ class AttemptState(msgspec.Struct, gc=False):
     @property
     def committed_microusd(self) -> int:
         return self.booked[1]
+
+    @property
+    def own_microusd(self) -> int:
+        """What the agent has been charged for the answers that it got."""
+        failed = self.resends.charged_microusd if self.resends else 0
+        return self.charged_microusd - self.judges_charged_microusd - failed
+
+    @property
+    def own_requests(self) -> int:
+        return self.requests - self.resends.count if self.resends else self.requests
+
+    @property
+    def has_known_usage(self) -> bool:
+        return self.kept_microusd == (self.resends.kept_microusd if self.resends else 0)
 
     @property
     def judges_hold_microusd(self) -> int:
@@ -188,6 +229,7 @@ class PlanState:
     refused: dict[int, Reason] = field(default_factory=dict)  # By unit.
     unit_counts: Counter[State] = field(default_factory=Counter)
     blocks_begun: int = 0
+    attempts_returned: int = 0  # They cost nothing, and left their units waiting.
 
     requests: int = 0
     open_requests: dict[int, entries.Requested] = field(default_factory=dict)
@@ -207,9 +249,11 @@ class PlanState:
     # The design's, which every reservation asks for.
     is_free: bool = field(init=False)
     asks_the_gateway: bool = field(init=False)
+    # Version 1 takes an attempt's whole hold from the cap. Later ones only count it when a block is to start.
+    has_firm_holds: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.is_free = self.design.free
+        self.is_free, self.has_firm_holds = self.design.free, self.design.rules == 1
         self.asks_the_gateway = self.design.mode is not Mode.STUB and not self.design.unmetered
 
     @property
@@ -219,6 +263,15 @@ class PlanState:
     @property
     def held_microusd(self) -> int:
         return self.committed_microusd - self.charged_microusd
+
+    @property
+    def earmarked_microusd(self) -> int:
+        """What is left of the holds of its open attempts, and not yet taken from the cap."""
+        total = 0
+        for each in () if self.has_firm_holds else self.open_attempts.values():
+            taken = each.own_microusd + each.in_flight_microusd + each.judges_hold_microusd
+            total += each.hold_microusd - taken if each.hold_microusd > taken else 0
+        return total
 
     @property
     def is_rehearsal(self) -> bool:
@@ -278,8 +331,10 @@ class PlanState:
         return State.REFUSED if unit in self.refused else State.PENDING
 
     def is_waiting(self, unit: int) -> bool:
-        """Whether the unit may be reserved: it never ran, or a person has signed for its retry."""
-        return self.latest[unit].recovery is Recovery.RETRY if unit in self.latest else not self.concluded
+        """Whether the unit may be reserved: it never ran, or a signed plan or order gives it a retry."""
+        if (attempt := self.latest.get(unit)) is None:
+            return not self.concluded
+        return attempt.recovery is Recovery.RETRY or (attempt.is_due_retry and not self.concluded)
 
     def is_unstarted(self, unit: int) -> bool:
         return self.is_waiting(unit) or self.unit_state(unit) is State.RESERVED
@@ -309,7 +364,8 @@ class PlanState:
         return [name for name in names if name not in attempt.grades and name not in attempt.judgements]
 
     def needing_a_person(self) -> list[AttemptState]:
-        undecided = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
+        failed = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
+        undecided = (each for each in failed if not self.is_waiting(each.unit))
         decided = self.concluded and all(call in (Call.BETTER, Call.WORSE) for call in self.looks[-1].calls)
         return [] if decided else list(undecided)
 

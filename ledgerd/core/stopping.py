@@ -6,7 +6,8 @@ run, so resuming resets it.
 
 from collections.abc import Sequence
 
-from ledgerd.core.state import Decision, LedgerState, PlanState, RunState
+from ledgerd.core.causes import LASTING_FAULTS
+from ledgerd.core.state import AttemptState, Decision, LedgerState, PlanState, RunState
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Call, Cause, Reason, State, Stopping
 from ledgerd_contracts.entries import Requested, Settled
@@ -16,7 +17,7 @@ LOOKS = 5
 STREAK = 3
 _CAPACITY_CAUSES = (Cause.PROVIDER_CAPACITY, Cause.PROVIDER_UNREACHABLE)
 # After these even the attempts in flight may send nothing more. Any other stop lets them finish.
-_BLOCKING = (Reason.USAGE_OVERRUN, Reason.KEY_REJECTED, Reason.CANCELLED)
+_BLOCKING = (Reason.USAGE_OVERRUN, Reason.CANCELLED, *LASTING_FAULTS)
 
 
 def blocks_at(look: int, blocks: int, stopping: Stopping) -> int:
@@ -48,12 +49,24 @@ def halt(run: RunState, reason: Reason) -> None:
         run.requests_blocked = run.requests_blocked or reason
 
 
-def after_result(run: RunState, design: Design, cause: Cause | None) -> None:
-    if cause is None:
+def reason_to_wait(plan: PlanState, run: RunState, attempt: AttemptState, cause: Cause) -> Reason | None:
+    """Why its unit stays waiting: the run has stopped at what a person can put right, and no model answered it."""
+    if plan.design.rules == 1 or attempt.may_have_paid or not plan.asks_the_gateway:
+        return None
+    if run.requests_blocked and cause is LASTING_FAULTS.get(run.requests_blocked):
+        return run.requests_blocked
+    return run.stop if cause is Cause.CAP_REACHED else None
+
+
+def after_result(run: RunState, design: Design, attempt: AttemptState) -> None:
+    if (cause := attempt.cause) is None:
         run.unknown_streak = run.capacity_streak = 0
         return
-    run.unknown_streak = run.unknown_streak + 1 if cause.state is State.RESULT_UNKNOWN else 0
-    run.capacity_streak = run.capacity_streak + 1 if cause in _CAPACITY_CAUSES else 0
+    # Only a unit's last attempt counts, or one bad case would stop the run.
+    if not attempt.is_due_retry:
+        was_resent_in_vain = design.retries and attempt.resends and attempt.failed_requests
+        run.unknown_streak = run.unknown_streak + 1 if cause.state is State.RESULT_UNKNOWN else 0
+        run.capacity_streak = run.capacity_streak + 1 if cause in _CAPACITY_CAUSES or was_resent_in_vain else 0
     if cause is Cause.KEY_REJECTED:
         halt(run, Reason.KEY_REJECTED)
     elif design.strict:

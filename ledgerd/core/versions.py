@@ -2,9 +2,9 @@
 
 To change what a function does, add a row to its table, and write the new form beside the old one:
 
-    @admit.since(2)
-    def _admit_2(state, at_ms, plan, attempt, *request):
-        return _new_guard(attempt) or admit.under(1)(state, at_ms, plan, attempt, *request)
+    @admit.since(3)
+    def _admit_3(state, at_ms, plan, attempt, *request):
+        return _new_guard(attempt) or admit.under(2)(state, at_ms, plan, attempt, *request)
 
 Callers go on calling `admit`, which picks the form for the plan. A function that is not yet `versioned` needs only
 that decorator. Where a difference is one line, as in how an event changes the state, test `plan.design.rules`.
@@ -67,6 +67,14 @@ class Versioned(Generic[Arguments, Result]):
 
 
 # A decision takes the state, the time and then the plan.
-RULES = Versions("rules", {1: ""}, lambda arguments: arguments[2].design.rules)
+RULES = Versions(
+    "rules",
+    {
+        1: "",
+        2: "`max_usd_per_attempt` counts real charges and not worst cases, units that cost nothing stay waiting when "
+        "a run stops, and edition 2 has `retries` and the CLI's own output limit.",
+    },
+    lambda arguments: arguments[2].design.rules,
+)
 # A step of the analysis takes the plan, or a sample of it, first.
 ANALYSES = Versions("analysis", {1: ""}, lambda arguments: arguments[0].design.analysis.version)

@@ -2,10 +2,10 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from aiohttp import web
 
@@ -14,7 +14,6 @@ from ledgerd.environments.output_capture import Capture
 from ledgerd.environments.programs import SYSTEM_PATH, InstalledProgram
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd_contracts import Output, Place, Program
-from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.environments import Command, Entry, Folder, Requirements
 
 VENV = ".venv"  # In the home.
@@ -35,10 +34,6 @@ _FOR_SCRIPTS = {
 }
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
-
-WATCH_INTERVAL_S = 0.25
-
-ResultT = TypeVar("ResultT")
 
 
 @dataclass(frozen=True)
@@ -145,17 +140,3 @@ class EnvironmentInstance:
             **venv,
             **toolchain.variables,
         }
-
-
-async def unless(stop: Callable[[], Reason | None], work: Coroutine[Any, Any, ResultT]) -> ResultT | Reason:
-    """Does the work, and cancels it once there is a reason to stop."""
-    if reason := stop():
-        work.close()
-        return reason
-    task = asyncio.create_task(work)
-    while not (await asyncio.wait([task], timeout=WATCH_INTERVAL_S))[0]:
-        if reason := stop():
-            task.cancel()
-            await asyncio.wait([task])
-            return reason
-    return task.result()

@@ -3,13 +3,13 @@
 import asyncio
 import hmac
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from aiohttp import web
 
+from ledgerd.event_loop import now_s
 from ledgerd_contracts import Answer, Failure, ModelRequest
 from ledgerd_contracts.dialects import Dialect
 
@@ -47,7 +47,7 @@ class Connection(ABC):
     @property
     def waited_s(self) -> float:
         """For how long at least one request has been with the gateway."""
-        return self._waited_s + (time.monotonic() - self._waiting_since if self._exchanges else 0)
+        return self._waited_s + (now_s() - self._waiting_since if self._exchanges else 0)
 
     def fail(self, failure: Failure) -> None:
         """End the attempt. The first cause wins."""
@@ -63,14 +63,14 @@ class Connection(ABC):
     def _begin(self, exchange: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
         """As a task of its own, so that the answer is read to the end even if the asker goes away."""
         if not self._exchanges:
-            self._waiting_since = time.monotonic()
+            self._waiting_since = now_s()
         task = asyncio.create_task(exchange)
         self._exchanges.add(task)
         task.add_done_callback(self._forget)
         return task
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
+        self._waited_s, self._waiting_since = self.waited_s, now_s()
         self._exchanges.discard(task)
         self.on_answer()
 

@@ -23,6 +23,12 @@ class FairQueue:
     def waiting(self) -> int:
         return sum(map(len, self._waiting.values()))
 
+    def try_acquire(self, plan: str) -> bool:
+        is_free = not (self._waiting or self._pause or self._interval_s) and self.held < self._at_once
+        if is_free:
+            self._held[plan] += 1
+        return is_free
+
     async def acquire(self, plan: str) -> None:
         turn = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(plan, deque()).append(turn)
@@ -37,6 +43,17 @@ class FairQueue:
     def release(self, plan: str) -> None:
         self._held -= Counter([plan])
         self._grant()
+
+    def resize(self, at_once: float) -> None:
+        self._at_once = at_once
+        self._grant()
+
+    def pause(self, seconds: float) -> None:
+        """Gives no turn for at least that long."""
+        loop = asyncio.get_running_loop()
+        if self._pause is None or self._pause.when() < loop.time() + seconds:
+            self.forgo_pause()
+            self._pause = loop.call_later(seconds, self._end_pause)
 
     def forgo_pause(self) -> None:
         """For a turn that has just been given, and will send nothing."""
@@ -59,4 +76,4 @@ class FairQueue:
                 self._held[plan] += 1
                 turn.set_result(None)
                 if self._interval_s:
-                    self._pause = asyncio.get_running_loop().call_later(self._interval_s, self._end_pause)
+                    self.pause(self._interval_s)

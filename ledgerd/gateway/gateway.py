@@ -1,6 +1,8 @@
 """Holds the provider keys, and opens a session for each attempt."""
 
+import asyncio
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +11,8 @@ from ledgerd.config import Config
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.scrubbing import Masks, Scrubber
-from ledgerd.gateway.session import Session
+from ledgerd.gateway.session import Link, Session
+from ledgerd.gateway.throttle import Throttle, Traffic
 from ledgerd.gateway.upstream import Terms, Upstream
 from ledgerd.log.ledger import Ledger
 
@@ -35,6 +38,8 @@ class Gateway:
             name: FairQueue(each.concurrency, each.requests_per_minute) for name, each in config.providers.items()
         }
         self._upstream = Upstream(self.scrubber)
+        self._settlement = asyncio.Event()
+        self.traffic: defaultdict[str, Traffic] = defaultdict(Traffic)  # By plan, for the length of a run.
 
     def unusable_key(self, provider_name: str) -> str | None:
         """What is wrong with the provider's key, if anything."""
@@ -55,7 +60,10 @@ class Gateway:
         provider_name = plan.provider_of(attempt, grader)
         paid = provider_name if not plan.design.free else None
         key, queue = (self._keys[paid], self.queues[paid]) if paid else (None, FairQueue(None))
-        return Session(self._ledger, self._upstream, plan, attempt, terms, key, grader, queue)
+        traffic = self.traffic[plan.digest]
+        throttle = traffic.throttles.get(provider_name) or traffic.throttles.setdefault(provider_name, Throttle())
+        link = Link(self._upstream, key, queue, throttle, traffic, self._settlement)
+        return Session(self._ledger, link, plan, attempt, terms, grader)
 
     async def close(self) -> None:
         await self._upstream.close()

@@ -1,12 +1,14 @@
 """Whether the model that answered is the one that was asked for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ledgerd.config import Provider
+from ledgerd.gateway.upstream import Terms
 from ledgerd_contracts import Answer, Cause, Failure
+from ledgerd_contracts.dialects import Dialect
 
 _SNAPSHOT = r"-(?:\d{4}-\d{2}-\d{2}|\d{8}|(?:0[1-9]|1[0-2])[0-3]\d)"
 _PARTS = re.compile(rf"(?P<name>.+?)(?:[-:]latest|(?P<snapshot>{_SNAPSHOT}))?(?:@(?P<revision>[^@]+))?", re.S)
@@ -31,8 +33,25 @@ def publishable(served: str | None) -> str | None:
     return served if served is None or MODEL_NAME.fullmatch(served) else "(not a model name)"
 
 
-def checked_for_model(answer: Answer, asked: str, provider: Provider) -> Answer:
-    if answer.failure or not answer.model or is_same_model(asked, answer.model, provider.served_as.get(asked, ())):
+def alias_target(model: str, dialects: Sequence[Dialect]) -> str | None:
+    """The model that a vendor's alias stands for today, as `gpt-5.6` does for `gpt-5.6-sol`."""
+    for dialect in (each for each in dialects if model.startswith(each.model_prefixes)):
+        from genai_prices import Usage, calc_price  # Slow to import.
+
+        with suppress(LookupError):
+            listed = calc_price(Usage(), model, provider_id=dialect.provider_api).model.id
+            # The list also groups different models that merely share a price. Those do not extend the name.
+            return listed if listed.startswith(f"{model}-") and not is_same_model(model, listed) else None
+    return None
+
+
+def aliases_among(models: Iterable[str], dialects: Sequence[Dialect]) -> tuple[tuple[str, str], ...]:
+    return tuple((model, target) for model in models if (target := alias_target(model, dialects)))
+
+
+def checked_for_model(answer: Answer, asked: str, terms: Terms) -> Answer:
+    others = [*terms.provider.served_as.get(asked, ()), *filter(None, [terms.aliases.get(asked)])]
+    if answer.failure or not answer.model or is_same_model(asked, answer.model, others):
         return answer
     return replace(
         answer, failure=Failure(Cause.WRONG_MODEL, f"asked for {asked}, and {publishable(answer.model)} answered")

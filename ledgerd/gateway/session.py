@@ -2,41 +2,52 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
 
-from ledgerd.core import requests
+from ledgerd.core import requests, runs
+from ledgerd.core.attempts import has_passed_its_limit
 from ledgerd.core.authority import withdrawn
+from ledgerd.core.causes import LASTING_FAULTS, MONEY_CAPS, NOT_ALLOWED, SHARED_CEILINGS
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.gateway.connection import MAX_REQUEST_BYTES, RELAYED_HEADER, Connection, error_response, passed_headers
+from ledgerd.event_loop import now_s, unless
+from ledgerd.gateway.connection import MAX_REQUEST_BYTES, Connection, passed_headers
 from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.model_names import checked_for_model, publishable
-from ledgerd.gateway.upstream import Listener, Reply, Terms, Upstream, may_pass
-from ledgerd.log.blobs import RecentBlobs
+from ledgerd.gateway.prefixes import CountedPrefixes
+from ledgerd.gateway.relay import Relay, as_error
+from ledgerd.gateway.resending import Next, Resending, in_a_word
+from ledgerd.gateway.throttle import Throttle, Traffic
+from ledgerd.gateway.upstream import Reply, Terms, Upstream
+from ledgerd.log.blobs import Blob, RecentBlobs
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.registry import described
+from ledgerd.text.figures import dollars
 from ledgerd_contracts import Answer, Cause, Failure, ModelRequest
 from ledgerd_contracts.codes import Ending, Reason
 from ledgerd_contracts.dialects import BoundedRequest, Dialect, Unbounded
+from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.scripted import Json
 
-FIRST_BACKOFF_S = 0.5
-LONGEST_RETRY_AFTER_S = 120
 MAX_REFUSED_REQUESTS = 20
 
 # An agent may recover from these by asking differently. Every other failure ends its attempt.
 _SURVIVABLE_CAUSES = (Cause.PROVIDER_ERROR, Cause.CONTEXT_LIMIT)
-_SURVIVABLE_REASONS = (Reason.MODEL_NOT_ALLOWED, Reason.ROUTE_NOT_ALLOWED, Reason.UNBOUNDED_REQUEST)
 _CAUSE_OF_REFUSAL = {
     Reason.ATTEMPT_ALLOWANCE: Cause.ATTEMPT_LIMIT,
     Reason.ATTEMPT_REQUEST_CAP: Cause.ATTEMPT_LIMIT,
     Reason.CANCELLED: Cause.CANCELLED,
     Reason.AUTHORIZATION_EXPIRED: Cause.UNAUTHORIZED,
     Reason.AUTHORIZATION_REVOKED: Cause.UNAUTHORIZED,
+    Reason.DAEMON_STOPPED: Cause.CANCELLED,
+    Reason.DAEMON_RESTARTED: Cause.CANCELLED,
+    **dict.fromkeys(MONEY_CAPS, Cause.CAP_REACHED),
+    **LASTING_FAULTS,
 }
 MAX_NESTING = 200
 
@@ -61,26 +72,43 @@ class Exchange(NamedTuple):
     ended_ms: int
 
 
+@dataclass(frozen=True)
+class Link:
+    """The way to one provider, for one run."""
+
+    upstream: Upstream
+    key: str | None
+    queue: FairQueue  # The operator's limits, which all runs share.
+    throttle: Throttle
+    traffic: Traffic
+    settlement: asyncio.Event  # Of any request, since it may free money that another waits for.
+
+
+@dataclass
+class _Request:
+    dialect: Dialect
+    bounded: BoundedRequest
+    bound: Bound
+    body: Blob
+    headers: Mapping[str, str]
+    relay: Relay | None
+    resending: Resending
+    failed_as: int | None  # The number under which it was last sent.
+    sent_s: float = 0
+
+
 class Session(Connection):
     def __init__(
-        self,
-        ledger: Ledger,
-        upstream: Upstream,
-        plan: PlanState,
-        attempt: AttemptState,
-        terms: Terms,
-        key: str | None,
-        grader: str | None,
-        queue: FairQueue,
+        self, ledger: Ledger, link: Link, plan: PlanState, attempt: AttemptState, terms: Terms, grader: str | None
     ) -> None:
         super().__init__(terms.dialects)
-        self._ledger, self._upstream, self._plan, self._attempt = ledger, upstream, plan, attempt
-        self._terms, self._key, self._grader = terms, key, grader
-        self._queue = queue
+        self._ledger, self._link, self._plan, self._attempt = ledger, link, plan, attempt
+        self._terms, self._grader = terms, grader
         self._last_setback: Failure | None = None
         self._refused = 0
-        self._settlement = asyncio.Event()
-        self._requests, self._responses = RecentBlobs(), RecentBlobs()
+        self._requests, self._responses, self._prefixes = RecentBlobs(), RecentBlobs(), CountedPrefixes()
+        self._delayed_until_s = 0.0
+        self.delayed_s = 0.0  # By queues, the cap and failed tries, which are no part of the agent's time.
         self.on_exchange: Callable[[Exchange], None] = lambda _: None
 
     def withdrawal(self) -> Failure | None:
@@ -102,25 +130,13 @@ class Session(Connection):
     async def relay(self, request: web.BaseRequest, path: str, body: bytes) -> web.StreamResponse:
         dialect = next((each for each in self.dialects if each.route == path), None)
         if dialect is None:
-            return _whole(self._refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider has no {path[:100]!a}"))
+            return as_error(self._refuse(Reason.ROUTE_NOT_ALLOWED, f"the plan's provider has no {path[:100]!a}"))
         try:
             asked = _json_object(body)
         except (ValueError, RecursionError) as error:
-            return _whole(self._refuse(Reason.UNBOUNDED_REQUEST, str(error)))
-        buffer = _Buffer()
-        exchange = self._begin(self._exchange(dialect, asked, passed_headers(request, [dialect]), buffer))
-        exchange.add_done_callback(lambda _: buffer.chunks.put_nowait(None))
-        response = None
-        try:
-            while (chunk := await buffer.chunks.get()) is not None:
-                if response is None:
-                    response = web.StreamResponse(headers={"Content-Type": buffer.content_type, RELAYED_HEADER: "1"})
-                    await response.prepare(request)
-                await response.write(chunk)
-        except ConnectionError:
-            pass
-        reply = await asyncio.shield(exchange)
-        return _whole(reply) if response is None else response
+            return as_error(self._refuse(Reason.UNBOUNDED_REQUEST, str(error)))
+        relay = Relay(request, bool(asked.get("stream")), whole_only=self._plan.design.retries > 0)
+        return await relay.carry(self._begin(self._exchange(dialect, asked, passed_headers(request, [dialect]), relay)))
 
     def _refuse(self, reason: Reason, detail: str = "") -> Reply:
         failure = failure_of(reason, detail)
@@ -129,120 +145,160 @@ class Session(Connection):
             failure = Failure(Cause.REQUEST_REFUSED, f"{reason}: the limit does not admit even one request")
         if not self.closed.is_set():
             self._ledger.record(requests.refuse, self._plan, self._attempt, reason)
+            if reason in MONEY_CAPS and self._plan.run and not self._plan.run.stop:
+                self._ledger.record(runs.halt, self._plan, reason)
             self._refused += 1
             self._last_setback = failure
-            if reason not in _SURVIVABLE_REASONS or self._refused >= MAX_REFUSED_REQUESTS:
+            if reason not in NOT_ALLOWED or self._refused >= MAX_REFUSED_REQUESTS:
                 self.fail(failure)
         return Reply(Ending.FREE, Answer(failure=failure))
 
-    async def _exchange(
-        self, dialect: Dialect, body: Json, headers: Mapping[str, str], listener: Listener | None
-    ) -> Reply:
+    async def _exchange(self, dialect: Dialect, body: Json, headers: Mapping[str, str], relay: Relay | None) -> Reply:
         try:
             bounded = dialect.bound(body, self._terms.limits)
+            bound, prefix = self._prefixes.tightened(dialect, body, bounded)
         except (Unbounded, RecursionError) as error:
             return self._refuse(Reason.UNBOUNDED_REQUEST, str(error))
         except Exception as error:
             self.fail(internal_failure(error))
             return Reply(Ending.FREE, Answer(failure=self.failure))
-        started_ms = now_ms()
-        reply = await self._in_turn(dialect, bounded, headers, listener)
+        started_ms, started_s, blob = now_ms(), now_s(), self._ledger.blob(bounded.payload)
+        resending = Resending(self._terms, self._link.throttle, self._attempt, self._plan.design.retries > 0)
+        request = _Request(dialect, bounded, bound, blob, headers, relay, resending, self._interrupted(blob))
+        reply = await self._until_answered(request)
         if isinstance(reply, Reason):
             return self._refuse(reply, f"a request to {publishable(bounded.model)}")
-        for resend in range(self._terms.resends):
-            if not await self._wait_to_resend(reply, resend):
-                break
-            if isinstance(again := await self._in_turn(dialect, bounded, headers, listener), Reason):
-                break
-            reply = again
+        self.delayed_s += max(0, request.sent_s - max(started_s, self._delayed_until_s))
+        self._delayed_until_s = max(self._delayed_until_s, request.sent_s)
         self._last_setback = failure = reply.answer.failure
         if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
             self.fail(failure)
+        elif reply.answer.usage:
+            self._prefixes.remember(prefix, bounded, reply.answer.usage)
         try:
             self.on_exchange(Exchange(dialect, body, reply.answer, started_ms, now_ms()))
         except Exception as error:
             self.fail(internal_failure(error))
+        self.check_limit()
         return reply
 
-    async def _in_turn(
-        self, dialect: Dialect, bounded: BoundedRequest, headers: Mapping[str, str], listener: Listener | None
-    ) -> Reply | Reason:
-        """Admitted only after the wait, so that a revocation meanwhile still stops it."""
-        await self._queue.acquire(self._plan.digest)
-        try:
-            if isinstance(number := await self._admit(bounded), Reason):
-                self._queue.forgo_pause()
-                return number
-            return await self._send(number, dialect, bounded, headers, listener)
-        finally:
-            self._queue.release(self._plan.digest)
+    def check_limit(self) -> None:
+        if not self._grader and has_passed_its_limit(self._plan, self._attempt):
+            charged = dollars(self._attempt.own_microusd)
+            self.fail(Failure(Cause.ATTEMPT_LIMIT, f"it was charged {charged}, which passes `max_usd_per_attempt`"))
 
-    async def _admit(self, bounded: BoundedRequest) -> int | Reason:
-        """Reserve the request and give its number, once the attempt's other requests leave room for it."""
-        body = self._ledger.blob(bounded.payload)
-        while not self.closed.is_set():
-            number = self._plan.requests
-            decision = self._ledger.decide(
-                requests.admit, self._plan, self._attempt, bounded.model, bounded.bound, body.digest, self._grader
-            )
-            if decision is Reason.REQUESTS_IN_FLIGHT:
-                self._settlement.clear()
-                await self._settlement.wait()
-            elif isinstance(decision, Reason):
-                return decision
-            else:
-                self._ledger.keep(self._requests.linked(body))
+    def _interrupted(self, body: Blob) -> int | None:
+        """A judge's request that an earlier run left failed."""
+        failed = self._attempt.failed_requests if self._grader else None
+        alike = (number for number, each in (failed or {}).items() if each[:2] == (body.digest, self._grader))
+        return next(alike, None)
+
+    async def _until_answered(self, request: _Request) -> Reply | Reason:
+        backing_off = self._link.traffic.backing_off
+        while not isinstance(tried := await self._in_turn(request), Reason):
+            reply, following = tried
+            if following is None or reply.answer.failure is None:
+                return reply
+            if isinstance(following, Reason):
+                self._stop_the_run(following, reply.answer.failure)
+                return reply
+            backing_off.append(what := in_a_word(reply.status, reply.answer.failure))
+            reason = await self._wait(request, asyncio.sleep(following))
+            backing_off.remove(what)
+            if reason:
+                return reason
+        return tried
+
+    def _stop_the_run(self, reason: Reason, failure: Failure) -> None:
+        if (run := self._plan.run) and not run.requests_blocked:
+            self._link.traffic.stop_detail = f"Cause: {' '.join(failure.detail.split()).rstrip('.:')}."
+            self._ledger.record(runs.halt, self._plan, reason)
+        self.fail(Failure(LASTING_FAULTS[reason], failure.detail))
+
+    async def _wait(self, request: _Request, waiting: Coroutine[Any, Any, Any]) -> Reason | None:
+        """Gives why it ended early."""
+
+        def reason_to_end() -> Reason | None:
+            stop = self._plan.run.stop if self._plan.run else None
+            # A daemon that is asked to stop waits for answers, but not for an outage to end.
+            if stop in (Reason.DAEMON_STOPPED, Reason.DAEMON_RESTARTED) and self._link.throttle.is_down:
+                return stop
+            return Reason.ATTEMPT_CLOSED if self.closed.is_set() else withdrawn(self._plan, now_ms())
+
+        if request.relay:
+            request.relay.hold()
+        return reason if isinstance(reason := await unless(reason_to_end, waiting), Reason) else None
+
+    async def _in_turn(self, request: _Request) -> tuple[Reply, Next] | Reason:
+        """Admitted only after the wait, so that a revocation meanwhile still stops it."""
+        link, plan = self._link, self._plan.digest
+        with ExitStack() as turns:
+            for queue in (link.throttle.turns, link.queue):
+                if not queue.try_acquire(plan) and (reason := await self._wait(request, queue.acquire(plan))):
+                    return reason
+                turns.callback(queue.release, plan)
+            if isinstance(number := await self._admit(request), Reason):
+                link.queue.forgo_pause()
                 return number
+            request.sent_s = now_s()
+            reply = await self._send(number, request)
+            if (failure := reply.answer.failure) is None:
+                link.throttle.note_answer(request.sent_s)
+                return reply, None
+            request.failed_as = number
+            return reply, request.resending.after(reply, failure, request.sent_s)
+
+    async def _admit(self, request: _Request) -> int | Reason:
+        """Reserve the request and give its number, once the other requests in flight leave room for it."""
+        plan, traffic = self._plan, self._link.traffic
+        facts = (request.bounded.model, request.bound, request.body.digest, self._grader, request.failed_as)
+        while not self.closed.is_set():
+            number = plan.requests
+            decision = self._ledger.decide(requests.admit, plan, self._attempt, *facts)
+            if not isinstance(decision, Reason):
+                self._ledger.keep(self._requests.linked(request.body))
+                if not self._grader:
+                    reserved = plan.open_requests[number].reserved_microusd
+                    traffic.largest_reservation_microusd = max(traffic.largest_reservation_microusd, reserved)
+                return number
+            if not self._may_be_freed(decision):
+                return decision
+            traffic.waiting_for_money += 1
+            reason = await self._wait(request, self._next_settlement(decision))
+            traffic.waiting_for_money -= 1
+            if reason:
+                return reason
         return Reason.ATTEMPT_CLOSED
 
-    async def _send(
-        self,
-        number: int,
-        dialect: Dialect,
-        bounded: BoundedRequest,
-        headers: Mapping[str, str],
-        listener: Listener | None,
-    ) -> Reply:
+    def _may_be_freed(self, reason: Reason) -> bool:
+        """Only requests that were sent are waited for. Each settles whatever the others do, so none can deadlock."""
+        if reason in SHARED_CEILINGS:
+            return any(each.open_requests and not each.is_free for each in self._ledger.state.plans.values())
+        return reason in (Reason.SPENDING_CAP, Reason.REQUESTS_IN_FLIGHT) and bool(self._plan.open_requests)
+
+    async def _next_settlement(self, reason: Reason) -> None:
+        if self._may_be_freed(reason):  # The last one may have settled before this task began.
+            await self._link.settlement.wait()
+
+    async def _send(self, number: int, request: _Request) -> Reply:
+        link, bounded = self._link, request.bounded
         # Commit first. A crash between these lines holds money that was not spent;
         # the opposite order could spend money that no entry shows.
         await self._ledger.durable()
         try:
-            reply = await self._upstream.send(dialect, self._terms, self._key, headers, bounded.payload, listener)
+            reply = await link.upstream.send(
+                request.dialect, self._terms, link.key, request.headers, bounded.payload, request.relay
+            )
         except Exception as error:
             reply = Reply(Ending.LOST, Answer(failure=Failure(Cause.ANSWER_LOST, internal_failure(error).detail)))
-        answer, body_blob = reply.answer, None
-        if reply.body:
-            body_blob = self._ledger.keep(self._responses.linked(self._ledger.blob(reply.body)))
-        facts = (reply.status, answer.usage, publishable(answer.model), body_blob, reply.scripted)
+            reply.is_our_fault = True
+        reply.answer = answer = checked_for_model(reply.answer, bounded.model, self._terms)
+        body_blob = self._ledger.keep(self._responses.linked(self._ledger.blob(reply.body))) if reply.body else None
+        facts = (reply.status, answer.usage, publishable(answer.model), body_blob, reply.scripted, bool(answer.failure))
         self._ledger.record(requests.settle, self._plan, number, reply.ending, *facts)
-        self._settlement.set()
-        reply.answer = checked_for_model(answer, bounded.model, self._terms.provider)
+        link.settlement.set()
+        link.settlement.clear()
         return reply
-
-    async def _wait_to_resend(self, reply: Reply, resend: int) -> bool:
-        failure = reply.answer.failure
-        if reply.ending is not Ending.FREE or not failure or not may_pass(reply.status, failure):
-            return False
-        delay_s = FIRST_BACKOFF_S * 2**resend if reply.retry_after_s is None else reply.retry_after_s
-        if delay_s > LONGEST_RETRY_AFTER_S:
-            return False
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.closed.wait(), delay_s)
-        return True
-
-
-class _Buffer:
-    """Lets the gateway read at the provider's pace, however slowly the agent reads."""
-
-    def __init__(self) -> None:
-        self.content_type = ""
-        self.chunks: asyncio.Queue[bytes | None] = asyncio.Queue()
-
-    def begin(self, content_type: str) -> None:
-        self.content_type = content_type
-
-    def write(self, data: bytes) -> None:
-        self.chunks.put_nowait(data)
 
 
 def _json_object(data: bytes) -> dict[str, object]:
@@ -258,11 +314,3 @@ def _json_object(data: bytes) -> dict[str, object]:
     if level:
         raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
     return body
-
-
-def _whole(reply: Reply) -> web.Response:
-    if reply.status and reply.status >= 400:
-        return web.Response(
-            status=reply.status, body=reply.body, content_type="application/json", headers={RELAYED_HEADER: "1"}
-        )
-    return error_response(400, reply.answer.failure.detail if reply.answer.failure else "The provider sent nothing.")

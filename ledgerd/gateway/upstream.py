@@ -1,10 +1,9 @@
 """One HTTP exchange with a provider. Nothing here ever sends a request twice."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Protocol
 
@@ -13,18 +12,18 @@ import msgspec
 
 from ledgerd.config import Provider
 from ledgerd.core.requests import costs_nothing
+from ledgerd.gateway.faults import PROXY_REFUSED, failure_in_stream, http_failure, ignored_proxy_hint
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd_contracts import Answer, Cause, Failure
 from ledgerd_contracts.codes import Ending
-from ledgerd_contracts.dialects import CONTEXT_ERROR, DETAIL_CHARACTERS, Dialect, Limits
+from ledgerd_contracts.dialects import Dialect, Limits
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 CONNECT_TIMEOUT_S = 30
 WHOLE_REQUEST_TIMEOUT_S = 3600
 # Below the idle limit of common servers: a request written to a closing connection would count as lost.
 KEEPALIVE_S = 2
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Terms:
     limits: Limits
     resends: int
     silence_timeout_s: float
+    aliases: Mapping[str, str] = field(default_factory=dict)  # The model that each stands for.
 
 
 class Listener(Protocol):
@@ -54,6 +54,8 @@ class Reply:
     body: bytes = b""
     retry_after_s: float | None = None
     scripted: bool = False
+    reports_an_error: bool = False  # Inside a 200.
+    is_our_fault: bool = False  # Reading it raised, and would again.
 
 
 class Upstream:
@@ -89,8 +91,15 @@ class Upstream:
                     sock_read=terms.silence_timeout_s,
                 ),
             )
+        except aiohttp.ClientHttpProxyError as error:
+            # The proxy opened no tunnel, so nothing reached the provider. The error's text would quote its login.
+            if error.status == PROXY_REFUSED:
+                return Reply(Ending.FREE, Answer(failure=http_failure(error.status, b"")), error.status)
+            failure = Failure(Cause.PROVIDER_UNREACHABLE, f"the provider's `proxy` answered HTTP {error.status}")
+            return Reply(Ending.FREE, Answer(failure=failure))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            return Reply(Ending.FREE, Answer(failure=self._failure(Cause.PROVIDER_UNREACHABLE, error)))
+            failure = self._failure(Cause.PROVIDER_UNREACHABLE, error, ignored_proxy_hint(terms.provider))
+            return Reply(Ending.FREE, Answer(failure=failure))
         except Exception as error:
             return Reply(Ending.LOST, Answer(failure=self._failure(Cause.ANSWER_LOST, error)))
         async with response:
@@ -99,6 +108,9 @@ class Upstream:
             else:
                 reply = await self._read_error(response)
         reply.status, reply.scripted = response.status, SCRIPTED_HEADER in response.headers
+        is_an_error = reply.ending is Ending.UNMETERED and (reply.reports_an_error or response.status >= 300)
+        if is_an_error and costs_nothing(response.status, terms.provider.has_free_errors):
+            reply.ending = Ending.FREE
         return reply
 
     async def _read_error(self, response: aiohttp.ClientResponse) -> Reply:
@@ -108,7 +120,7 @@ class Upstream:
                 raw += chunk
         body = self._scrubber.error(bytes(raw))
         return Reply(
-            Ending.FREE if costs_nothing(response.status) else Ending.UNMETERED,
+            Ending.UNMETERED,
             Answer(failure=http_failure(response.status, body)),
             body=body,
             retry_after_s=_retry_after_s(response.headers.get("Retry-After", "")),
@@ -124,8 +136,9 @@ class Upstream:
             cut = self._failure(Cause.ANSWER_LOST, error)
         return body.finish(cut)
 
-    def _failure(self, cause: Cause, error: Exception) -> Failure:
-        return Failure(cause, self._scrubber.error_text(f"{type(error).__name__}: {error}"))
+    def _failure(self, cause: Cause, error: Exception, hint: str = "") -> Failure:
+        said = self._scrubber.error_text(f"{type(error).__name__}: {error}")
+        return Failure(cause, f"{hint}. {said}" if hint else said)
 
 
 class _Body:
@@ -167,14 +180,16 @@ class _Body:
                 start = self._clean[:100].decode(errors="replace")
                 malformed_before_the_end = Failure(Cause.MALFORMED_OUTPUT, f"{error}; it begins: {start}")
         answer = msgspec.convert(msgspec.to_builtins(self._reader.answer()), Answer)  # The log must be able to hold it.
-        failure = answer.failure or malformed_before_the_end or self._incomplete(answer, cut)
+        reported = answer.failure and failure_in_stream(answer.failure)
+        failure = reported or malformed_before_the_end or self._incomplete(answer, cut)
         if failure and failure.cause is Cause.ANSWER_LOST:
             ending = Ending.LOST
         else:
             # No request uses no tokens: zeros are how some servers say that they did not count.
             ending = Ending.METERED if answer.usage and answer.usage.input_total else Ending.UNMETERED
         usage = answer.usage if ending is Ending.METERED else None
-        return Reply(ending, msgspec.structs.replace(answer, failure=failure, usage=usage), body=bytes(self._clean))
+        answer = msgspec.structs.replace(answer, failure=failure, usage=usage)
+        return Reply(ending, answer, body=bytes(self._clean), reports_an_error=bool(reported))
 
     def _incomplete(self, answer: Answer, cut: Failure | None) -> Failure | None:
         if cut and not self._reader.saw_the_end():
@@ -239,22 +254,3 @@ class EventStream:
         """Some servers leave out the last blank line."""
         data, self._data = b"\n".join(self._data), []
         return [data] if data else []
-
-
-def http_failure(status: int, body: bytes) -> Failure:
-    text = body[:65_536].decode(errors="replace")
-    if status in (401, 403):
-        cause = Cause.KEY_REJECTED
-    elif status == 429 or status >= 500:
-        cause = Cause.PROVIDER_CAPACITY
-    elif status == 413 or CONTEXT_ERROR.search(text):
-        cause = Cause.CONTEXT_LIMIT
-    else:
-        cause = Cause.PROVIDER_ERROR
-    hint = " (check the model's name and the provider's `base_url`)" if status == 404 else ""
-    return Failure(cause, f"HTTP {status}{hint}: {text[:DETAIL_CHARACTERS]}")
-
-
-def may_pass(status: int | None, failure: Failure) -> bool:
-    """Whether a request that cost nothing is worth sending again. None stands for no connection."""
-    return status in (None, 429, 503, 529) and not _NO_CREDIT.search(failure.detail)

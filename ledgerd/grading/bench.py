@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ledgerd.environments.instance import unless
+from ledgerd import event_loop
+from ledgerd.event_loop import unless
 from ledgerd.grading.worker import Ask, ListPaths, Need, Read, Run, examine
 from ledgerd.text.figures import signed_decimal_text
 from ledgerd.workspaces.final import FinalWorkspace, Jobs
@@ -24,7 +25,7 @@ class Stopped(BaseException):
 
 
 def run_until(is_stopped: Callable[[], bool], work: Coroutine[Any, Any, ResultT]) -> ResultT:
-    result = asyncio.run(unless(lambda: Reason.CANCELLED if is_stopped() else None, work))
+    result = event_loop.run(unless(lambda: Reason.CANCELLED if is_stopped() else None, work))
     if isinstance(result, Reason):
         raise Stopped
     return result

@@ -5,13 +5,13 @@ import os
 import signal
 import socket
 import sys
-import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Self
 
 import msgspec
 
+from ledgerd.event_loop import now_s
 from ledgerd.grading.worker import LENGTH, Done, Need, Task, framed
 from ledgerd_contracts import Grade, Outcome
 
@@ -38,10 +38,10 @@ class Worker:
         reply: object = task
         while True:
             self._writer.write(framed(reply))
-            began = time.monotonic()
+            began = now_s()
             async with asyncio.timeout(timeout_s):
                 message: Need | Done = _FROM_WORKER.decode(await self.receive())
-            timeout_s -= time.monotonic() - began
+            timeout_s -= now_s() - began
             if isinstance(message, Done):
                 return message.grade
             reply = await serve(message)
@@ -54,8 +54,8 @@ class Worker:
 
 
 class Workers:
-    def __init__(self, key_variables: Collection[str | None]) -> None:
-        self._variables = {name: value for name, value in os.environ.items() if name not in key_variables}
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._variables = variables
         self._idle: asyncio.Queue[Worker] = asyncio.Queue()
         self._slots = asyncio.Semaphore(MAX_WORKERS)
         self._starting = asyncio.Lock()

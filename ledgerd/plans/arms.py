@@ -10,12 +10,12 @@ from ledgerd.config import Config, Login, Toolchain, configured, environment_nam
 from ledgerd.core.pricing import worst_case_microusd
 from ledgerd.environments.programs import InstalledProgram, find_program
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.gateway.model_names import MODEL_NAME
+from ledgerd.gateway.model_names import MODEL_NAME, aliases_among
 from ledgerd.gateway.upstream import Terms
 from ledgerd.plans.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.registry import Registry
 from ledgerd.study.draft import Settings, Treatment
-from ledgerd.study.settings import ArmSection, HostSection, Table
+from ledgerd.study.settings import ArmSection, HostSection, Table, defaults_of
 from ledgerd.study.texts import prompt_for
 from ledgerd.text.figures import to_microusd
 from ledgerd.text.toml import field_names
@@ -25,6 +25,7 @@ from ledgerd_contracts.plans import ArmDesign
 from ledgerd_contracts.prices import Bound, Price
 
 DEFAULT_MAX_REQUESTS = 200
+MOST_OUTPUT_TOKENS = 128_000  # That a program which sets its own limit may ask for.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,11 @@ def resolve_arm(
     rehearsed: bool,
     config: Config,
     registry: Registry,
+    rules: int,
+    frozen: ArmDesign | None = None,
 ) -> Arm:
+    """With the aliases of the `frozen` arm."""
+
     def path_of(key: str) -> KeyPath:
         return _table_of(name, overrides, key)
 
@@ -111,6 +116,8 @@ def resolve_arm(
     login = configured(config.logins, own.login, key("login")) if own.login and not rehearsed else None
     if login and login.host != host.name:
         raise BadInput(f"the login `{own.login}` is for the host `{login.host}`.", key=key("login"))
+    leaves_output = defaults_of(settings.edition, rules).own_output_limit and own.max_output_tokens is None
+    own_output_tokens = host.own_max_output_tokens if leaves_output else None
     with setup_errors(f"the host `{host.name}`", path_of):
         program_name = host.program_name(options)
         program = find_program(program_name, host.version_arguments, config, environment) if program_name else None
@@ -120,13 +127,14 @@ def resolve_arm(
             instructions=treatment.instructions,
             provider_api=provider.api,
             model=own.model or "",
-            max_output_tokens=own.max_output_tokens or host.default_max_output_tokens,
+            max_output_tokens=own.max_output_tokens or own_output_tokens or host.default_max_output_tokens,
             reasoning_effort=own.reasoning_effort,
             extra_models=tuple(own.extra_models),
             program=program,
             contained=own.contained,
             uses_login=login is not None,
             dialects=registry.dialects_of(provider.api),
+            own_output_limit=own_output_tokens is not None,
         )
         host.check(setup)
         one_request = host.only_request(setup, "") is not None
@@ -136,27 +144,29 @@ def resolve_arm(
         raise BadInput(message, key=path_of("plugin"))
     resends = 0 if settings.strict else own.resends
     usual_requests = 1 + resends if one_request else DEFAULT_MAX_REQUESTS
+    models = tuple(dict.fromkeys([setup.model, *own.extra_models])) if metered else ()
+    aliases = frozen.aliases if frozen and rules > 1 else aliases_among(models, setup.dialects)
     design = ArmDesign(
         name=name,
         host=host.name,
         host_version=host.version,
-        max_output_tokens=setup.max_output_tokens,
+        max_output_tokens=max(own_output_tokens, MOST_OUTPUT_TOKENS) if own_output_tokens else setup.max_output_tokens,
         max_requests=own.max_requests_per_attempt or usual_requests if metered else 0,
         provider=provider_name if metered else None,
-        models=tuple(dict.fromkeys([setup.model, *own.extra_models])) if metered else (),
+        models=models,
         allowance_microusd=None
         if own.max_usd_per_attempt is None or not metered
         else to_microusd(own.max_usd_per_attempt),
         program_version=program_version,
         unmetered=login is not None,
+        aliases=aliases if rules > 1 else (),
     )
     # A one-request host does nothing but wait for the provider, so its timeout applies to that.
     silence_s = min(provider.timeout_s, own.timeout_s) if one_request else provider.timeout_s
     only_tools = host.answer_tools if own.contained else None
-    limits = Limits(
-        setup.max_output_tokens, own.temperature, own.top_p, only_tools, provider.hostname, provider.output_limit_field
-    )
-    terms = Terms(provider, setup.dialects, limits, resends, silence_s)
+    sampling, server = (own.temperature, own.top_p), (provider.hostname, provider.output_limit_field)
+    limits = Limits(design.max_output_tokens, *sampling, only_tools, *server, own_output_tokens)
+    terms = Terms(provider, setup.dialects, limits, resends, silence_s, dict(aliases))
     return Arm(design, host, setup, own, overrides, treatment, terms, one_request, program, environment, login)
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from ledgerd.analysis.paired import Paired, fewest_blocks_for_a_verdict
 from ledgerd.analysis.sequential import log_evidence
 from ledgerd.config import Config
-from ledgerd.core.pricing import cost_microusd, worst_case_microusd
+from ledgerd.core.pricing import cost_microusd
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
 from ledgerd.plans.arms import Arm
@@ -19,10 +19,9 @@ from ledgerd.plans.trial import Trial
 from ledgerd.text.figures import dollars
 from ledgerd_contracts import Usage
 from ledgerd_contracts.codes import Scope, State, Stopping
-from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.views import Forecast
 
-ROOMY_REQUEST_FACTOR = 3
+FEW_REQUESTS = 3
 
 BYTES_PER_TOKEN = 4
 SAMPLED_CASES = 200
@@ -37,11 +36,16 @@ def forecast(trial: Trial, config: Config) -> Forecast:
     if not trial.design.free:
         require_room_for_one_request(trial, prices)
     blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in range(trial.design.cases)]
-    return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(blocks))
+    first = max(
+        trial.first_request_microusd(case, prices) + len(trial.arms) * trial.judges_microusd(case, prices)
+        for case in range(trial.design.cases)
+    )
+    return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(*blocks, first))
 
 
 def require_room_for_one_request(trial: Trial, prices: Prices) -> None:
-    for arm in trial.arms:
+    """The first rules reserve each request from its attempt's limit."""
+    for arm in trial.arms if trial.design.rules == 1 else ():
         if (allowance := arm.design.allowance_microusd) is not None:
             price = prices[arm.design.provider, arm.setup.model]
             needed = max(
@@ -58,13 +62,13 @@ def require_room_for_one_request(trial: Trial, prices: Prices) -> None:
 
 def _tight_allowances(trial: Trial, prices: Prices) -> list[str]:
     warnings = set()
-    for arm in (arm for arm in trial.arms if arm.design.models):
-        bound = Bound(ROOMY_REQUEST_FACTOR * arm.host.least_request_bytes, arm.setup.max_output_tokens)
-        needed = worst_case_microusd(prices[arm.design.provider, arm.setup.model], bound)
-        if arm.host.least_request_bytes and (arm.design.allowance_microusd or 0) < needed:
+    for arm in (arm for arm in trial.arms if arm.design.allowance_microusd is not None):
+        size = arm.host.least_request_bytes + len(arm.setup.instructions.encode())
+        price, usage = prices[arm.design.provider, arm.setup.model], Usage(size // BYTES_PER_TOKEN, 0)
+        if (arm.design.allowance_microusd or 0) < FEW_REQUESTS * (likely := cost_microusd(price, usage)):
             warnings.add(
-                f"`max_usd_per_attempt` is tight: a request of {bound.input_tokens // 1000} KB, which an agent "
-                f"soon makes, must reserve {dollars(needed)}. An attempt that runs out counts as a failure."
+                f"`max_usd_per_attempt` is tight: the first request alone will cost about {dollars(likely)}. "
+                "An attempt that passes the limit counts as a failure."
             )
     return sorted(warnings)
 
@@ -102,6 +106,8 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     warnings += [
         f"The grader `{name}`: {text}" for name, each in trial.graders.items() for text in each.grader.warnings()
     ]
+    if design.retries and any("resends" in trial.draft.settings.host | arm.overrides for arm in trial.arms):
+        warnings.append("With `retries`, requests are resent for as long as an outage lasts, whatever `resends` says.")
     warnings += _about_agent_files(trial)
     warnings += review_warnings(trial.draft)
     if design.unmetered:

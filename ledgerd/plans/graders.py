@@ -8,7 +8,7 @@ from typing import Any
 
 from ledgerd.config import Config, Toolchain, configured, environment_named
 from ledgerd.errors import BadInput, KeyPath
-from ledgerd.gateway.model_names import MODEL_NAME
+from ledgerd.gateway.model_names import MODEL_NAME, aliases_among
 from ledgerd.gateway.upstream import Terms
 from ledgerd.plans.plugin_settings import require_name, setup_errors, split_settings
 from ledgerd.registry import Registry
@@ -94,7 +94,9 @@ def resolve_grader(
     if judge:
         provider = configured(config.providers, judge.provider, (*path, "provider"))
         limits = Limits(judge.bound.output_tokens, None, None, None, provider.hostname, provider.output_limit_field)
-        terms = Terms(provider, registry.dialects_of(provider.api), limits, judge.max_requests - 1, provider.timeout_s)
+        dialects = registry.dialects_of(provider.api)
+        aliases = dict(aliases_among([judge.model], dialects))
+        terms = Terms(provider, dialects, limits, judge.max_requests - 1, provider.timeout_s, aliases)
     named = settings.environment or (plugin.runs_study_code and draft.settings.host.get("environment"))
     environment = environment_named(config, str(named) if named else None, (*path, "environment"))
     return ResolvedGrader(design, grader, settings, draft.cases, draft.contents, terms, environment)

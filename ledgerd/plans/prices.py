@@ -57,9 +57,9 @@ def judges_microusd(graders: Iterable[GraderDesign], prices: Prices) -> int:
 def find_price(name: str, provider: Provider, model: str) -> Price | None:
     if own := provider.prices.get(model):
         rates = _rates(provider, 0, own.input, own.output, own.cache_read, own.cache_write, own.cache_write_1h)
-        return Price(name, model, (rates,))
+        return Price(name, model, (rates,), provider.has_free_errors)
     tiers = _listed_tiers(provider, model)
-    return Price(name, model, tiers) if tiers else None
+    return Price(name, model, tiers, provider.has_free_errors) if tiers else None
 
 
 def _rates(provider: Provider, start: int, plain: Rate, output: Rate, read: Rate, write: Rate, write_1h: Rate) -> Rates:

@@ -18,7 +18,7 @@ from ledgerd.plans.review_settings import frozen_review
 from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
 from ledgerd.study.draft import Draft, digest_of
-from ledgerd.study.settings import GRADERS_ONLY, require_known
+from ledgerd.study.settings import GRADERS_ONLY, defaults_of, require_known
 from ledgerd.study.texts import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
@@ -56,10 +56,21 @@ class Trial:
         if self.design.free:
             return 0
         if arm.design.allowance_microusd is not None:
-            return arm.design.allowance_microusd
+            return arm.design.allowance_microusd + (self.judges_microusd(case, prices) if self.design.rules > 1 else 0)
         price = prices.get((arm.design.provider, arm.setup.model))
         own = arm.only_request_microusd(self.draft.cases[case], price) if price else 0
         return (own or 0) + self.judges_microusd(case, prices)
+
+    def first_request_microusd(self, case: int, prices: Prices) -> int:
+        """The dearest that any arm must reserve before it can begin. The first rules take that from the hold."""
+        if self.design.free or self.design.rules == 1:
+            return 0
+        limited = (arm for arm in self.arms if arm.design.allowance_microusd is not None)
+        given = self.draft.cases[case]
+        return max(
+            (arm.first_request_microusd(given, prices[arm.design.provider, arm.setup.model]) for arm in limited),
+            default=0,
+        )
 
 
 def resolve(
@@ -71,8 +82,12 @@ def resolve(
     require_known(settings.edition)
     require_whole(draft)
     require_placeable(draft.trees(), draft.contents)
+    rules, kept = (frozen.rules, {arm.name: arm for arm in frozen.arms}) if frozen else (RULES.newest, {})
+    if settings.strict and settings.retries:
+        raise BadInput("a strict study stops at a failed attempt, so it can have no `retries`.", key=("retries",))
+    usual_retries = 0 if settings.strict else defaults_of(settings.edition, rules).retries
     arms = [
-        resolve_arm(name, settings, overrides, treatment, script is not None, config, registry)
+        resolve_arm(name, settings, overrides, treatment, script is not None, config, registry, rules, kept.get(name))
         for (name, overrides), treatment in zip(settings.arms, draft.treatments, strict=True)
     ]
     for arm in arms:
@@ -107,7 +122,8 @@ def resolve(
         or any(each.design.runs_study_code for each in graders.values()),
         rehearsal=None if script is None else digest_of(script),
         review=frozen_review(draft, graders),
-        rules=frozen.rules if frozen else RULES.newest,
+        rules=rules,
+        retries=usual_retries if settings.retries is None else settings.retries,
     )
     if settings.setup and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping
 from ledgerd.analysis import wording
 from ledgerd.analysis.wording import points
 from ledgerd.reporting.review_sections import Section, review_sections
-from ledgerd.text.figures import SHORT_DIGEST, dollars
+from ledgerd.text.figures import SHORT_DIGEST, count, dollars
+from ledgerd_contracts.codes import Party
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
+
+_WHOSE: dict[str, str] = {Party.AGENT: "the agent's", Party.PROVIDER: "the provider's", Party.LEDGERD: "ledgerd's"}
 
 
 def sections_of(report: Report) -> list[Section]:
@@ -34,7 +37,9 @@ def rate(tally: Tally) -> str:
     if tally.pass_rate is None:
         return "-"
     interval = f" ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})" if tally.interval else ""
-    return f"{tally.pass_rate:.0%}{interval}"
+    # Or an arm whose agent mostly crashes would read as one that always passes.
+    among = f" of {tally.passed + tally.failed:,}, with {tally.missing:,} missing" if tally.missing else ""
+    return f"{tally.pass_rate:.0%}{among}{interval}"
 
 
 def _arms_table(arms: Mapping[str, ArmReport]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
@@ -59,6 +64,14 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
         for kind, causes in kinds.items():
             if causes:
                 yield f"{name}, {kind}: {', '.join(f'{number} {cause}' for cause, number in causes.items())}"
+        if arm.missing_by_party:
+            shares = (f"{number} {_WHOSE[party]}" for party, number in sorted(arm.missing_by_party.items()))
+            yield f"{name}, whose doing the missing units are: {', '.join(shares)}"
+        if arm.resends or arm.unknown_charges:
+            unknown = f"{count(arm.unknown_charges, 'unknown charge')} of at most {dollars(arm.held_microusd)} in all"
+            yield f"{name}: {count(arm.resends, 'request')} sent again" + f", and {unknown}" * bool(arm.unknown_charges)
+        if arm.refused_requests:
+            yield f"{name}: the gateway refused {count(arm.refused_requests, 'request')}, which may have hindered it."
         if arm.confounded:
             yield f"{name} is confounded: it also differs from the control in hooks or permissions."
 

@@ -8,13 +8,16 @@ from typing import Any
 
 import msgspec
 
-from ledgerd.text.figures import count, short, spending
+from ledgerd.core.causes import LASTING_FAULTS, MONEY_CAPS
+from ledgerd.text.figures import count, duration, short, spending
 from ledgerd.text.refusals import explain, next_step
 from ledgerd_contracts.codes import Reason, ReviewStage, State
 from ledgerd_contracts.views import Status
 
 _LEFT_OUT = ("id", "ledger", "plan", "public_key")
 _SHORT_LISTS = ("roles", "approver_caps", "calls", "failed_checks")
+_SAID_EVEN_AT_THE_END = (Reason.USAGE_OVERRUN, *LASTING_FAULTS)
+_HELD = " What is held is the worst case of requests whose charge is unknown. They may have cost far less."
 
 
 def units_done(status: Status) -> int:
@@ -30,6 +33,12 @@ def spending_of(status: Status) -> str:
     cap = status.authorization.max_microusd if status.authorization else None
     text = spending(status.charged_microusd, status.held_microusd, cap)
     return f"{text} (rehearsal)" if status.rehearsal else text
+
+
+def outlook_of(status: Status) -> list[str]:
+    """A run's time left, and what it waits for."""
+    left = [f"about {duration(status.seconds_left)} left"] if status.seconds_left else []
+    return left + [f"waiting {status.waiting}"] * bool(status.waiting)
 
 
 def _is_unsigned(status: Status) -> bool:
@@ -58,13 +67,14 @@ def next_steps(status: Status) -> list[str]:
     plan, steps = short(status.plan), []
     setting = status.cluster, status.team
     waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
-    if status.stop_reason and (waiting or status.stop_reason is Reason.USAGE_OVERRUN):
+    if status.stop_reason and (waiting or status.stop_reason in _SAID_EVEN_AT_THE_END):
         steps.append(
             explain(
                 status.stop_reason,
                 status.plan,
                 ("\n" if "\n" in status.stop_detail else " ").join([status.stop_detail, waiting]).strip(),
-                f"Spent: {spending_of(status)}.",
+                f"Spent: {spending_of(status)}."
+                + _HELD * (status.stop_reason in MONEY_CAPS and status.held_microusd > 0),
                 *setting,
             )
         )

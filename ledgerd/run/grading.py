@@ -10,8 +10,8 @@ import msgspec
 from ledgerd.core import attempts, runs
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.environments.instance import unless
 from ledgerd.environments.selection import RunEnvironment
+from ledgerd.event_loop import paused_s, unless
 from ledgerd.gateway.model_names import checked_for_model
 from ledgerd.gateway.session import internal_failure
 from ledgerd.gateway.upstream import Terms, stored_answer
@@ -40,6 +40,9 @@ from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.graders import JudgeModel
 
 MAX_REASON_CHARACTERS = 10_000
+PAUSE_S = 2
+RUNS_AFTER_PAUSES = 3
+_RUN_STOPS = (Cause.CAP_REACHED, Cause.CANCELLED)
 
 
 class GradePostponed(BaseException):
@@ -73,12 +76,15 @@ class Grading:
         workspace = cache(lambda: FinalWorkspace.stored(reader, attempt, self.starts.of(plan, attempt.unit), restore))
 
         async def run(job: Job) -> JobResult:
-            running = Jobs(self.environment, grader.toolchain, case, grader.contents, grader.timeout_s).run(
-                workspace(), job
-            )
-            if isinstance(result := await unless(lambda: withdrawn(plan, now_ms()), running), Reason):
-                raise GradePostponed
-            return result
+            jobs, tries = Jobs(self.environment, grader.toolchain, case, grader.contents, grader.timeout_s), 0
+            while True:
+                paused_before, tries = paused_s(), tries + 1
+                result = await unless(lambda: withdrawn(plan, now_ms()), jobs.run(workspace(), job))
+                if isinstance(result, Reason):
+                    raise GradePostponed
+                # Tests have timeouts of their own, whose clocks ran on through the pause.
+                if result.output.exit_code == 0 or paused_s() - paused_before < PAUSE_S or tries > RUNS_AFTER_PAUSES:
+                    return result
 
         model, ask = None, None
         if judge and terms:
@@ -96,17 +102,23 @@ class Grading:
 
     async def _ask(self, attempt: AttemptState, name: str, model: str, terms: Terms, request: ModelRequest) -> Answer:
         ledger, judgement = self.services.ledger, attempt.judgements[name]
-        if judgement.is_paid:  # The daemon died between its request and its grade. It is never sent again by itself.
-            if judgement.answer_blob is None:
-                return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
+        # The daemon died between its request and its grade. Only `retries` send it again.
+        if judgement.answer_blob:
             _, answer = stored_answer(terms.dialects, ledger.reader.blob(judgement.answer_blob))
-            return checked_for_model(answer, model, terms.provider)
+            return checked_for_model(answer, model, terms)
+        may_resend = self.plan.design.retries and any(
+            each.grader == name for each in (attempt.failed_requests or {}).values()
+        )
+        if judgement.is_paid and not may_resend:
+            return Answer(failure=Failure(Cause.ANSWER_LOST, "its request was sent, and may have been billed"))
         if withdrawn(self.plan, now_ms()):
             raise GradePostponed
         answer = await self.services.gateway.open(self.plan, attempt, terms, name).ask(request)
         await ledger.durable()
-        if answer.failure and answer.failure.cause is Cause.KEY_REJECTED:
-            ledger.record(runs.halt, self.plan, Reason.KEY_REJECTED)
+        # What stopped the run is no verdict on this attempt, and the next run asks again.
+        is_stopped = answer.failure and (withdrawn(self.plan, now_ms()) or answer.failure.cause in _RUN_STOPS)
+        if is_stopped and self.plan.design.rules > 1 and (self.plan.design.retries or not judgement.is_paid):
+            raise GradePostponed
         return answer
 
     def _record(self, attempt: AttemptState, grader: str, grade: Grade) -> Grade:
@@ -123,6 +135,7 @@ class Grading:
 
 class Regrading:
     stop_detail = ""
+    waits_for_money = False
 
     def __init__(self, grading: Grading, concurrency: int) -> None:
         self._grading, self._plan, self._ledger = grading, grading.plan, grading.services.ledger

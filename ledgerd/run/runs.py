@@ -4,19 +4,22 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
 import msgspec
 
 from ledgerd.core import attempts, requests, runs
+from ledgerd.core.causes import LASTING_FAULTS
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput, Problem
+from ledgerd.event_loop import now_s
 from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger
 from ledgerd.run.grading import Grading, Regrading
+from ledgerd.run.machine import SleepInhibitor, fitting_concurrency
 from ledgerd.run.preflight import NotReady, PreparedRun, load_trial, prepare_run, require_sandbox
 from ledgerd.run.probe import probe
 from ledgerd.run.scheduler import Executor, LookTaker, Scheduler, fault
@@ -26,21 +29,37 @@ from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.text.refusals import refusal
 from ledgerd.workspaces.start import StartingStates
 from ledgerd_contracts.codes import Cause, Ending, Mode, Reason, State
-from ledgerd_contracts.views import ProbeView, RunOrder
+from ledgerd_contracts.views import ProbeView, RunOrder, Status
+
+
+@dataclass
+class _Progress:
+    inhibitor: SleepInhibitor | None
+    work: Scheduler | Regrading | None = None
+    began_s: float = 0
+    units_left_then: int = 0
 
 
 class Runs:
-    def __init__(self, services: Services, crash: Callable[[Exception], NoReturn], cluster: Executor) -> None:
-        self._cluster = cluster
+    def __init__(
+        self,
+        services: Services,
+        crash: Callable[[Exception], NoReturn],
+        cluster: Executor,
+        on_end: Callable[[PlanState, str], None] = lambda plan, detail: None,
+        keeps_awake: bool = False,
+    ) -> None:
+        """`on_end` is also given the detail of why the run stopped."""
+        self._cluster, self._on_end, self._keeps_awake = cluster, on_end, keeps_awake
         self._services, self._ledger, self._crash = services, services.ledger, crash
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._progress: dict[str, _Progress] = {}
         self._paid: set[Scheduler | Regrading] = set()
         self._adopted_in_mid_run: set[str] = set()
         self._change = asyncio.Event()
         self.stopping = False
-        self.stop_details: dict[
-            str, str
-        ] = {}  # By plan; while it runs, its first step. They may hold paths, so not in the log.
+        # By plan; while it runs, its first step. They may hold paths, so not in the log.
+        self.stop_details: dict[str, str] = {}
 
     @property
     def busy(self) -> bool:
@@ -59,6 +78,8 @@ class Runs:
                 "a subscription login stays on the daemon" if plan.design.unmetered else "ledgerd.toml has no [cluster]"
             )
             raise BadInput(f"This cannot run on a cluster: {cause}.")
+        if order.fit_concurrency and plan.runs_study_code and not order.cluster:
+            order = msgspec.structs.replace(order, concurrency=fitting_concurrency())
         try:
             ready = prepare_run(self._services, plan, order)
             prices = [*ready.prices.values()]
@@ -73,7 +94,31 @@ class Runs:
                 refused.reason, plan.digest, refused.detail, order.cluster, self._ledger.state.is_a_teams
             ) from None
         self.stop_details[plan.digest] = ""
+        stays_awake = self._keeps_awake and not plan.design.free  # A rehearsal is soon over.
+        self._progress[plan.digest] = _Progress(SleepInhibitor(self._services.variables) if stays_awake else None)
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
+
+    async def begun(self, plan: PlanState) -> None:
+        """Returns once it is known whether the machine will stay awake."""
+        if (progress := self._progress.get(plan.digest)) and progress.inhibitor:
+            await asyncio.shield(progress.inhibitor.problem)
+
+    def with_progress(self, plan: PlanState, status: Status) -> Status:
+        """Adds what changes from moment to moment, and is in no log."""
+        if not plan.run or (progress := self._progress.get(plan.digest)) is None:
+            return status
+        waiting = self._services.gateway.traffic[plan.digest].waiting()
+        if not waiting and progress.work and progress.work.waits_for_money:
+            waiting = "for the attempts in flight, since the cap has no room for more"
+        left = _units_left(plan)
+        done = progress.units_left_then - left
+        problem = progress.inhibitor.problem if progress.inhibitor else None
+        return msgspec.structs.replace(
+            status,
+            waiting=waiting,
+            seconds_left=round((now_s() - progress.began_s) * left / done) if done > 0 else None,
+            sleep_warning=problem.result() if problem and problem.done() else "",
+        )
 
     def cancel(self, plan: PlanState) -> None:
         if plan.run:
@@ -97,11 +142,19 @@ class Runs:
     def resume(self, plan: PlanState, regrade: bool = False) -> None:
         """As it last ran. Whatever stands in the way shows in its status."""
         if last := plan.last_run:
-            with suppress(Problem):
-                self.start(
-                    plan,
-                    RunOrder(last.concurrency, last.isolation, regrade=regrade, cluster=last.cluster and not regrade),
-                )
+            order = RunOrder(last.concurrency, last.isolation, regrade=regrade, cluster=last.cluster and not regrade)
+            try:
+                self.start(plan, order)
+            except Problem:
+                if not regrade:
+                    self._on_end(plan, self.stop_details.get(plan.digest, ""))
+
+    def resume_interrupted(self, on_demand: bool) -> None:
+        """After `ledgerd stop`, a mere `trialctl status` starts a daemon. That must not begin to spend again."""
+        stops = (Reason.DAEMON_DIED, *[Reason.DAEMON_STOPPED] * (not on_demand))
+        for plan in self._ledger.state.plans.values():
+            if plan.last_stop is Reason.DAEMON_RESTARTED or (plan.design.retries and plan.last_stop in stops):
+                self.resume(plan)
 
     async def drain(self, reason: Reason) -> None:
         """Start nothing more, and wait for the attempts in flight."""
@@ -148,12 +201,17 @@ class Runs:
         except Exception as error:
             reason, detail = fault(error)
             self._ledger.record(runs.halt, plan, reason)
+        if inhibitor := self._progress[plan.digest].inhibitor:
+            await inhibitor.release()
         try:
             _end_run(self._ledger, plan, Cause.INTERNAL_ERROR)
         except Exception as error:
             self._crash(error)  # Its state allows no end to the run, so that can no longer be trusted.
-        tell(detail)
-        del self._tasks[plan.digest]
+        traffic = self._services.gateway.traffic.pop(plan.digest, None)
+        tell(detail := detail or (traffic.stop_detail if traffic and plan.last_stop in LASTING_FAULTS else ""))
+        del self._tasks[plan.digest], self._progress[plan.digest]
+        if plan.last_stop is not Reason.DAEMON_RESTARTED:
+            self._on_end(plan, detail)
         logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
         if plan.digest in self._adopted_in_mid_run:
             self._adopted_in_mid_run.remove(plan.digest)
@@ -161,8 +219,7 @@ class Runs:
 
     async def _work(self, plan: PlanState, ready: PreparedRun, order: RunOrder, starts: StartingStates) -> str:
         """Gives the detail of why it stopped."""
-        key_variables = {each.key_env for each in self._services.config.providers.values()}
-        async with _rehearsed(ready) as ready, Workers(key_variables) as workers:
+        async with _rehearsed(ready) as ready, Workers(self._services.variables) as workers:
             grading = Grading(self._services, ready.environment, plan, starts, ready.graders, workers)
             work: Scheduler | Regrading
             if ready.trial:
@@ -171,6 +228,8 @@ class Runs:
                 )
             else:
                 work = Regrading(grading, order.concurrency)
+            progress = self._progress[plan.digest]
+            progress.work, progress.began_s, progress.units_left_then = work, now_s(), _units_left(plan)
             if not plan.design.free:
                 self._paid.add(work)
             try:
@@ -178,6 +237,10 @@ class Runs:
             finally:
                 self._paid.discard(work)
         return work.stop_detail
+
+
+def _units_left(plan: PlanState) -> int:
+    return sum(plan.unit_counts[each] for each in (State.PENDING, State.REFUSED, State.RESERVED, State.PREPARED))
 
 
 @asynccontextmanager
@@ -188,7 +251,8 @@ async def _rehearsed(ready: PreparedRun) -> AsyncIterator[PreparedRun]:
         return
 
     def scripted(terms: Terms) -> Terms:
-        provider = msgspec.structs.replace(terms.provider, base_url=address + terms.dialects[0].base_path, proxy=None)
+        url = address + terms.dialects[0].base_path
+        provider = msgspec.structs.replace(terms.provider, base_url=url, proxy=None, free_errors=False)
         return replace(terms, provider=provider, limits=replace(terms.limits, hostname=provider.hostname))
 
     address = await (server := ScriptedProvider(ready.script)).start()
@@ -204,7 +268,7 @@ async def _rehearsed(ready: PreparedRun) -> AsyncIterator[PreparedRun]:
 
 
 def close_interrupted_runs(ledger: Ledger) -> None:
-    """Those that a daemon that died left open. Nothing is resumed: that takes a person."""
+    """Those that a daemon that died left open."""
     for plan in (each for each in ledger.state.plans.values() if each.run):
         ledger.record(runs.halt, plan, Reason.DAEMON_DIED)
         _end_run(ledger, plan, Cause.DAEMON_DIED)

@@ -1,13 +1,16 @@
 """One run: takes a plan's blocks in their frozen order, for as long as the rules allow."""
 
 import asyncio
+import heapq
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
 from ledgerd.analysis.sequential import Monitor
 from ledgerd.core import attempts, runs, stopping
-from ledgerd.core.authority import withdrawn
+from ledgerd.core.authority import cannot_start_attempts, withdrawn
+from ledgerd.core.causes import SHARED_CEILINGS
 from ledgerd.core.outcomes import reading_of
+from ledgerd.core.pricing import month_of
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.session import internal_failure
 from ledgerd.log.ledger import Ledger, now_ms
@@ -23,7 +26,6 @@ from ledgerd_contracts.codes import Cause, Reason, State
 from ledgerd_contracts.views import RunOrder
 
 MAX_FAULTS_IN_A_ROW = 3  # Then it is no rare one, and every further attempt would be paid for in vain.
-_SHARED_CEILINGS = (Reason.MONTHLY_CEILING, Reason.APPROVER_CEILING)
 
 
 def fault(error: Exception) -> Obstacle:
@@ -84,8 +86,11 @@ class Scheduler:
         self._unplaceable: Reason | None = None
         self._looks = LookTaker(self._ledger, self._plan)
         self._first_failures = FirstFailures(self._plan, order.checked_cases)
-        self.in_flight = self._faults = 0
+        self._traffic = self._services.gateway.traffic[self._plan.digest]
+        self._to_retry: list[int] = []  # A heap of blocks.
+        self.in_flight = self._faults = self._dearest_microusd = 0
         self.stop_detail = ""
+        self.waits_for_money = False
 
     async def run(self) -> None:
         async with self._tasks:
@@ -120,31 +125,38 @@ class Scheduler:
             self._ledger.record(runs.halt, self._plan, reason)
 
     async def _dispatch_all(self) -> Reason | None:
+        """Retries go first, since their blocks are half done and a look may be waiting for them."""
         arms, only = len(self._trial.arms), self._order.only_units
-        for position in range(len(self._blocks)) if only is None else sorted({unit // arms for unit in only}):
-            if refusal := await self._dispatch_block(position):
-                return refusal
-        return None
+        blocks = iter(range(len(self._blocks)) if only is None else sorted({unit // arms for unit in only}))
+        while True:
+            if (position := heapq.heappop(self._to_retry) if self._to_retry else next(blocks, None)) is not None:
+                if refusal := await self._dispatch_block(position):
+                    return refusal
+            elif self.in_flight and self._plan.design.retries:
+                await self._other_runs.next_change()
+            else:
+                return None
 
     async def _dispatch_block(self, position: int) -> Reason | None:
         """A block's attempts all start before the next block is reserved, so a cap never splits one."""
         plan, block = self._plan, self._blocks[position]
         units = [plan.design.units_of(position)[arm] for arm in block.arms]
+        if not any(map(plan.is_unstarted, units)):
+            return None
         holds = {
             unit: self._trial.hold_microusd(self._trial.arms[arm], block.case, self._prices)
             for unit, arm in zip(units, block.arms, strict=True)
-            if plan.is_unstarted(unit)
         }
         # A reservation left by a crash goes on as it is, unless prices have risen past its hold.
         short = [unit for unit in sorted(holds) if self._is_reserved_below(unit, holds[unit])]
         self._ledger.record(runs.refuse_units, plan, Reason.DRIFT, short)
-        for unit in holds:
+        for unit in filter(plan.is_unstarted, units):
             await self._take_slot()
             refusal = self._reason_of(changed_program(self._trial))
             if not refusal and unit == units[0]:
                 refusal = await self._pause(position)
             if not refusal and plan.is_waiting(unit):
-                refusal = await self._reserve(holds)
+                refusal = await self._reserve(holds, block.case)
             if not plan.is_unstarted(unit):  # A look has concluded the trial, or a late result has come.
                 self._give_slot_back()
             elif refusal := refusal or self._dispatch(plan.latest[unit]):
@@ -185,18 +197,36 @@ class Scheduler:
         attempt = self._plan.latest.get(unit)
         return attempt is not None and attempt.state is State.RESERVED and attempt.hold_microusd < hold_microusd
 
-    async def _reserve(self, holds: dict[int, int]) -> Reason | None:
+    async def _reserve(self, holds: dict[int, int], case: int) -> Reason | None:
         plan = self._plan
         while waiting := {unit: hold for unit, hold in holds.items() if plan.is_waiting(unit)}:
-            if not isinstance(decision := self._ledger.decide(attempts.reserve, plan, waiting), Reason):
+            decision = self._lacks_headroom(waiting, case) or self._ledger.decide(attempts.reserve, plan, waiting)
+            if not isinstance(decision, Reason):
                 break
-            # Holds are worst cases. Attempts in flight will give most of theirs back.
+            # Attempts in flight will leave most of their holds unused.
             own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
-            any_may_free = decision in _SHARED_CEILINGS and self._other_runs.paid_work_in_flight()
+            any_may_free = decision in SHARED_CEILINGS and self._other_runs.paid_work_in_flight()
             if not (own_may_free or any_may_free):
                 return decision
+            self.waits_for_money = True
             await self._other_runs.next_change()
+            self.waits_for_money = False
         return None
+
+    def _lacks_headroom(self, holds: dict[int, int], case: int) -> Reason | None:
+        """A request's worst case must still fit when the attempts have spent, or the cap would end them half done."""
+        plan = self._plan
+        if cannot_start_attempts(plan, now_ms()):
+            return None  # The rules say why.
+        if self._traffic.waiting_for_money and self.in_flight:
+            return Reason.SPENDING_CAP
+        if not (first := self._trial.first_request_microusd(case, self._prices)):
+            return None
+        # A block that would run alone need only be as dear as the dearest so far, or a small cap would run nothing.
+        likely = min(sum(holds.values()), len(holds) * self._dearest_microusd)
+        spent = sum(holds.values()) if plan.open_attempts else likely
+        largest = max(first, self._traffic.largest_reservation_microusd)
+        return attempts.lacks_room(self._ledger.state, plan, month_of(now_ms()), spent + largest)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def in_a_slot() -> None:
@@ -235,6 +265,9 @@ class Scheduler:
         self._faults = self._faults + 1 if attempt.cause is Cause.INTERNAL_ERROR else 0
         if self._faults >= MAX_FAULTS_IN_A_ROW:
             self._halt(Reason.INTERNAL_ERROR)
+        self._dearest_microusd = max(self._dearest_microusd, attempt.own_microusd)
+        if attempt.is_due_retry:
+            heapq.heappush(self._to_retry, attempt.unit // len(self._trial.arms))
         self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _grade_left_over(self, attempt: AttemptState) -> None:

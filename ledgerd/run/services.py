@@ -1,5 +1,6 @@
 """The daemon's long-lived parts, which every run shares."""
 
+import os
 from dataclasses import dataclass
 
 from ledgerd.config import Config
@@ -21,3 +22,9 @@ class Services:
     ledger: Ledger
     gateway: Gateway
     slots: FairQueue  # For the attempts of all runs.
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The daemon's own without the providers' keys, for the helpers that it starts."""
+        keys = {each.key_env for each in self.config.providers.values()}
+        return {name: value for name, value in os.environ.items() if name not in keys}

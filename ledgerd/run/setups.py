@@ -7,10 +7,10 @@ from contextlib import closing
 from ledgerd.core import runs
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import PlanState
-from ledgerd.environments.instance import unless
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd.errors import BadInput
+from ledgerd.event_loop import unless
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
 from ledgerd.log.store import Reader

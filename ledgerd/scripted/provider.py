@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,13 +13,17 @@ from aiohttp import web
 from ledgerd.registry import installed
 from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd.scripted.script import Fault, Rule, Script
+from ledgerd.scripted.weather import Weather
 from ledgerd_contracts import Usage
 from ledgerd_contracts.scripted import Json, ScriptedAnswer, ScriptedApi, ScriptedCall, ScriptedRequest
 
 ANSWER_TOOL = "StructuredOutput"
 BYTES_PER_TOKEN = 4
 EXCESS_TOKENS = 100_000
+FILE_TOKENS = 1600  # For an image or a PDF, whatever its size.
 MAX_REQUEST_BYTES = 64 * 2**20
+_FILE = re.compile(rb'(?:"data": ?"|;base64,)[A-Za-z0-9+/=]{100,}+')
+_IN_STREAM = {Fault.STREAM_OVERLOADED: 529, Fault.STREAM_RATE_LIMIT: 429}  # With what stands for it outside a stream.
 
 
 # Told of each request as it arrives: its path, headers and body.
@@ -32,6 +37,7 @@ class ScriptedProvider:
         self._apis = {each.route: each.scripted for each in installed().dialects_of() if each.scripted}
         self._uses: Counter[int] = Counter()
         self._answered = 0
+        self.weather = Weather(script)
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self.handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -56,29 +62,32 @@ class ScriptedProvider:
             return _error(400, f"The request is not valid: {error!r}")
         if self._observer:
             self._observer(request.path, request.headers, body)
-        rule = self._rule_for(question, data)
+        # A request that the weather spoils uses up no reply's `times`.
+        spell = self.weather.for_next_request()
+        rule = self._rule_for(question, data, counts=spell is None)
+        rule = msgspec.structs.replace(rule, fault=spell.fault) if spell else rule
         await self.pause(rule)
-        if rule.fault is Fault.KEY_REJECTED:
-            key = request.headers.get("X-Api-Key") or request.headers.get("Authorization")
-            return _error(401, f"Incorrect API key provided: {key}")
-        if rule.fault and rule.fault.isdigit():
-            return _error(int(rule.fault), f"Scripted fault {rule.fault}.")
-        answer = self._answer(rule, question, model, len(data), _next_call(rule, question, form))
+        if refusal := _refusal(rule.fault, request, model, bool(body.get("stream"))):
+            return _error(*refusal, spell.retry_after_s if spell else 0)
+        size = len(data) + sum(FILE_TOKENS * BYTES_PER_TOKEN - len(each) for each in _FILE.findall(data))
+        answer = self._answer(rule, question, model, size, _next_call(rule, question, form))
         if body.get("stream"):
-            parts = [_event(each) for each in form.events(answer)]
-            return await _send(request, "text/event-stream", parts, rule.fault)
+            events = form.events(answer)
+            if rule.fault in _IN_STREAM:
+                events[len(events) // 2 :] = [form.error_event(rule.fault is Fault.STREAM_RATE_LIMIT)]
+            return await _send(request, "text/event-stream", [_event(each) for each in events], rule.fault)
         whole = json.dumps(form.whole(answer)).encode()
         return await _send(request, "application/json", [whole[:20], whole[20:]], rule.fault)
 
     async def pause(self, rule: Rule) -> None:
         await asyncio.sleep(rule.delay_s)
 
-    def _rule_for(self, question: ScriptedRequest, data: bytes) -> Rule:
+    def _rule_for(self, question: ScriptedRequest, data: bytes, counts: bool) -> Rule:
         for rule in self.script.reply:
             matches = rule.if_instructions in question.instructions and rule.if_prompt in question.prompt
             matches &= msgspec.json.encode(rule.if_request)[1:-1] in data
             if matches and (rule.times is None or self._uses[id(rule)] < rule.times):
-                self._uses[id(rule)] += 1
+                self._uses[id(rule)] += counts
                 return rule
         return Rule()
 
@@ -86,20 +95,19 @@ class ScriptedProvider:
         self, rule: Rule, question: ScriptedRequest, model: str, request_bytes: int, call: ScriptedCall | None
     ) -> ScriptedAnswer:
         self._answered += 1
-        text = rule.text
-        if question.max_output_tokens:
-            text = text[: question.max_output_tokens * BYTES_PER_TOKEN]
+        said = max(rule.text, json.dumps(call.input), key=len) if call and rule.steps else rule.text
+        text = said[: question.max_output_tokens * BYTES_PER_TOKEN] if question.max_output_tokens else said
         output = EXCESS_TOKENS if rule.fault is Fault.EXCESS_USAGE else -(-len(text) // BYTES_PER_TOKEN)
         return ScriptedAnswer(
             id=f"scripted{self._answered}",
-            model="another-model" if rule.fault is Fault.WRONG_MODEL else model,
+            model="another-model" if rule.fault is Fault.WRONG_MODEL else rule.served_as or model,
             text=text,
             usage=None
             if rule.fault is Fault.NO_USAGE
             else rule.usage or Usage(request_bytes // BYTES_PER_TOKEN, output),
-            hit_output_limit=rule.fault is Fault.OUTPUT_LIMIT or text != rule.text,
+            hit_output_limit=rule.fault is Fault.OUTPUT_LIMIT or text != said,
             refused=rule.fault is Fault.REFUSAL,
-            call=call,
+            call=call if text == said else None,
         )
 
 
@@ -116,9 +124,24 @@ def _next_call(rule: Rule, question: ScriptedRequest, form: ScriptedApi) -> Scri
     return None
 
 
-def _error(status: int, message: str) -> web.Response:
+def _refusal(fault: Fault | None, request: web.BaseRequest, model: str, streamed: bool) -> tuple[int, str] | None:
+    """The status and message of a fault that comes in place of an answer."""
+    match fault:
+        case Fault.KEY_REJECTED:
+            key = request.headers.get("X-Api-Key") or request.headers.get("Authorization")
+            return 401, f"Incorrect API key provided: {key}"
+        case Fault.NO_CREDIT:
+            return 400, "Your credit balance is too low to access the API."
+        case Fault.RETIRED_MODEL:
+            return 404, f"The model `{model}` has been retired."
+    status = _IN_STREAM.get(fault) if fault and not streamed else None
+    return (int(status or fault), f"Scripted fault {fault}.") if fault and (status or fault.isdigit()) else None
+
+
+def _error(status: int, message: str, retry_after_s: int | None = 0) -> web.Response:
     body = {"type": "error", "error": {"type": "scripted_fault", "message": message}}
-    return web.json_response(body, status=status, headers={SCRIPTED_HEADER: "1", "Retry-After": "0"})
+    retry_after = {} if retry_after_s is None else {"Retry-After": str(retry_after_s)}
+    return web.json_response(body, status=status, headers={SCRIPTED_HEADER: "1", **retry_after})
 
 
 def _event(event: Json | str) -> bytes:

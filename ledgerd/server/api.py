@@ -81,6 +81,7 @@ class Api:
     async def _answer(self, route: Route, request: web.Request, holder: Holder | None) -> object:
         app = self._app
         app.lifetime.note_activity()
+        await app.is_ready.wait()
         limit = route.max_bytes or app.services.config.server.upload_mb * 2**20
         async with AsyncExitStack() as stack:
             size = request.content_length if request.content_length is not None else limit * request.body_exists

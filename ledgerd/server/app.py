@@ -73,6 +73,8 @@ class App:
     sessions: BrowserSessions = field(default_factory=BrowserSessions)
     address: Address | None = None  # If it is shared.
     responses: Counter[int] = field(default_factory=Counter)  # By HTTP status.
+    # Until interrupted runs have resumed, a waiting client would take its own for ended.
+    is_ready: asyncio.Event = field(default_factory=asyncio.Event)
     _heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     _statuses: dict[str, tuple[object, Status]] = field(default_factory=dict)
 
@@ -83,7 +85,7 @@ class App:
         kept = self._statuses.get(plan.digest)
         if kept is None or kept[0] != version:
             kept = self._statuses[plan.digest] = version, status_of(self.services.ledger.state, plan, detail)
-        return kept[1]
+        return self.runs.with_progress(plan, kept[1])
 
     async def reading(self, work: Callable[[Reader], ResultT]) -> ResultT:
         """Does long work on stored data in a thread, so that runs go on meanwhile."""

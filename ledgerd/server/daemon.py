@@ -10,6 +10,7 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
+from ledgerd import event_loop
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
@@ -27,6 +28,7 @@ from ledgerd.server.app import App, Lifetime
 from ledgerd.server.authentication import Authenticator
 from ledgerd.server.cosigning import Cosigner
 from ledgerd.server.listeners import check_settings, listen
+from ledgerd.server.on_finish import OnFinish
 from ledgerd.server.views.diagnostics import policy_of, unknown_approvers
 from ledgerd_contracts.codes import Reason
 
@@ -42,7 +44,7 @@ def serve(home: Home, on_demand: bool, address: str | None, lock: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
-    restarting, address = asyncio.run(_serve(home, load_config(home), on_demand, address))
+    restarting, address = event_loop.run(_serve(home, load_config(home), on_demand, address))
     if restarting:
         # The same process and the same lock, so that neither a supervisor nor a client starts a second daemon.
         os.set_inheritable(lock, True)
@@ -76,7 +78,10 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     for name in unknown_approvers(config, ledger.state):
         logging.warning("The policy has a cap for `%s`, and no approver has that name.", name)
     cluster = Cluster(services)
-    runs = Runs(services, crash, cluster)
+    on_finish = OnFinish(services)
+    runs = Runs(
+        services, crash, cluster, on_finish.tell, keeps_awake=address is None
+    )  # A team's server does not sleep.
     lifetime = Lifetime(home, config, runs, ledger, on_demand)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.ask_to_stop)
@@ -87,12 +92,11 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
         services, runs, lifetime, cosigner, Authenticator(ledger.state, config.server.requests_per_second), cluster
     )
     async with AsyncExitStack() as listeners:
-        for part in (ledger, cluster, services.gateway):
+        for part in (ledger, cluster, services.gateway, on_finish):
             listeners.push_async_callback(part.close)
         address = await listen(listeners, app, address)
-        for plan in ledger.state.plans.values():
-            if plan.last_stop is Reason.DAEMON_RESTARTED:
-                runs.resume(plan)
+        runs.resume_interrupted(on_demand)
+        app.is_ready.set()
         facts = {"ledger": ledger.state.origin, "socket": str(home.socket), "url": app.address and app.address.url}
         logging.info("serving", extra={"facts": facts})
         await lifetime.wait()

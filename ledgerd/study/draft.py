@@ -6,7 +6,16 @@ import msgspec
 
 from ledgerd.repositories.packs import Repository
 from ledgerd.scripted.script import Script
-from ledgerd.study.settings import AnalysisSection, AtLeastOne, ReviewSection, Section, SetupSection, Table, Whole
+from ledgerd.study.settings import (
+    AnalysisSection,
+    AtLeastOne,
+    Retries,
+    ReviewSection,
+    Section,
+    SetupSection,
+    Table,
+    Whole,
+)
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
@@ -40,6 +49,7 @@ class Settings(Section):
     question_order: list[str] = []  # Frozen bytes have their keys sorted.
     edition: AtLeastOne = 1
     setup: SetupSection | None = None
+    retries: Retries | None = None
 
 
 class Draft(Section):

@@ -14,6 +14,8 @@ Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**7)]
 
+Retries = Annotated[int, Meta(ge=0, le=10)]
+
 LATEST = 2
 # Of a case that starts from a commit.
 GRADERS_ONLY = frozenset({"solution", "patch", "test_patch", "fail_to_pass", "pass_to_pass"})
@@ -89,6 +91,7 @@ class StudyFile(Section):
     analysis: AnalysisSection = AnalysisSection()
     review: Table | None = None
     edition: AtLeastOne = 1
+    retries: Retries | None = None
     setup: SetupSection | None = None
     repository: str | dict[str, str] | None = None  # Where the cases' clone is; or each one's, by its name in them.
 
@@ -143,14 +146,19 @@ class GraderSection(Section):
 JUDGE_KEYS = {"provider", "model", "max_output_tokens", "max_input_bytes"}
 
 
-class Difference(NamedTuple):
-    subject: str
-    first: str
-    second: str
+class Defaults(NamedTuple):
+    retries: int
+    own_output_limit: bool
 
 
-# Every default in which the editions differ. So far they agree.
-DIFFERENCES: tuple[Difference, ...] = ()
+# Every default in which the editions differ.
+EDITIONS = {1: Defaults(retries=0, own_output_limit=False), 2: Defaults(retries=2, own_output_limit=True)}
+_CHANGES = "`retries` from 0 to 2; an agent's output limit from ledgerd's (8,192 for the CLIs) to its own"
+
+
+def defaults_of(edition: int, rules: int) -> Defaults:
+    """The editions agreed under the first rules, and a plan that was frozen then stays as it was."""
+    return EDITIONS[1 if rules == 1 else edition]
 
 
 def require_known(edition: int) -> None:
@@ -159,8 +167,5 @@ def require_known(edition: int) -> None:
 
 
 def note_about(edition: int) -> list[str]:
-    changes = "; ".join(f"{each.subject} from {each.first} to {each.second}" for each in DIFFERENCES)
-    note = f"This study is of edition 1. With edition {LATEST}, " + (
-        f"these would change: {changes}." if changes else "none of its defaults would change."
-    )
+    note = f"This study is of edition 1. With edition {LATEST}, these defaults would change: {_CHANGES}."
     return [note] * (edition < LATEST)

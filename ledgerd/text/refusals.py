@@ -52,6 +52,22 @@ _ADVICE = {
         f"Once it is back, resume with: {_RESUME}",
     ),
     Reason.KEY_REJECTED: ("The provider rejected its key.", f"Correct the key, then resume with: {_RESUME}"),
+    Reason.NO_CREDIT: ("The provider says that the account has no credit.", f"Top it up, then resume with: {_RESUME}"),
+    Reason.MODEL_NOT_FOUND: (
+        "The provider does not know the model, which may be retired, or its address is wrong.",
+        "Correct `model` in study.toml and submit its folder with --new-plan, or correct `base_url` in ledgerd.toml "
+        f"and resume with: {_RESUME}",
+    ),
+    Reason.WRONG_MODEL: (
+        "Another model answered than the one that the plan asks for.",
+        "Correct the provider, or if that is the same model list its name under the provider's `served_as` in "
+        f"ledgerd.toml. Then resume with: {_RESUME}",
+    ),
+    Reason.NO_WAY_TO_PROVIDER: ("No request can reach the provider.", f"Correct that, then resume with: {_RESUME}"),
+    Reason.PROVIDER_OUTAGE: (
+        "The provider has been failing for longer than a run waits (its `outage_s` in ledgerd.toml).",
+        f"Once it is back, resume with: {_RESUME}",
+    ),
     Reason.USAGE_OVERRUN: (
         "The provider reported more usage than a request had reserved, so the cap cannot be relied on.",
         f"Check that it honours the output limit (`output_limit_field`) before you resume with: {_RESUME}",

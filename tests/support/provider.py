@@ -9,6 +9,7 @@ import msgspec
 from ledgerd.scripted import SCRIPTED_HEADER
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Script
+from ledgerd.scripted.weather import Weather
 from tests.support.waiting import wait_until
 
 
@@ -28,8 +29,9 @@ class Provider(ScriptedProvider):
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.address = asyncio.run_coroutine_threadsafe(self.start(), self._loop).result()
 
-    def replies(self, *rules):
-        self.script = msgspec.convert({"reply": rules}, Script)
+    def replies(self, *rules, weather=(), seed=0):
+        self.script = msgspec.convert({"reply": rules, "weather": weather, "seed": seed}, Script)
+        self.weather = Weather(self.script)
         self._uses.clear()
 
     async def pause(self, rule):

@@ -60,7 +60,10 @@ Browser = Annotated[bool, typer.Option("--browser/--no-browser", help="Open the 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Sign for another's plan without being asked.")]
 OnCluster = Annotated[bool, typer.Option("--cluster", help="Run the attempts on the daemon's Dask cluster.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
-Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Attempts in flight at once.")]
+Concurrency = Annotated[
+    int | None,
+    typer.Option(min=1, max=MAX_CONCURRENCY, help="Attempts in flight at once. By default, what the machine can run."),
+]
 NewPlan = Annotated[
     bool, typer.Option("--new-plan", help="Go ahead although an earlier plan of this study is unfinished.")
 ]

@@ -1,6 +1,9 @@
 """`authorize`, `revoke`, `submit`, `watch`, `cancel`, `recover` and `regrade`."""
 
-from contextlib import suppress
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import Annotated
 
@@ -11,7 +14,7 @@ from ledgerd.reporting.statuses import next_steps
 from ledgerd.text.figures import count, short
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Recovery
-from ledgerd_contracts.views import DEFAULT_CONCURRENCY, RunOrder, UnitView
+from ledgerd_contracts.views import RunOrder, UnitView
 from trialctl.commands import options
 from trialctl.commands.deferred import launch, lookup, output, plans, results, signing, summaries, units
 from trialctl.commands.options import Json, Rehearse, StudyArgument
@@ -57,7 +60,7 @@ def revoke(study: StudyArgument = ".", rehearse: options.Rehearse = False, json:
 def submit(
     study: StudyArgument = ".",
     max_microusd: options.OptionalMaxUsd = None,
-    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    concurrency: options.Concurrency = None,
     detach: options.Detach = False,
     rehearse: Rehearse = False,
     players: Annotated[
@@ -76,21 +79,42 @@ def submit(
 
     With --max-usd this also signs the authorization. The run goes on if you close the terminal.
     """
-    plan = plans.submit(
-        study,
-        None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
-        concurrency=concurrency,
-        rehearse=rehearse,
-        players=players,
-        new_plan=new_plan,
-        expect_plan=expect_plan,
-        expires_s=validity_ms and validity_ms / 1000,
-        isolation=isolation,
-        cluster=cluster,
-        yes=yes,
-        check=check,
-    )
+    with _outliving_the_terminal():
+        plan = plans.submit(
+            study,
+            None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+            concurrency=concurrency,
+            rehearse=rehearse,
+            players=players,
+            new_plan=new_plan,
+            expect_plan=expect_plan,
+            expires_s=validity_ms and validity_ms / 1000,
+            isolation=isolation,
+            cluster=cluster,
+            yes=yes,
+            check=check,
+        )
     results.conclude(plan, json=json, detach=detach)
+
+
+@contextmanager
+def _outliving_the_terminal() -> Iterator[None]:
+    """Checking the cases takes minutes, and the run must still start if the terminal is closed meanwhile."""
+    hung_up = []
+
+    def go_on_in_silence(*_: object) -> None:
+        hung_up.append(nowhere := os.open(os.devnull, os.O_RDWR))
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+
+    if (usual := signal.getsignal(signal.SIGHUP)) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, go_on_in_silence)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, usual)
+    if hung_up:
+        raise typer.Exit(128 + signal.SIGHUP)
 
 
 def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
@@ -118,7 +142,7 @@ def recover(
     abandon: Annotated[bool, typer.Option("--abandon", help="Leave them missing for good.")] = False,
     unit: Annotated[list[str] | None, typer.Option(help="Only this case/arm/repetition. Repeatable.")] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is signed and kept.")] = "",
-    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    concurrency: options.Concurrency = None,
     isolation: options.IsolationOption = Isolation.SANDBOX,
     cluster: options.OnCluster = False,
     detach: options.Detach = False,
@@ -158,8 +182,9 @@ def recover(
         output.result(json, status, summaries.describe_status)
         return
     if chosen or status.attempts:
-        order = RunOrder(concurrency, isolation, [each.number for each in chosen] if unit else None, cluster=cluster)
-        status = client.start_run(status.plan, order)
+        only = [each.number for each in chosen] if unit else None
+        order = RunOrder(isolation=isolation, only_units=only, cluster=cluster)
+        status = plans.start_run(client, status, concurrency, order)
     results.conclude(plans.Plan(client, status.plan), json=json, detach=detach)
 
 
@@ -183,7 +208,7 @@ def regrade(
     study: options.StudyArgument = ".",
     max_microusd: options.OptionalMaxUsd = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is signed and kept.")] = "",
-    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    concurrency: options.Concurrency = None,
     isolation: options.IsolationOption = Isolation.SANDBOX,
     rehearse: options.Rehearse = False,
     json: options.Json = False,
@@ -210,7 +235,7 @@ def regrade(
     if status.grades_awaited:
         if max_microusd is not None:
             status = signing.authorize(client, status, signing.Caps(max_microusd), isolation)
-        status = client.start_run(status.plan, RunOrder(concurrency, isolation, regrade=True))
+        status = plans.start_run(client, status, concurrency, RunOrder(isolation=isolation, regrade=True))
     elif not amendment:
         tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
     results.conclude(plans.Plan(client, status.plan), json=json)

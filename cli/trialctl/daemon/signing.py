@@ -22,6 +22,7 @@ from trialctl.display.summaries import describe_preview
 
 USUAL_VALIDITY_MS = 24 * 3_600_000
 CLOCK_SKEW_MS = 60_000
+RESENDS_IN_A_NIGHT = 10_000
 
 LINES_SHOWN = 40
 FILES_SHOWN = 20
@@ -46,10 +47,12 @@ def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, 
     before_signing(client, status, caps.microusd, isolation, yes)
     user_key()  # Typing a passphrase must not use up the validity period.
     design, now_ms = status.design, time.time_ns() // 1_000_000
-    attempts = caps.attempts or 2 * design.units
+    attempts = caps.attempts or (2 + design.retries) * design.units
     per_attempt = caps.requests_per_attempt or max(arm.max_requests for arm in design.arms)
     graders = [*design.graders, *(each for amendment in status.amendments for each in amendment.graders)]
     by_judges = sum(each.judge.max_requests for each in graders if each.judge)
+    # Outages and stopped runs use up requests, and not money. They must not end a run that has money left.
+    spare = (RESENDS_IN_A_NIGHT if design.retries else 0) + (status.requests if design.rules > 1 else 0)
     authorization = Authorization(
         *_heading(client, status),
         mode=design.mode,
@@ -58,7 +61,7 @@ def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, 
         expires_ms=now_ms + (caps.validity_ms or USUAL_VALIDITY_MS),
         max_microusd=caps.microusd,
         max_attempts=attempts,
-        max_requests=caps.requests or min(attempts * (per_attempt + by_judges), LARGEST_INTEGER),
+        max_requests=caps.requests or min(attempts * (per_attempt + by_judges) + spare, LARGEST_INTEGER),
         max_requests_per_attempt=per_attempt,
     )
     return _send(client, authorization)

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import typer
 
 from ledgerd.analysis.wording import void_promises
+from ledgerd.core.causes import LASTING_FAULTS
 from ledgerd.errors import Refusal
 from ledgerd.reporting.review_sections import Section
 from ledgerd.reporting.sections import sections_of
-from ledgerd.reporting.statuses import next_steps, spending_of, units_done
+from ledgerd.reporting.statuses import next_steps, outlook_of, spending_of, units_done
 from ledgerd.text.figures import short
 from ledgerd.text.terminal import inert, tell
 from ledgerd_contracts.codes import ReviewStage
@@ -61,7 +62,7 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         output.say(summarize_report(plan.report(in_full=False)))
     if status.units_needing_a_person:
         _tell_failures(plan)
-    if status.stop_detail and not status.units_waiting:
+    if status.stop_detail and not status.units_waiting and status.stop_reason not in LASTING_FAULTS:
         tell(f"Warning: {status.stop_detail}")
     if status.grade_errors:
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
@@ -100,35 +101,37 @@ def _figures(status: Status) -> str:
     if status.step:
         return status.step
     trouble = f", {status.units_needing_a_person} missing" if status.units_needing_a_person else ""
-    return f"{units_done(status)}/{status.design.units} units{trouble}, {spending_of(status)}"
+    figures = [f"{units_done(status)}/{status.design.units} units{trouble}", spending_of(status), *outlook_of(status)]
+    return ", ".join(figures)
 
 
 @contextmanager
 def _bar(first: Status) -> Iterator[Show]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, TextColumn
+    from rich.table import Column
 
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=24),
-        TextColumn("{task.fields[figures]}", markup=False),
-        TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+        BarColumn(bar_width=16),
+        TextColumn("{task.fields[figures]}", markup=False, table_column=Column(overflow="fold")),
     )
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
         task = progress.add_task(
-            inert(first.name), total=first.design.units, completed=units_done(first), figures=_figures(first)
+            inert(first.name), total=first.design.units, completed=units_done(first), figures=inert(_figures(first))
         )
-        yield lambda status: progress.update(task, completed=units_done(status), figures=_figures(status))
+        yield lambda status: progress.update(task, completed=units_done(status), figures=inert(_figures(status)))
 
 
 @contextmanager
 def _lines() -> Iterator[Show]:
-    last = time.monotonic()
+    last, told_of_waiting = time.monotonic(), False
 
     def show(status: Status) -> None:
-        nonlocal last
-        if not status.running or time.monotonic() - last > PLAIN_LINE_EVERY_S:
+        nonlocal last, told_of_waiting
+        is_due = time.monotonic() - last > PLAIN_LINE_EVERY_S
+        if is_due or not status.running or (status.waiting and not told_of_waiting):
             tell(_figures(status))
-            last = time.monotonic()
+            last, told_of_waiting = time.monotonic(), bool(status.waiting)
 
     yield show

@@ -1,7 +1,7 @@
 """Plans and their progress, in words."""
 
 from ledgerd.analysis.wording import points
-from ledgerd.reporting.statuses import spending_of, stage_of
+from ledgerd.reporting.statuses import outlook_of, spending_of, stage_of
 from ledgerd.text.figures import count, dollars, moment, short
 from ledgerd.text.terminal import quoted
 from ledgerd_contracts.codes import State
@@ -24,6 +24,8 @@ def describe_status(status: Status) -> str:
         ("work", f"{count(status.attempts, 'attempt')}, {count(status.requests, 'request')}"),
         ("spent", spending_of(status)),
     ]
+    if outlook := outlook_of(status):
+        rows.append(("now", ", ".join(outlook)))
     if signed := status.authorization:
         caps = f"{count(signed.max_attempts, 'attempt')}, {count(signed.max_requests, 'request')}"
         terms = f"{dollars(signed.max_microusd)}, {caps}, until {moment(signed.expires_ms)}"

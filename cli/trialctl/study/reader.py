@@ -107,6 +107,7 @@ class Study:
             question_order=list(review.questions) if review else [],
             edition=file.edition,
             setup=file.setup,
+            retries=file.retries,
         )
         self.draft = Draft(settings, self._cases.cases, treatments)
         used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}

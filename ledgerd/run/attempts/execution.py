@@ -1,15 +1,15 @@
 """Runs one attempt's host, and gathers what it leaves. The daemon and a cluster's workers both run this."""
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
-from ledgerd.environments.instance import WATCH_INTERVAL_S, EnvironmentInstance
+from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.selection import RunEnvironment
+from ledgerd.event_loop import WATCH_INTERVAL_S, now_s
 from ledgerd.gateway.connection import AgentEndpoint, Connection
 from ledgerd.gateway.session import internal_failure
 from ledgerd.plans.arms import Arm
@@ -51,7 +51,7 @@ class Execution:
     start: StartingState
 
     async def run(self) -> ExecutionResult:
-        started = time.monotonic()
+        started = now_s()
         try:
             if self.arm.host.mode is Mode.AGENT:
                 executed = await self._run_agent()
@@ -61,9 +61,7 @@ class Execution:
         except Exception as error:
             executed = ExecutionResult(Evidence(failure=internal_failure(error)))
             await self.connection.close(executed.evidence.failure)
-        return replace(
-            executed, duration_ms=round((time.monotonic() - started) * 1000), ended_by=self.connection.failure
-        )
+        return replace(executed, duration_ms=round((now_s() - started) * 1000), ended_by=self.connection.failure)
 
     async def _run_agent(self) -> ExecutionResult:
         endpoint, arm, start = AgentEndpoint(self.connection), self.arm, self.start
@@ -127,7 +125,7 @@ class Execution:
 class Supervisor:
     def __init__(self, connection: Connection, arm: Arm, instance: EnvironmentInstance | None) -> None:
         self._connection, self._arm, self._instance = connection, arm, instance
-        self._started = time.monotonic()
+        self._started = now_s()
         self._last_sign_s = 0.0
         connection.on_answer = self._note_sign_of_life
         if instance:
@@ -153,8 +151,7 @@ class Supervisor:
         return Evidence(failure=Failure(Cause.HOST_ERROR, "the host handed in no evidence"))
 
     def _own_time_s(self) -> float:
-        # The monotonic clock stands still while the machine sleeps.
-        return time.monotonic() - self._started - self._connection.waited_s
+        return now_s() - self._started - self._connection.waited_s
 
     def _note_sign_of_life(self) -> None:
         self._last_sign_s = self._own_time_s()

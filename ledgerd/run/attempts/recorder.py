@@ -57,6 +57,7 @@ class AttemptRecorder:
         if executed.ended_by:
             self.session.fail(executed.ended_by)
         await self.session.close(executed.evidence.failure)
+        self.session.check_limit()
         ledger, masks = self._services.ledger, self._services.gateway.masks(self._plan, self._attempt)
         try:
             archive = await asyncio.to_thread(_masked, executed.archive, masks) if executed.archive else b""
@@ -71,7 +72,7 @@ class AttemptRecorder:
         cause = failure.cause if failure else None
         return replace(
             attempts.result_of(self._plan, self._attempt, cause, ledger.keep(stored.compressed())),
-            duration_ms=executed.duration_ms,
+            duration_ms=executed.duration_ms and max(0, executed.duration_ms - round(self.session.delayed_s * 1000)),
             stream_blob=ledger.keep(stream.compressed(stored)) if executed.stream else None,
             workspace_blob=ledger.put(archive) if archive else None,
             delivery=self._delivery.summary(),

@@ -109,6 +109,7 @@ async def briefing(call: Call, plan: PlanState) -> views.Briefing:
 async def start_run(call: Call, plan: PlanState, body: views.RunOrder) -> views.Status:
     """Starts or resumes it, within its authorization."""
     call.app.runs.start(plan, body)
+    await call.app.runs.begun(plan)
     return call.app.status(plan)
 
 

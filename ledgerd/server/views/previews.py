@@ -56,6 +56,11 @@ def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequen
     return newest
 
 
+def _aliases(design: Design) -> list[str]:
+    pairs = sorted({pair for arm in design.arms for pair in arm.aliases})
+    return [f"`{alias}` is an alias of `{model}`. The run stops if another model answers." for alias, model in pairs]
+
+
 def _corrections(services: Services, design: Design) -> list[str]:
     graders = {services.registry.graders.find(each.plugin): each.version for each in design.graders}
     kept = [
@@ -112,7 +117,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         changes=_changes(services, previous, trial) if previous else [],
         leaves_unfinished=left.digest if left else None,
         differences=differences(trial.draft),
-        notes=[*note_about(trial.draft.settings.edition), *_corrections(services, design)],
+        notes=[*note_about(trial.draft.settings.edition), *_aliases(design), *_corrections(services, design)],
     )
 
 

@@ -137,6 +137,7 @@ def _request_view(request: entries.Requested, settled: entries.Settled | None) -
         served_model=settled.served_model if settled else None,
         usage=settled.usage if settled else None,
         charged_microusd=settled.charged_microusd if settled else 0,
+        resend_of=request.resend_of,
     )
 
 

@@ -173,6 +173,9 @@ class ChatCompletions(Dialect):
             tokens += sum(common.inline_image_tokens(image.get("url")) for image in images)
         return tokens
 
+    def turns_field(self, body: Json) -> str | None:
+        return "messages"
+
     def limit_output(self, body: Json, limits: Limits) -> int:
         common.hold_to_standard_prices(body, limits)
         if body.get("stream"):

@@ -28,7 +28,12 @@ def disjoint_usage(input_tokens: int, details: InputDetails | None, output_token
 def inline_image_tokens(url: object) -> int:
     if not (isinstance(url, str) and url.startswith("data:image/")):
         raise Unbounded("it refers to an image that it does not contain")
-    return IMAGE_TOKENS
+    return IMAGE_TOKENS - encoded_bytes(url)
+
+
+def encoded_bytes(data: object) -> int:
+    """Those of an image or document, which the model is never shown as text."""
+    return len(data) if isinstance(data, str) else 0
 
 
 def hold_to_standard_prices(body: Json, limits: Limits) -> None:

@@ -16,7 +16,7 @@ from ledgerd_contracts.dialects import (
     stream_failure,
 )
 from ledgerd_contracts.scripted import Json
-from ledgerd_plugins.dialects.common import arguments_of, given
+from ledgerd_plugins.dialects.common import arguments_of, encoded_bytes, given
 from ledgerd_plugins.dialects.scripted.messages import SCRIPTED
 
 _FIELDS = (
@@ -33,6 +33,8 @@ _STOPS = {
     "refusal": Stop.DECLINED,
 }
 IMAGE_TOKENS = 8_000  # The provider scales images down to well below this.
+# A small PDF can hold any amount of text, so only the context window bounds it, until the provider has counted it.
+CONTEXT_TOKENS = 1_000_000
 LEAST_THINKING_TOKENS = 1024
 
 
@@ -152,6 +154,7 @@ class Messages(Dialect):
     optional_routes = ("/v1/messages/count_tokens",)
     model_prefixes = ("claude-",)
     cache_write_factors = ("1.25", "2")
+    most_input_tokens = CONTEXT_TOKENS
     passed_headers = ("anthropic-version", "anthropic-beta")
 
     def request_body(self, conversation: Conversation) -> Json:
@@ -187,6 +190,12 @@ class Messages(Dialect):
         allow_only("context edit", [edit["type"].partition("_")[0] for edit in edits], ["clear"])
         return sum(_content_tokens(each.get("content")) for each in body.get("messages") or [])
 
+    def turns_field(self, body: Json) -> str | None:
+        # What the provider left out of one count, such as a deferred tool, may be in the next.
+        edits = (body.get("context_management") or {}).get("edits") or []
+        clears = any(not edit["type"].startswith("clear_thinking") for edit in edits)
+        return None if clears or any(tool.get("defer_loading") for tool in body.get("tools") or []) else "messages"
+
     def limit_output(self, body: Json, limits: Limits) -> int:
         limit = body["max_tokens"] = limits.lowest_output(body.get("max_tokens"))
         # The API rejects a thinking budget that is not below the output limit.
@@ -208,10 +217,10 @@ def _content_tokens(content: object) -> int:
         allow_only("content", [block.get("type")], _BLOCKS)
         if block["type"] == "image":
             allow_only("image source", [block["source"].get("type")], ["base64"])
-            tokens += IMAGE_TOKENS
+            tokens += IMAGE_TOKENS - encoded_bytes(block["source"].get("data"))
         elif block["type"] == "document":
-            # A small PDF can hold any number of pages.
-            allow_only("document source", [block["source"].get("type")], ["text"])
+            allow_only("document source", [kind := block["source"].get("type")], ["text", "base64"])
+            tokens += CONTEXT_TOKENS - encoded_bytes(block["source"].get("data")) if kind == "base64" else 0
         elif block["type"] == "tool_result":
             tokens += _content_tokens(block.get("content"))
     return tokens

@@ -25,6 +25,9 @@ from ledgerd_plugins import answer_schemas
 INSTRUCTION_FILES = ("agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md")
 CLI_FOLDERS = (".claude", ".codex", ".agents", ".gemini")
 
+# The gateway has timeouts of its own, and may hold an answer back through an outage or a pause.
+PATIENCE_MS = 7 * 24 * 3_600_000
+
 
 class CliOptions(Options):
     answer_schema: str | answer_schemas.Schema | None = None
@@ -38,6 +41,7 @@ class AgentCli(Host[OptionsT]):
 
     mode = Mode.AGENT
     default_max_output_tokens = 8192
+    own_max_output_tokens = 128_000
     least_request_bytes = 32_000
     version_arguments = ("--version",)
     stream: ClassVar[StreamReader]

@@ -24,6 +24,13 @@ _FIXED_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
 }
+_PATIENCE = {
+    "API_TIMEOUT_MS": str(agent_clis.PATIENCE_MS),
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(agent_clis.PATIENCE_MS),
+    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(agent_clis.PATIENCE_MS),
+    "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
+    "API_FORCE_IDLE_TIMEOUT": "0",
+}
 _INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
 _SETTINGS = (".claude/settings.json", ".claude/hooks/")
 _WHERE_IT_LOOKS = "CLAUDE.md, or else AGENTS.md, .claude/skills/NAME/SKILL.md, .claude/agents and .claude/settings.json"
@@ -117,16 +124,15 @@ class Claude(agent_clis.AgentCli[ClaudeOptions]):
 
     def _variables(self, place: Place) -> dict[str, str]:
         setup = self.setup
-        variables = _FIXED_VARIABLES | {
-            "CLAUDE_CONFIG_DIR": f"{place.home}/.claude",
-            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(setup.max_output_tokens),
-        }
+        variables = _FIXED_VARIABLES | {"CLAUDE_CONFIG_DIR": f"{place.home}/.claude"}
+        if not setup.own_output_limit:
+            variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(setup.max_output_tokens)
         # Subagents ask for a family. Each must lead to a model that the plan allows.
         for family in FAMILIES:
             models = [each for each in (setup.model, *setup.extra_models) if family in each]
             variables[f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL"] = models[0] if models else setup.model
         gateway = {"ANTHROPIC_BASE_URL": place.gateway_url, "ANTHROPIC_API_KEY": place.token}
-        return variables if setup.uses_login else variables | gateway
+        return variables if setup.uses_login else variables | gateway | _PATIENCE
 
 
 @hookimpl

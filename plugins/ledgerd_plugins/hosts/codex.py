@@ -79,7 +79,8 @@ class Codex(agent_clis.AgentCli[CliOptions]):
             settings += [
                 'model_provider="trial"',
                 f'model_providers.trial={{name="trial",base_url="{place.gateway_url}/v1",wire_api="responses",'
-                'env_key="CODEX_API_KEY",request_max_retries=0,stream_max_retries=0}',
+                'env_key="CODEX_API_KEY",request_max_retries=0,stream_max_retries=0,'
+                f"stream_idle_timeout_ms={agent_clis.PATIENCE_MS}}}",
             ]
         texts = {"developer_instructions": setup.instructions, "model_reasoning_effort": setup.reasoning_effort}
         settings += [f"{name}={_toml_text(text)}" for name, text in texts.items() if text]

@@ -46,6 +46,7 @@ class Command(Host[CommandOptions]):
     options_type = CommandOptions
     example_options = {"command": ["python3", "-c", _ONE_REQUEST]}
     default_max_output_tokens = 4096
+    own_max_output_tokens = 16_384  # Some models reject a higher one, and nothing says which the program uses.
 
     @classmethod
     def program_name(cls, options: CommandOptions) -> str | None:

@@ -16,6 +16,7 @@ class Opencode(Host[OpencodeOptions]):
     mode = Mode.AGENT
     options_type = OpencodeOptions
     default_max_output_tokens = 8192
+    own_max_output_tokens = 32_000
     least_request_bytes = 32_000
     version_arguments = ("--version",)
     permission_options = ("tools",)

@@ -88,4 +88,8 @@ SCRIPTED = ScriptedApi(
     skill_call=lambda name: ScriptedCall("Skill", {"skill": name}),
     whole=whole,
     events=events,
+    error_event=lambda limited: {
+        "type": "error",
+        "error": {"type": "rate_limit_error" if limited else "overloaded_error", "message": "Scripted fault."},
+    },
 )

@@ -74,4 +74,11 @@ SCRIPTED = ScriptedApi(
     skill_call=lambda name: ScriptedCall("exec_command", {"cmd": f"cat .agents/skills/{shlex.quote(name)}/SKILL.md"}),
     whole=whole,
     events=events,
+    error_event=lambda limited: {
+        "type": "response.failed",
+        "response": {
+            "status": "failed",
+            "error": {"code": "rate_limit_exceeded" if limited else "server_error", "message": "Scripted fault."},
+        },
+    },
 )

@@ -1,0 +1,112 @@
+"""What follows a request's failure: it is sent again after a delay, given up, or stops the run."""
+
+import math
+
+from ledgerd.core.requests import MAX_PAID_RESENDS
+from ledgerd.core.state import AttemptState
+from ledgerd.event_loop import now_s
+from ledgerd.gateway import faults
+from ledgerd.gateway.throttle import Throttle, backoff_s
+from ledgerd.gateway.upstream import Reply, Terms
+from ledgerd_contracts import Cause, Failure
+from ledgerd_contracts.codes import Ending, Reason
+
+# Without `retries`.
+FIRST_BACKOFF_S = 0.5
+LONGEST_RETRY_AFTER_S = 120
+
+# With them.
+LONGEST_BACKOFF_S = 8  # An outage's longer pauses are the throttle's.
+RESENDS_WHILE_OTHERS_SUCCEED = 10  # As many as Claude Code makes by itself.
+UNEXPLAINED_RESENDS = 3
+RESENDS_PAST_AN_IGNORED_PROXY = 2
+
+RUN_OF_404S = 3
+
+Next = float | Reason | None  # The delay before a resend, why the run must stop, or giving up.
+
+
+def in_a_word(status: int | None, failure: Failure) -> str:
+    if status and status >= 300:
+        return f"HTTP {status}"
+    if failure.cause is Cause.PROVIDER_UNREACHABLE:
+        return f"no connection: {failure.detail[:200]}"
+    return "an answer broke off" if failure.cause is Cause.ANSWER_LOST else "an error inside an answer"
+
+
+class Resending:
+    """For one request."""
+
+    def __init__(self, terms: Terms, throttle: Throttle, attempt: AttemptState, has_retries: bool) -> None:
+        self._terms, self._throttle, self._attempt, self._has_retries = terms, throttle, attempt, has_retries
+        self._failures = self._paid_failures = 0
+        self._first_failure_s = math.inf
+
+    def after(self, reply: Reply, failure: Failure, sent_s: float) -> Next:
+        self._failures += 1
+        self._paid_failures += reply.ending is not Ending.FREE
+        self._first_failure_s = min(self._first_failure_s, now_s())
+        if reply.is_our_fault:
+            return None
+        if reason := faults.lasting_fault(reply.status, failure):
+            return reason
+        if reply.status == 404:
+            return self._after_a_404()
+        return self._with_retries(reply, failure, sent_s) if self._has_retries else self._if_free(reply, failure)
+
+    def _after_a_404(self) -> Next:
+        """Amid answers, it is this request's own fault."""
+        throttle = self._throttle
+        throttle.not_found.add(self._attempt.number)
+        if len(throttle.not_found) >= RUN_OF_404S:
+            return Reason.MODEL_NOT_FOUND
+        if self._failures <= self._terms.resends:
+            return FIRST_BACKOFF_S * self._failures
+        return None if throttle.has_answered else Reason.MODEL_NOT_FOUND
+
+    def _if_free(self, reply: Reply, failure: Failure) -> Next:
+        may_pass = reply.ending is Ending.FREE and faults.is_transient(reply.status, failure)
+        usual_s = FIRST_BACKOFF_S * 2 ** (self._failures - 1)
+        delay_s = usual_s if reply.retry_after_s is None else reply.retry_after_s
+        if may_pass and self._failures <= self._terms.resends and delay_s <= LONGEST_RETRY_AFTER_S:
+            return delay_s
+        return Reason.NO_WAY_TO_PROVIDER if self._needs_the_proxy(failure) else None
+
+    def _with_retries(self, reply: Reply, failure: Failure, sent_s: float) -> Next:
+        throttle, is_free = self._throttle, reply.ending is Ending.FREE
+        delay_s = max(reply.retry_after_s or 0, backoff_s(self._failures - 1, LONGEST_BACKOFF_S))
+        if faults.is_unexplained(reply.status, failure):
+            return delay_s if self._failures <= UNEXPLAINED_RESENDS and self._may_wait(delay_s) else None
+        if not faults.is_transient(reply.status, failure):
+            return None
+        if self._needs_the_proxy(failure) and self._failures > RESENDS_PAST_AN_IGNORED_PROXY:
+            return Reason.NO_WAY_TO_PROVIDER
+        is_rate_limit = faults.is_rate_limit(reply.status, failure)
+        if self._is_singled_out() and not is_rate_limit and failure.cause is not Cause.PROVIDER_UNREACHABLE:
+            if self._failures <= RESENDS_WHILE_OTHERS_SUCCEED and self._may_wait(delay_s):
+                return delay_s
+            throttle.singled_out.add(self._attempt.unit)
+            return None
+        throttle.note_failure(sent_s, in_a_word(reply.status, failure), is_rate_limit, is_free)
+        failed_for_s = now_s() - (throttle.failing_since_s or now_s())
+        if max(failed_for_s, reply.retry_after_s or 0) > self._terms.provider.outage_s:
+            return Reason.PROVIDER_OUTAGE
+        if reply.retry_after_s and is_rate_limit:
+            throttle.turns.pause(reply.retry_after_s)  # The limit is the account's, and not this request's.
+        return delay_s if self._paid_failures <= MAX_PAID_RESENDS and (throttle.is_down or self._may_wait(0)) else None
+
+    def _is_singled_out(self) -> bool:
+        throttle = self._throttle
+        others_succeed = throttle.answered_sent_s > self._first_failure_s or self._attempt.unit in throttle.singled_out
+        return others_succeed and not throttle.is_down
+
+    def _may_wait(self, delay_s: float) -> bool:
+        is_in_time = now_s() + delay_s - self._first_failure_s <= self._terms.provider.outage_s
+        return is_in_time and self._paid_failures <= MAX_PAID_RESENDS
+
+    def _needs_the_proxy(self, failure: Failure) -> bool:
+        """Waiting would not help a provider that was never reached, from a network that names a proxy."""
+        provider = self._terms.provider
+        is_unreached = failure.cause is Cause.PROVIDER_UNREACHABLE and not self._throttle.has_answered
+        is_local = provider.hostname in ("localhost", "::1") or provider.hostname.startswith("127.")
+        return is_unreached and not is_local and bool(faults.ignored_proxy_hint(provider))
