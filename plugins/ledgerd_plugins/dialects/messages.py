@@ -188,13 +188,13 @@ class Messages(Dialect):
         # Clearing only shortens the input. Compacting is a further model call, billed apart.
         edits = (body.get("context_management") or {}).get("edits") or []
         allow_only("context edit", [edit["type"].partition("_")[0] for edit in edits], ["clear"])
-        return sum(_content_tokens(each.get("content")) for each in body.get("messages") or [])
+        definitions = {tool.get("name"): tool for tool in body.get("tools") or []}
+        return sum(_content_tokens(each.get("content"), definitions) for each in body.get("messages") or [])
 
     def turns_field(self, body: Json) -> str | None:
-        # What the provider left out of one count, such as a deferred tool, may be in the next.
+        # What the provider cleared from one count may be in the next.
         edits = (body.get("context_management") or {}).get("edits") or []
-        clears = any(not edit["type"].startswith("clear_thinking") for edit in edits)
-        return None if clears or any(tool.get("defer_loading") for tool in body.get("tools") or []) else "messages"
+        return "messages" if all(edit["type"].startswith("clear_thinking") for edit in edits) else None
 
     def limit_output(self, body: Json, limits: Limits) -> int:
         limit = body["max_tokens"] = limits.lowest_output(body.get("max_tokens"))
@@ -211,7 +211,7 @@ class Messages(Dialect):
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 
-def _content_tokens(content: object) -> int:
+def _content_tokens(content: object, definitions: Json) -> int:
     tokens = 0
     for block in content if isinstance(content, list) else []:
         allow_only("content", [block.get("type")], _BLOCKS)
@@ -222,5 +222,7 @@ def _content_tokens(content: object) -> int:
             allow_only("document source", [kind := block["source"].get("type")], ["text", "base64"])
             tokens += CONTEXT_TOKENS - encoded_bytes(block["source"].get("data")) if kind == "base64" else 0
         elif block["type"] == "tool_result":
-            tokens += _content_tokens(block.get("content"))
+            tokens += _content_tokens(block.get("content"), definitions)
+        elif block["type"] == "tool_reference":  # The provider puts the tool's definition in its place.
+            tokens += len(msgspec.json.encode(definitions.get(block.get("tool_name"))))
     return tokens

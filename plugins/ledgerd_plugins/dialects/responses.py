@@ -170,9 +170,8 @@ class Responses(Dialect):
         return sum(_item_tokens(item) for item in _items(body))
 
     def turns_field(self, body: Json) -> str | None:
-        # What the provider left out of one count, such as a deferred tool, may be in the next.
-        tools = [each for tool in body.get("tools") or [] for each in (tool, *(tool.get("tools") or []))]
-        return None if body.get("truncation") == "auto" or any(each.get("defer_loading") for each in tools) else "input"
+        # What the provider dropped from one count may be in the next.
+        return None if body.get("truncation") == "auto" else "input"
 
     def limit_output(self, body: Json, limits: Limits) -> int:
         common.hold_to_standard_prices(body, limits)
