@@ -64,7 +64,7 @@ def test_the_cap_holds_against_an_agent_that_never_stops(site, provider, name):
     status = site.json("submit", study, "--max-usd", 1.2, code=3)
     assert (status["stop_reason"], status["units"]) == ("spending_cap", {"FAILED_KNOWN": 2, "REFUSED": 4})
     assert [each["cause"] for each in site.bodies("RESULT")] == ["attempt_limit"] * 2
-    assert 0 < status["charged_microusd"] + status["held_microusd"] <= 1_000_000
+    assert 1_000_000 < status["charged_microusd"] + status["held_microusd"] <= 1_200_000
     assert 4 < status["requests"] == len(provider.seen)
 
 

@@ -1,4 +1,4 @@
-"""One ledger holds plans of two versions of the rules and of the analysis. The second of each exists only here."""
+"""One ledger holds plans of several versions of the rules and of the analysis. The newest of each exists only here."""
 
 import pytest
 
@@ -8,18 +8,18 @@ from tests.contracts.test_kept_studies import KEPT, PLANS, kept_report, outcomes
 from tests.support.forging import members_of, position
 from tests.support.site import CHAT, GRADERS
 
-RULES_2 = """
+RULES_3 = """
 from ledgerd.core import requests
 from ledgerd.core.versions import RULES
 from ledgerd_contracts.codes import Reason
 
-RULES.corrections[2] = "A request may ask for at most 40 tokens."
+RULES.corrections[3] = "A request may ask for at most 40 tokens."
 
-@requests.admit.since(2)
+@requests.admit.since(3)
 def admit(state, at_ms, plan, attempt, model, bound, *more):
     if bound.output_tokens > 40 and GUARDED:
         return Reason.UNBOUNDED_REQUEST
-    return requests.admit.under(1)(state, at_ms, plan, attempt, model, bound, *more)
+    return requests.admit.under(2)(state, at_ms, plan, attempt, model, bound, *more)
 """
 ANALYSIS_2 = """
 from msgspec.structs import replace
@@ -66,7 +66,7 @@ def exported(site, name):
 def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(site, provider, sandbox):
     restore(site)
     early = submit(site, "early", cases=20, host=SHORT, graders=FIVE_LOOKS)
-    release(site, RULES_2, ANALYSIS_2)
+    release(site, RULES_3, ANALYSIS_2)
 
     resumed = site.json("submit", "studies/halfway", "--max-usd", 1)
     assert (resumed["plan"], versions_of(resumed), resumed["finished"]) == (PLANS["studies/halfway"], (1, 1), True)
@@ -77,14 +77,15 @@ def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(sit
     assert submit(site, "early", cases=20, host=SHORT, graders=FIVE_LOOKS)["plan"] == early["plan"]
     assert site.json("submit", "studies/chat", "--max-usd", 1)["plan"] == PLANS["studies/chat"]
     notes = " ".join(site.json("plan", "studies/chat")["notes"])
-    assert "version 1 of the rules. A new plan, with a higher `round`, would get version 2. A request may" in notes
+    assert "version 1 of the rules. A new plan, with a higher `round`, would get version 3. `max_usd" in notes
+    assert "output limit. A request may" in notes
     assert "keeps version 1 of the analysis" in notes
     site.start("trialctl", "submit", site.study("greedy", 1), "--max-usd", 1).communicate()
     assert site.bodies("REFUSED")[-1]["reason"] == "unbounded_request"
     assert len(provider.seen) == paid
 
     late = submit(site, "early", cases=20, host=SHORT, graders=FIVE_LOOKS, top="round = 2")
-    assert versions_of(late) == (2, 2)
+    assert versions_of(late) == (3, 2)
     site.kill_daemon()
     old, new = (site.json("verify", exported(site, each["plan"])) for each in (early, late))
     assert ("is BETTER" in old["headline"], "stopped early" in old["headline"]) == (True, True)
@@ -99,11 +100,11 @@ def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(sit
 
 def test_a_log_that_breaks_the_newer_guard_fails_only_for_a_plan_of_that_version(site):
     submit(site, "old", cases=1)
-    release(site, RULES_2, guarded=False)
+    release(site, RULES_3, guarded=False)
     before = exported(site, "old")
     plan = submit(site, "new", cases=1)["plan"]
     after = exported(site, "new")
-    release(site, RULES_2)
+    release(site, RULES_3)
     assert site.json("verify", before)["ok"]
     lines = members_of(site.root / after)["events.jsonl"].decode().splitlines()
     first_request = next(seq for seq, line in enumerate(lines) if plan in line and '"REQUEST"' in line)
@@ -121,21 +122,21 @@ def test_an_older_release_says_to_upgrade_and_pays_for_nothing_again(site, provi
     assert site.json("plan", "study")["plan"] == plan
     assert "Upgrade ledgerd" in site.json("verify", file, code=1)["problem"]
 
-    release(site, RULES_2, ANALYSIS_2)
+    release(site, RULES_3, ANALYSIS_2)
     submit(site, "other", cases=1, host=SHORT)
     release(site, ANALYSIS_2)
     refusal = site.run("list", code=1).stderr
-    assert ("version 2 of the rules is newer" in refusal, "damaged" in refusal) == (True, False)
+    assert ("version 3 of the rules is newer" in refusal, "damaged" in refusal) == (True, False)
     assert site.json("verify", code=1)["failed_check"] == "version"
 
 
 @pytest.mark.parametrize(
     ("kind", "old", "new"),
-    [('"LEDGER"', '"rules":1', '"new":0,"rules":2'), ('"PLAN"', '"round":1', '"retries":2,"round":1,"rules":2')],
+    [('"LEDGER"', '"rules":1', '"new":0,"rules":3'), ('"PLAN"', '"round":1', '"new":2,"round":1,"rules":3')],
 )
 def test_newer_rules_are_named_even_where_they_bring_unknown_fields(kind, old, new):
     lines = members_of(KEPT / "chat.zip")["events.jsonl"].decode().splitlines()
-    with pytest.raises(Damage, match=r"version 2 of the rules is newer .* Upgrade ledgerd"):
+    with pytest.raises(Damage, match=r"version 3 of the rules is newer .* Upgrade ledgerd"):
         Chain().read(lines[position(lines, kind)].replace(old, new).encode())
 
 

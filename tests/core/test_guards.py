@@ -22,8 +22,10 @@ PRICES = [Price("p", "m", (Rates("1", "2", "1", "1", "1"),))]
 class Books:
     """A signed and running plan, with its first block reserved and its first attempt prepared."""
 
-    def __init__(self, mode=Mode.MODEL):
-        self.state, self.now, design = LedgerState(), 500, replace(design_of(), mode=mode)
+    def __init__(self, mode=Mode.MODEL, rules=1, retries=0):
+        self.state, self.now, design = LedgerState(), 500, replace(design_of(), mode=mode, rules=rules, retries=retries)
+        if rules > 1:
+            design = replace(design, arms=tuple(replace(arm, allowance_microusd=HOLD) for arm in design.arms))
         self.do(governance.open_ledger, "ledger+0+0")
         self.do(keys.enrol_owner, to_base64(KEY.public_key().public_bytes_raw()))
         self.do(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, BLOB, (BLOB, BLOB)))
@@ -55,15 +57,21 @@ class Books:
     def prepare(self, attempt):
         return self.do(attempts.prepare, self.plan, self.plan.attempts[attempt])
 
-    def ask(self, attempt=0, model="m", bound=FORTY):
-        return self.do(requests.admit, self.plan, self.plan.attempts[attempt], model, bound, BLOB)
+    def ask(self, attempt=0, model="m", bound=FORTY, body=BLOB, resend_of=None):
+        return self.do(requests.admit, self.plan, self.plan.attempts[attempt], model, bound, body, None, resend_of)
+
+    def fail_and_resend(self, times):
+        steps = [self.ask()]
+        for _ in range(times):
+            steps += [self.settle(Ending.UNMETERED, 500), self.ask(resend_of=self.plan.requests - 1)]
+        return steps
 
     def settle(self, ending=Ending.METERED, status=200, output=10):
         usage = Usage(20, output) if ending is Ending.METERED else None
         return self.do(requests.settle, self.plan, self.plan.requests - 1, ending, status, usage)
 
-    def finish(self, cause=None, evidence=BLOB):
-        attempt = self.plan.attempts[0]
+    def finish(self, cause=None, evidence=BLOB, attempt=0):
+        attempt = self.plan.attempts[attempt]
         return self.do(attempts.finish, self.plan, attempt, attempts.result_of(self.plan, attempt, cause, evidence))
 
     def grade(self):
@@ -145,10 +153,76 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("name", REFUSALS)
+# Version 1 drew each worst case from the attempt's hold.
+ONLY_IN_VERSION_1 = ("the allowance", "what may have been billed", "what is in flight")
+DEAR = Bound(90, 10)
+
+
+def paid(b):
+    return [b.ask(bound=DEAR), b.do(requests.settle, b.plan, 0, Ending.METERED, 200, Usage(90, 10))]
+
+
+def stopped(b):
+    return [b.do(runs.halt, b.plan, Reason.NO_CREDIT), b.finish(Cause.NO_CREDIT), b.end(), b.start()]
+
+
+# The same, with the plan's `retries`.
+SINCE_VERSION_2 = {
+    "real charges pass the limit": (0, Reason.ATTEMPT_ALLOWANCE, lambda b: [*paid(b), b.ask()]),
+    "a success past its limit": (0, Reason.INVALID_TRANSITION, lambda b: [*paid(b), b.finish()]),
+    "worst cases share the cap": (
+        0,
+        Reason.SPENDING_CAP,
+        lambda b: [b.prepare(1), b.ask(bound=Bound(900, 10)), b.ask(1, bound=DEAR)],
+    ),
+    "worst cases share the month": (
+        0,
+        Reason.MONTHLY_CEILING,
+        lambda b: [b.do(governance.set_policy, entries.PolicySet(200)), b.ask(bound=DEAR), b.ask(bound=DEAR)],
+    ),
+    "a paid resend unsigned": (0, Reason.ATTEMPT_CLOSED, lambda b: b.fail_and_resend(1)),
+    "a resend in disguise": (0, Reason.ATTEMPT_CLOSED, lambda b: [b.ask(), b.settle(Ending.UNMETERED, 500), b.ask()]),
+    "too many paid resends": (1, Reason.ATTEMPT_CLOSED, lambda b: b.fail_and_resend(21)),
+    "a resend past the cap": (1, Reason.SPENDING_CAP, lambda b: [b.authorize(max_microusd=119), *b.fail_and_resend(2)]),
+    "an answer asked for again": (1, Reason.INVALID_TRANSITION, lambda b: [b.ask(), b.settle(), b.ask(resend_of=0)]),
+    "resent twice": (1, Reason.INVALID_TRANSITION, lambda b: [*b.fail_and_resend(1), b.ask(resend_of=0)]),
+    "resent with another body": (
+        1,
+        Reason.INVALID_TRANSITION,
+        lambda b: [b.ask(), b.settle(Ending.LOST), b.ask(body="1" * 64, resend_of=0)],
+    ),
+    "more attempts than were signed for": (
+        1,
+        Reason.INVALID_TRANSITION,
+        lambda b: [
+            *(b.finish(Cause.DAEMON_DIED), b.reserve(0, arms=1), b.prepare(2)),
+            *(b.finish(Cause.DAEMON_DIED, attempt=2), b.reserve(0, arms=1)),
+        ],
+    ),
+    "a timeout retried": (1, Reason.INVALID_TRANSITION, lambda b: [b.finish(Cause.TIMEOUT), b.reserve(0, arms=1)]),
+    "a crash retried": (1, Reason.INVALID_TRANSITION, lambda b: [b.finish(Cause.NONZERO_EXIT), b.reserve(0, arms=1)]),
+    "a paid unit left waiting": (
+        0,
+        Reason.INVALID_TRANSITION,
+        lambda b: [b.ask(), b.settle(), *stopped(b), b.reserve(0, arms=1)],
+    ),
+    "a unit left waiting for a while": (
+        0,
+        Reason.INVALID_TRANSITION,
+        lambda b: [*stopped(b), b.reserve(0, arms=1), b.reserve(0, arms=1)],
+    ),
+}
+CASES = {
+    **{f"1: {name}": (1, 0, *case) for name, case in REFUSALS.items()},
+    **{f"2: {name}": (2, 0, *case) for name, case in REFUSALS.items() if name not in ONLY_IN_VERSION_1},
+    **{f"2: {name}": (2, *case) for name, case in SINCE_VERSION_2.items()},
+}
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_a_guard_refuses(name):
-    reason, steps = REFUSALS[name]
-    *allowed, last = steps(Books())
+    rules, retries, reason, steps = CASES[name]
+    *allowed, last = steps(Books(rules=rules, retries=retries))
     assert ([each for each in allowed if isinstance(each, Reason)], last) == ([], reason)
 
 

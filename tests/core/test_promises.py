@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from msgspec.structs import replace
 
 from ledgerd.core import attempts, governance, keys, requests, runs
 from ledgerd.core.envelope import command_in, sign_command, to_base64
@@ -31,7 +33,8 @@ reached = Counter()
 
 
 class Bookkeeper:
-    def __init__(self):
+    def __init__(self, own_retries):
+        self.own_retries = own_retries  # Those of the plan.
         self.signed, self.retries, self.attempts, self.requests = {}, set(), defaultdict(dict), defaultdict(dict)
 
     def exposure(self, plans, month=None):
@@ -54,10 +57,12 @@ class Bookkeeper:
             case entries.Recovered() if (order := command_in(event.envelope)).action is Recovery.RETRY:
                 self.retries |= {(plan, number) for number in order.attempts}
             case entries.Reserved():
-                for number, earlier in known.items():
-                    if earlier.unit == event.unit and earlier.dispatched:
-                        assert (plan, number) in self.retries
-                        assert earlier.cause in (Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.PROVIDER_CAPACITY)
+                earlier = {
+                    number: each for number, each in known.items() if each.unit == event.unit and each.dispatched
+                }
+                assert sum((plan, number) not in self.retries for number in earlier) <= self.own_retries
+                for each in earlier.values():
+                    assert each.cause in (Cause.ANSWER_LOST, Cause.DAEMON_DIED, Cause.PROVIDER_CAPACITY)
                 month = datetime.fromtimestamp(at_ms / 1000, UTC).month
                 known[event.attempt] = SimpleNamespace(unit=event.unit, month=month, dispatched=False, cause="open")
                 vars(known[event.attempt]).update(sent=0, judge_was_paid=False, outcome=None)
@@ -68,16 +73,23 @@ class Bookkeeper:
             case entries.Requested():
                 attempt = known[event.attempt]
                 assert (attempt.dispatched, attempt.cause) == (True, None if event.grader else "open")
-                assert not (event.grader and attempt.judge_was_paid)
+                if is_resend := event.resend_of is not None:
+                    ending = vars(self.requests[plan][event.resend_of]).pop("ending")
+                    assert ending is Ending.FREE or (self.own_retries and ending is not Ending.METERED)
+                    reached[f"{ending} resent"] += 1
+                assert is_resend or not (event.grader and attempt.judge_was_paid)
                 attempt.judge_was_paid = bool(event.grader)
-                attempt.sent += not event.grader
+                attempt.sent += not (event.grader or is_resend)
                 worst = event.bound.input_tokens + 2 * event.bound.output_tokens
                 self.requests[plan][event.request] = SimpleNamespace(month=attempt.month, cost=worst)
                 assert self.exposure([plan]) <= signed.max_microusd
                 assert self.exposure(list(self.requests), attempt.month) <= CEILING
                 assert len(self.requests[plan]) <= signed.max_requests
                 assert attempt.sent <= 2
-            case entries.Settled() if event.ending in (Ending.METERED, Ending.FREE):
+            case entries.Settled() if event.ending not in (Ending.METERED, Ending.FREE):
+                self.requests[plan][event.request].ending = event.ending
+            case entries.Settled():
+                self.requests[plan][event.request].ending = event.ending
                 usage = event.usage or Usage(0, 0)
                 self.requests[plan][event.request].cost = usage.input_uncached + 2 * usage.output
                 known[event.attempt].judge_was_paid &= event.ending is not Ending.FREE
@@ -94,14 +106,15 @@ class Bookkeeper:
 
 
 class Core(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, rules, retries):
         super().__init__()
-        self.state, self.now, self.log, self.books = LedgerState(), END_OF_JANUARY_MS, [], Bookkeeper()
+        self.state, self.now, self.log, self.books = LedgerState(), END_OF_JANUARY_MS, [], Bookkeeper(retries)
         self.replay, self.envelopes = Replay(), []
         self.record(governance.open_ledger, "ledger+0+0")
         self.record(governance.set_policy, entries.PolicySet(CEILING))
         self.record(keys.enrol_owner, to_base64(KEY.public_key().public_bytes_raw()))
         for design in (design_of("first"), design_of("second", judge=JudgeDesign("p", "m", Bound(10, 5), 2))):
+            design = replace(design, rules=rules, retries=retries)
             self.record(governance.freeze, entries.Frozen(design.digest, design, BLOB, BLOB, BLOB, (BLOB, BLOB)))
         self.plans = list(self.state.plans.values())
 
@@ -190,6 +203,15 @@ class Core(RuleBasedStateMachine):
         if attempt := self.attempt(self.plans[plan], pick):
             self.decide(requests.admit, self.plans[plan], attempt, "m", Bound(tokens, 10), BLOB)
 
+    @rule(plan=plans, ending=st.sampled_from(Ending))
+    def resend_whatever_was_sent(self, plan, ending):
+        sent, state = list(self.plans[plan].open_requests.values()), self.plans[plan]
+        self.settle_which_nothing_may_block(plan, ending, 99)
+        for each in sent * 2:
+            self.decide(
+                requests.admit, state, state.attempts[each.attempt], "m", each.bound, BLOB, each.grader, each.request
+            )
+
     @rule(plan=plans, ending=st.sampled_from(Ending), how_many=st.integers(1, 6))
     def settle_which_nothing_may_block(self, plan, ending, how_many):
         for number, request in list(self.plans[plan].open_requests.items())[:how_many]:
@@ -263,8 +285,11 @@ class Core(RuleBasedStateMachine):
         reached["retry"] += any(each.retry_of for plan in self.plans for each in plan.attempts)
 
 
-def test_no_sequence_of_commands_breaks_a_promise():
-    run_state_machine_as_test(Core, settings=settings(max_examples=200, stateful_step_count=60))
+@pytest.mark.parametrize(("rules", "retries"), [(1, 0), (2, 0), (2, 1)])
+def test_no_sequence_of_commands_breaks_a_promise(rules, retries):
+    reached.clear()
+    run_state_machine_as_test(lambda: Core(rules, retries), settings=settings(max_examples=150, stateful_step_count=60))
     guards = ["spending_cap", "monthly_ceiling", "attempt_cap", "request_cap", "attempt_request_cap", "out_of_order"]
     guards += ["authorization_expired", "authorization_revoked", "not_authorized", "not_recoverable"]
+    guards += ["free resent"] * (rules > 1) + ["lost resent"] * retries
     assert [each for each in [*guards, "GRADE", "REOPEN", "retry"] if not reached[each]] == []

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from ledgerd.config import Provider
 from ledgerd.core.pricing import cost_microusd, worst_case_microusd
 from ledgerd.gateway.model_names import is_same_model
+from ledgerd.gateway.prefixes import CountedPrefixes
 from ledgerd.plans.prices import find_price
 from ledgerd.registry import installed
 from ledgerd_contracts import Api, Usage
@@ -112,3 +113,56 @@ def test_the_other_apis_refuse_what_size_does_not_bound(api, extra):
 def test_the_worst_case_takes_all_input_at_its_dearest_rate(long_cache, microusd):
     price = Price("p", "m", (Rates("3", "15", "0.3", "3.75", "6"),))
     assert worst_case_microusd(price, Bound(1000, 10, long_cache)) == microusd
+
+
+def conversation(*texts, **more):
+    return {"model": "m", "messages": [{"role": "user", "content": each} for each in texts], **more}
+
+
+def bound_after(api, earlier, counted, later):
+    prefixes, dialect = CountedPrefixes(), DIALECTS[api]
+    bounded = dialect.bound(earlier, Limits(100))
+    prefixes.remember(prefixes.tightened(dialect, earlier, bounded)[1], bounded, Usage(counted, 1))
+    return prefixes.tightened(dialect, later, dialect.bound(later, Limits(100)))[0].input_tokens
+
+
+LONG = "word " * 20_000
+MARKED = [{"type": "text", "text": LONG, "cache_control": {"type": "ephemeral"}}]
+CLEARING = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "counted", "later", "is_tight"),
+    [
+        (conversation(LONG), 25_000, conversation(LONG, "x" * 9000), True),
+        (conversation(MARKED), 25_000, conversation(LONG, "x" * 9000), True),
+        (conversation(LONG), 25_000, conversation(LONG.upper(), "x" * 9000), False),
+        (conversation(LONG), 25_000, conversation(LONG, "x" * 9000, system="new"), False),
+        (conversation(LONG), 25_000, conversation(LONG, "x" * 9000, model="other"), False),
+        (conversation(LONG, **CLEARING), 25_000, conversation(LONG, "x" * 9000, **CLEARING), False),
+        (conversation(LONG), 12, conversation(LONG, "x" * 9000), False),
+    ],
+)
+def test_a_count_stands_in_for_bytes_only_where_it_must_hold_again(earlier, counted, later, is_tight):
+    bound = bound_after("messages", earlier, counted, later)
+    assert 34_000 < bound < 35_000 if is_tight else bound > 109_000
+
+
+def test_images_and_pdfs_are_bounded_by_what_a_model_can_take_and_not_by_their_bytes():
+    def file(kind, size):
+        return [{"type": kind, "source": {"type": "base64", "data": "A" * size}}]
+
+    image, pdf = (conversation(file(*each)) for each in (("image", 340_000), ("document", 2000)))
+    assert 8000 < bound_after("messages", image, 0, image) < 8500
+    assert bound_after("messages", image, 0, pdf) == 1_000_000
+    assert bound_after("messages", pdf, 3000, conversation(file("document", 2000), "next")) < 4000
+    assert bound_after("messages", pdf, 3000, conversation(*[file("document", 2000)] * 2)) == 1_000_000
+
+
+def test_each_reference_to_a_deferred_tool_counts_its_definition():
+    tools = [{"name": "big", "description": LONG, "defer_loading": True}]
+    found = [{"type": "tool_result", "content": [{"type": "tool_reference", "tool_name": "big"}] * 2}]
+    assert (
+        bound_after("messages", conversation(LONG, tools=tools), 25_000, conversation(LONG, found, tools=tools))
+        > 225_000
+    )

@@ -22,7 +22,6 @@ FAULTS = {
     "529": ("FAILED_KNOWN", "provider_capacity", None, False),
     "cut-stream": ("RESULT_UNKNOWN", "answer_lost", None, True),
     "malformed": ("FAILED_KNOWN", "malformed_output", None, True),
-    "wrong-model": ("FAILED_KNOWN", "wrong_model", None, False),
     "no-usage": ("SUCCEEDED", None, True, True),
     "output-limit": ("FAILED_KNOWN", "output_limit", False, False),
     "refusal": ("FAILED_KNOWN", "declined", False, False),
@@ -70,7 +69,7 @@ def test_a_request_that_cost_nothing_is_resent_and_recorded(site, provider):
     [
         ("cut-stream", "unknown_streak", 3),
         ("500", "capacity_streak", 3),
-        ("401", "key_rejected", 1),
+        ("wrong-model", "wrong_model", 1),
         ("excess-usage", "usage_overrun", 1),
     ],
 )

@@ -47,7 +47,9 @@ def test_tool_arguments_of_any_depth_are_graded(site, provider, monkeypatch):
     steps = {depth: [{"tool": "deep", "input": '{"x": ' + "[" * depth + "]" * depth + "}"}] for depth in DEPTHS}
     provider.replies(*({"if_prompt": f"depth {depth}.", "steps": steps[depth]} for depth in DEPTHS))
     graders = '[graders.said]\nplugin = "contains"\n[graders.deeds]\nplugin = "actions"\nmax = { git-push = 0 }'
-    site.run("submit", site.agent_study(NESTED, 'output = "jsonl"', graders=graders, program="python3"), "--max-usd", 1)
+    study = site.agent_study(NESTED, 'output = "jsonl"', graders=graders, program="python3")
+    settings = (study / "study.toml").read_text().replace("= 100", "= 5000").replace("= 0.05", "= 0.4")
+    site.run("submit", site.write(study, {"study.toml": settings}), "--max-usd", 1)
     assert outcomes(site) == {"said": "pass", "deeds": "fail"}
     deep = [each["args"] for each in site.evidence()["spans"] if each.get("toolName") == "deep"]
     assert len(deep) == len(DEPTHS)

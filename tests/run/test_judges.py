@@ -41,12 +41,12 @@ def test_the_cap_covers_judges_so_no_paid_answer_is_left_unjudged(site, provider
 
 
 @pytest.mark.usefixtures("sandbox")
-def test_an_agent_cannot_spend_its_judges_share(site, provider):
+def test_an_agent_and_its_judge_each_have_their_own_money(site, provider):
     provider.replies(PASS, {"text": "word " * 70})
     script = f"{ASK}\nfor _ in range(34): ask('more')\nprint('done')"
-    assert site.json("submit", site.agent_study(script, program="python3"), "--max-usd", 1)["units"] == {"SUCCEEDED": 2}
     status = site.json("submit", site.agent_study(script, program="python3", graders=JUDGE), "--max-usd", 1)
-    assert (status["units"], status["held_microusd"]) == ({"FAILED_KNOWN": 2}, 0)
+    assert (status["units"], status["held_microusd"], len(judged(provider))) == ({"SUCCEEDED": 2}, 0, 2)
+    assert {each["hold_microusd"] > 60_000 for each in site.bodies("RESERVE")} == {True}
 
 
 def test_a_judge_that_fails_or_rambles_is_an_error_and_is_asked_again_only_by_regrade(site, provider):

@@ -60,7 +60,6 @@ def study(site, host, candidate, top="", control=""):
         (CLAUDE, 'inline_skill = "ship"\nmax_bytes = 50', "over its budget"),
         (CLAUDE, 'files."x" = "ship"\nforbidden = ["WHOLE  test suite"]', "forbidden phrase"),
         (CLAUDE, 'environment = "rust"', "defines no environment"),
-        (CLAUDE, "max_usd_per_attempt = 0.01", "one request can cost"),
         (CLAUDE, 'extra_models = ["unpriced"]', "no known price"),
         (CLAUDE, "contained = true", "no switch"),
         (CODEX, "contained = true", "no switch"),

@@ -22,7 +22,7 @@ def spelled(body):
     return json.dumps(body, sort_keys=True)
 
 
-def require_honest_log(site, may_resend=False):
+def require_honest_log(site, may_resend=False, has_retries=False):
     """Every request that arrived is in the log, each under an attempt or a grade of its own."""
     requests = site.bodies("REQUEST")
     blobs = site.blobs()
@@ -30,6 +30,7 @@ def require_honest_log(site, may_resend=False):
     assert Counter(spelled(each.body) for each in site.provider.seen) - logged == Counter()
     free = {(each["plan"], each["request"]) for each in site.bodies("SETTLEMENT") if each["ending"] == "free"}
     paid = [each for each in requests if not (may_resend and (each["plan"], each["request"]) in free)]
+    paid = [each for each in paid if not (has_retries and "resend_of" in each)]
     assert max(Counter((each["plan"], each["attempt"], each.get("grader")) for each in paid).values(), default=1) == 1
     assert site.json("verify")["ok"]
 

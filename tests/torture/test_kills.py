@@ -1,3 +1,4 @@
+import json
 import re
 import threading
 import time
@@ -22,6 +23,7 @@ JUDGE = '[graders.kind]\nplugin = "judge"\nmodel = "my-model"\nrubric = "Is it k
 JUDGE += "\nmax_input_bytes = 2500\nmax_output_tokens = 30"
 IN_A_RUN = ("RESERVE", "PREPARED", "REQUEST", "SETTLEMENT", "RESULT", "GRADE")
 IN_A_RECOVERY = ("HALT", "RECOVERY", "AUTHORIZATION", "RUN")
+WEATHER = [{"fault": "500", "after": 1}, {"fault": "500", "chance": 0.03}, {"fault": "cut-stream", "chance": 0.02}]
 STEPS = list(product(("before", "during", "after"), (*IN_A_RUN, *IN_A_RECOVERY)))
 
 
@@ -32,10 +34,11 @@ def doomed(site, *arguments):
 class Torturer:
     """Keeps its own account of what it signed and was told."""
 
-    def __init__(self, site, client, chance):
-        self.site, self.client, self.chance = site, client, chance
+    def __init__(self, site, client, chance, own_retries):
+        self.site, self.client, self.chance, self.own_retries = site, client, chance, own_retries
         self.cap_microusd, self.retries, self.told, self.heads = 0, Counter(), {}, set()
-        self.plan = site.json("freeze", site.study(cases=CASES, graders=f"{GRADERS}\n{JUDGE}"))["plan"]
+        study = site.study(cases=CASES, top=f"retries = {own_retries}", graders=f"{GRADERS}\n{JUDGE}")
+        self.plan = site.json("freeze", study)["plan"]
         site.run("stop", program="ledgerd")
 
     def kill_at_step(self, when, entry_type):
@@ -88,23 +91,28 @@ class Torturer:
         assert self.told.items() <= graded.items()
         assert self.told
         signed = Counter(unit for unit, _ in self.retries)
-        for body, times in Counter(spelled(each.body) for each in site.provider.seen).items():
+        blobs, resends = site.blobs(), [each for each in site.bodies("REQUEST") if "resend_of" in each]
+        resent = Counter(spelled(json.loads(blobs[each["body_blob"]])) for each in resends)
+        assert bool(resent) == bool(self.own_retries)
+        for body, times in (Counter(spelled(each.body) for each in site.provider.seen) - resent).items():
             case, arm = re.search(r"question (\d+)", body)[1], "candidate" if "Be brief" in body else "control"
-            assert times <= 1 + (0 if "Is it kind?" in body else signed[f"c{case}/{arm}/1"]), body
-        require_honest_log(site)
+            assert times <= 1 + (0 if "Is it kind?" in body else self.own_retries + signed[f"c{case}/{arm}/1"]), body
+        require_honest_log(site, has_retries=bool(self.own_retries))
         for number, note in enumerate(self.heads):
             (site.root / f"{number}.head").write_text(note)
         site.run("export", "study", "-o", "study.zip")
         assert site.json("verify", "study.zip", *(f"--since={each}.head" for each in range(len(self.heads))))["ok"]
 
 
-def torture(site, client, chance, steps, at_random):
+def torture(site, client, chance, steps, at_random, retries):
     site.provider.replies(
         {"if_instructions": "Is it kind?", "text": '{"reason": "It is.", "verdict": "pass"}', "delay_s": 0.01},
         {"if_instructions": "Be brief.", "text": "yes", "delay_s": 0.03},
         {"text": "no", "delay_s": 0.01},
+        weather=WEATHER if retries else [],
+        seed=chance.randrange(10**6),
     )
-    torturer, kills = Torturer(site, client, chance), [*steps, *[None] * at_random]
+    torturer, kills = Torturer(site, client, chance, retries), [*steps, *[None] * at_random]
     chance.shuffle(kills)
     for step in kills:
         if step and step[1] in ("HALT", "RECOVERY"):
@@ -113,9 +121,10 @@ def torture(site, client, chance, steps, at_random):
     torturer.judge()
 
 
-def test_a_few_kills_cost_nothing_twice(site, client, chance):
+@pytest.mark.parametrize("retries", [0, 2])
+def test_a_few_kills_cost_nothing_twice(site, client, chance, retries):
     steps = [("after", "PREPARED"), ("before", "SETTLEMENT"), ("during", "GRADE"), ("during", "HALT")]
-    torture(site, client, chance, steps, at_random=2)
+    torture(site, client, chance, steps, at_random=2, retries=retries)
 
 
 def test_no_request_is_sent_before_its_entry_is_on_disk(site, provider):
@@ -144,7 +153,8 @@ def test_nothing_is_acknowledged_before_it_is_on_disk(site):
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("ledger", range(6))
-def test_kills_at_every_step_and_at_random_cost_nothing_twice(site, client, chance, ledger):
-    """56 kills on each ledger."""
-    torture(site, client, chance, STEPS, at_random=20)
+@pytest.mark.parametrize(("ledger", "retries"), list(enumerate([0, 2] * 3)))
+def test_kills_at_every_step_and_at_random_cost_nothing_twice(site, client, chance, ledger, retries):
+    """56 kills on each ledger. With retries, a recovery is too rare to wait for, so other kills take its place."""
+    steps = [each for each in STEPS if not (retries and each[1] == "RECOVERY")]
+    torture(site, client, chance, steps, at_random=26 if retries else 20, retries=retries)

@@ -123,7 +123,7 @@ def test_a_provider_that_stalls_cuts_and_lies_never_takes_more_than_the_log_admi
     provider.replies(*({"if_prompt": f"question {number}?"} | rule for number, rule in enumerate(mischief)))
     site.run("authorize", site.study(cases=len(mischief), host=f"{CHAT}\nstream = true"), "--max-usd", 1)
     while (status := site.json("submit", "study", "--concurrency", 8, code=3))["units_waiting"]:
-        assert status["stop_reason"] in ("unknown_streak", "capacity_streak")
+        assert status["stop_reason"] in ("unknown_streak", "capacity_streak", "wrong_model")
     assert status["units"] == {"SUCCEEDED": 16, "FAILED_KNOWN": 16, "RESULT_UNKNOWN": 8}
     assert status["charged_microusd"] < provider.billed_microusd <= status["charged_microusd"] + status["held_microusd"]
     require_honest_log(site, may_resend=True)
