@@ -49,6 +49,7 @@ _CAUSE_OF_REFUSAL = {
     **dict.fromkeys(MONEY_CAPS, Cause.CAP_REACHED),
     **LASTING_FAULTS,
 }
+_NO_TURN = Failure(Cause.PROVIDER_CAPACITY, "it ended while its request was waiting for a turn at the provider")
 MAX_NESTING = 200
 
 
@@ -95,6 +96,7 @@ class _Request:
     resending: Resending
     failed_as: int | None  # The number under which it was last sent.
     sent_s: float = 0
+    setback: Failure | None = None  # Why it was first kept waiting.
 
 
 class Session(Connection):
@@ -167,7 +169,10 @@ class Session(Connection):
         request = _Request(dialect, bounded, bound, blob, headers, relay, resending, self._interrupted(blob))
         reply = await self._until_answered(request)
         if isinstance(reply, Reason):
-            return self._refuse(reply, f"a request to {publishable(bounded.model)}")
+            refused = self._refuse(reply, f"a request to {publishable(bounded.model)}")
+            if request.setback:  # The agent has given up waiting, which is no failure of its own.
+                self.fail(request.setback)
+            return refused
         self.delayed_s += max(0, request.sent_s - max(started_s, self._delayed_until_s))
         self._delayed_until_s = max(self._delayed_until_s, request.sent_s)
         self._last_setback = failure = reply.answer.failure
@@ -203,7 +208,7 @@ class Session(Connection):
                 self._stop_the_run(following, reply.answer.failure)
                 return reply
             backing_off.append(what := in_a_word(reply.status, reply.answer.failure))
-            reason = await self._wait(request, asyncio.sleep(following))
+            reason = await self._wait(request, asyncio.sleep(following), reply.answer.failure)
             backing_off.remove(what)
             if reason:
                 return reason
@@ -215,7 +220,7 @@ class Session(Connection):
             self._ledger.record(runs.halt, self._plan, reason)
         self.fail(Failure(LASTING_FAULTS[reason], failure.detail))
 
-    async def _wait(self, request: _Request, waiting: Coroutine[Any, Any, Any]) -> Reason | None:
+    async def _wait(self, request: _Request, waiting: Coroutine[Any, Any, Any], why: Failure) -> Reason | None:
         """Gives why it ended early."""
 
         def reason_to_end() -> Reason | None:
@@ -225,6 +230,7 @@ class Session(Connection):
                 return stop
             return Reason.ATTEMPT_CLOSED if self.closed.is_set() else withdrawn(self._plan, now_ms())
 
+        self._last_setback = request.setback = request.setback or why
         if request.relay:
             request.relay.hold()
         return reason if isinstance(reason := await unless(reason_to_end, waiting), Reason) else None
@@ -234,7 +240,7 @@ class Session(Connection):
         link, plan = self._link, self._plan.digest
         with ExitStack() as turns:
             for queue in (link.throttle.turns, link.queue):
-                if not queue.try_acquire(plan) and (reason := await self._wait(request, queue.acquire(plan))):
+                if not queue.try_acquire(plan) and (reason := await self._wait(request, queue.acquire(plan), _NO_TURN)):
                     return reason
                 turns.callback(queue.release, plan)
             if isinstance(number := await self._admit(request), Reason):
@@ -264,7 +270,7 @@ class Session(Connection):
             if not self._may_be_freed(decision):
                 return decision
             traffic.waiting_for_money += 1
-            reason = await self._wait(request, self._next_settlement(decision))
+            reason = await self._wait(request, self._next_settlement(decision), failure_of(decision))
             traffic.waiting_for_money -= 1
             if reason:
                 return reason

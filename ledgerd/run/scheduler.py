@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ledgerd.analysis.sequential import Monitor
 from ledgerd.core import attempts, runs, stopping
 from ledgerd.core.authority import cannot_start_attempts, withdrawn
-from ledgerd.core.causes import SHARED_CEILINGS
+from ledgerd.core.causes import MONEY_CAPS, SHARED_CEILINGS
 from ledgerd.core.outcomes import reading_of
 from ledgerd.core.pricing import month_of
 from ledgerd.core.state import AttemptState, PlanState
@@ -21,6 +21,7 @@ from ledgerd.run.first_failures import FirstFailures
 from ledgerd.run.grading import Grading
 from ledgerd.run.preflight import changed_program, obstacle_to_run
 from ledgerd.run.services import Obstacle
+from ledgerd.text.figures import dollars
 from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts.codes import Cause, Reason, State
 from ledgerd_contracts.views import RunOrder
@@ -207,11 +208,19 @@ class Scheduler:
             own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
             any_may_free = decision in SHARED_CEILINGS and self._other_runs.paid_work_in_flight()
             if not (own_may_free or any_may_free):
-                return decision
+                return self._reason_of((decision, self._needs(waiting, case) if decision in MONEY_CAPS else ""))
             self.waits_for_money = True
             await self._other_runs.next_change()
             self.waits_for_money = False
         return None
+
+    def _needs(self, holds: dict[int, int], case: int) -> str:
+        said = f"They need {dollars(sum(holds.values()))} to be free"
+        if not (first := self._trial.first_request_microusd(case, self._prices)):
+            return f"{said}."
+        largest = dollars(max(first, self._traffic.largest_reservation_microusd))
+        tokens = max(arm.setup.max_output_tokens for arm in self._trial.arms)
+        return f"{said}, and one request reserves {largest} at a `max_output_tokens` of {tokens:,}."
 
     def _lacks_headroom(self, holds: dict[int, int], case: int) -> Reason | None:
         """A request's worst case must still fit when the attempts have spent, or the cap would end them half done."""

@@ -159,3 +159,10 @@ def test_the_manuals_skill_study(site, provider):
     )
     assert "95% interval" in run_shell(site, commands("docs/agents.md", 1, {"=...": f"={KEY}"}))
     assert {each.headers["x-api-key"] for each in provider.seen} == {KEY}
+
+
+def test_claude_accepts_another_name_that_the_operator_gave_its_model(site, provider):
+    provider.replies({"text": "yes", "served_as": "vendor/model-7"})
+    config = site.home.config
+    config.write_text(config.read_text().replace("prices.", 'served_as."my-model" = ["vendor/model-7"]\nprices.'))
+    assert site.json("submit", site.study(cases=1, host=host_of("claude")), "--max-usd", 5)["units"] == {"SUCCEEDED": 2}

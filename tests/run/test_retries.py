@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.agents import talker_study
+from tests.support.agents import ASK, talker_study
 from tests.support.site import CHAT, GRADERS
 from tests.support.waiting import wait_until
 
@@ -200,3 +200,15 @@ def test_a_daemon_that_is_asked_to_stop_does_not_wait_for_an_outage(site, provid
     provider.replies({"text": "yes"})
     site.start("ledgerd", "serve")
     wait_until(lambda: len(site.bodies("GRADE")) == 12)
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_an_agent_that_gives_up_on_a_request_that_is_being_resent_is_not_blamed(site, provider, sandbox, exit_code):
+    provider.replies({"fault": "cut-stream"})
+    script = f"{ASK}\nimport threading\nthreading.Thread(target=ask, args=['hi']).start()\ntime.sleep(1)"
+    study = site.agent_study(
+        f"{script}\nprint('no', flush=True)\nos._exit({exit_code})", top="retries = 1", program="python3"
+    )
+    site.run("submit", study, "--max-usd", 1, code=3)
+    arms = site.json("report", "study")["arms"].values()
+    assert [(arm["retried"], arm["missing_by_party"]) for arm in arms] == [(1, {"provider": 1})] * 2

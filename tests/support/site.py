@@ -35,6 +35,7 @@ class Site:
             "LEDGERD_HOME": str(self.home.path),
             "TRIALCTL_HOME": str(root / "trialctl"),
             "LOCAL_KEY": KEY,
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={root}/no-bus",  # No test may take a real lock against sleep.
             FORK: "1",
         }
         self.listen = "127.0.0.1:0"

@@ -61,10 +61,9 @@ def night(site, provider, chance, units, outage_s, cap_usd):
     assert site.json("verify", "study.zip")["ok"]
     resends = sum(arm["resends"] for arm in report["arms"].values())
     assert resends > requests * 0.02
-    print(f"{time.monotonic() - began:.0f} s, {status['attempts']} attempts, {len(logged)} logged")
-    print(
-        f"{len(provider.seen)} seen, {resends} resends, {charged} charged, {provider.billed_microusd} billed, {held} held"
-    )
+    print(f"{time.monotonic() - began:.0f} s, {status['attempts']} attempts, {resends} resends")
+    print(f"Requests: {len(logged)} logged, {len(provider.seen)} seen")
+    print(f"Micro-dollars: {charged} charged, {provider.billed_microusd} billed, {held} held")
 
 
 def test_a_short_night_finishes_from_one_submit(site, provider, chance, sandbox):

@@ -40,7 +40,7 @@ class Caps:
 def warn_of_a_low_cap(preview: Preview, cap_microusd: int) -> None:
     if cap_microusd < preview.forecast.least_cap_microusd:
         least = dollars(preview.forecast.least_cap_microusd)
-        tell(f"Warning: the cap is below {least}, which one case's arms must reserve together before they start.")
+        tell(f"Warning: the cap is below {least}, which the limits of one case's arms, or one request, must reserve.")
 
 
 def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, yes: bool = False) -> Status:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from ledgerd_contracts import Attempt, HostClass, Loading, Place, Program, Setup, SetupError, hookimpl
+from msgspec.structs import replace
+
+from ledgerd_contracts import Attempt, Cause, Evidence, HostClass, Loading, Place, Program, Setup, SetupError, hookimpl
 from ledgerd_plugins import answer_schemas
 from ledgerd_plugins.hosts import agent_clis
 from ledgerd_plugins.streams.claude import ClaudeStream
@@ -103,6 +105,15 @@ class Claude(agent_clis.AgentCli[ClaudeOptions]):
         return (
             f"`claude auth status` gives the method {status.get('authMethod')!r} and key {status.get('apiKeySource')!r}"
         )
+
+    async def run(self, prompt: str, attempt: Attempt) -> Evidence:
+        evidence = await super().run(prompt, attempt)
+        # The gateway knows a model's other names. All that it cannot tell is that an extra model took over.
+        served = [span.model or "" for span in evidence.spans if span.kind == "LLM" and span.parent_span_id is None]
+        is_renamed = not self.setup.uses_login and not "".join(served[-1:]).startswith(self.setup.extra_models)
+        if evidence.failure and evidence.failure.cause is Cause.WRONG_MODEL and is_renamed:
+            return answer_schemas.held_to(self.setup.options.answer_schema, replace(evidence, failure=None))
+        return evidence
 
     def program(self, prompt: str, place: Place) -> Program:
         # In a file, since one argument can hold only 128 KB.
