@@ -19,6 +19,7 @@ from ledgerd_contracts.hosts import ProviderApi
 
 ItemT = TypeVar("ItemT")
 SectionT = TypeVar("SectionT", bound=msgspec.Struct)
+Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
 Many = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
 
@@ -132,7 +133,7 @@ class Config(msgspec.Struct, frozen=True):
     policy: Policy = Policy()
     server: Server = Server()
     cluster: Cluster | None = None
-    on_finish: str | list[str] | None = None
+    on_finish: Word | list[Word] | None = None
 
 
 DEFAULT_PROVIDERS = {

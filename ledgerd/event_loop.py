@@ -11,6 +11,7 @@ ResultT = TypeVar("ResultT")
 
 TICK_S = 0.25
 LONGEST_GAP_S = 1  # The loop looks at its clock at every tick, so a longer gap means that it could not run.
+PAUSE_S = 2  # A shorter one sets off no other program's timeout.
 WATCH_INTERVAL_S = 0.25
 
 

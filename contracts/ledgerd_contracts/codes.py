@@ -143,6 +143,7 @@ class Cause(StrEnum):
     CONTAMINATED = "contaminated"
     UNAUTHORIZED = "unauthorized"
     CAP_REACHED = "cap_reached"
+    PAUSED = "paused"
     CANCELLED = "cancelled"
 
     ANSWER_LOST = "answer_lost"
@@ -242,6 +243,7 @@ class Reason(StrEnum):
     MODEL_NOT_FOUND = "model_not_found"
     WRONG_MODEL = "wrong_model"
     NO_WAY_TO_PROVIDER = "no_way_to_provider"
+    REQUESTS_REJECTED = "requests_rejected"
     PROVIDER_OUTAGE = "provider_outage"
     USAGE_OVERRUN = "usage_overrun"
     STRICT = "strict"

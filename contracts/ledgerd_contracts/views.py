@@ -57,9 +57,10 @@ class Receipt(Struct, frozen=True):
 
 class Forecast(Struct, frozen=True):
     worst_case_microusd: int  # If every unit is tried once and uses all that it may.
-    least_cap_microusd: int  # Admits the dearest block.
+    least_cap_microusd: int  # Lets the dearest block finish.
     expected_microusd: int | None = None
     expected_from: str = ""
+    request_microusd: int = 0  # About what one of an agent's requests reserves. A cap needs this beyond what is spent.
 
 
 class Sensitivity(Struct, frozen=True):

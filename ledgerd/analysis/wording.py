@@ -1,14 +1,27 @@
 """A report's words: its figures as text, its headline, and what it cannot vouch for."""
 
+from collections.abc import Iterator
+
 from ledgerd.analysis.sample import Sample
+from ledgerd.core.outcomes import whose_doing
 from ledgerd.core.state import PlanState
 from ledgerd.core.stopping import LOOKS
-from ledgerd.text.figures import dollars, round_dollars
-from ledgerd_contracts.codes import Cause, CostBasis, Isolation, QuestionType, RaterKind, Scope, Stopping, Verdict
+from ledgerd.text.figures import count, dollars, round_dollars
+from ledgerd_contracts.codes import (
+    Cause,
+    CostBasis,
+    Isolation,
+    Party,
+    QuestionType,
+    RaterKind,
+    Scope,
+    Stopping,
+    Verdict,
+)
 from ledgerd_contracts.reports import Comparison, GateReport
 
 _LIMIT_SETTINGS = {
-    Cause.ATTEMPT_LIMIT: "the limit per attempt",
+    Cause.ATTEMPT_LIMIT: "the dollars or requests per attempt",
     Cause.TIMEOUT: "the timeout",
     Cause.TURN_LIMIT: "the turn limit",
     Cause.OUTPUT_LIMIT: "the output limit",
@@ -41,6 +54,7 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
     sentences += [_limits(sample, arm) for arm, each in enumerate(comparisons, 1) if each.decided_by_limits]
+    sentences += _crashes(sample)
     if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
         sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
     elif all(each.value is None and not each.bounds for each in sample.readings):
@@ -61,8 +75,18 @@ def _limits(sample: Sample, arm: int) -> str:
     ended = {sample.design.arms[each].name: sample.ended_by_limits(each) for each in (0, arm)}
     causes = {sample.plan.latest[unit].cause for units in ended.values() for unit in units}
     settings = ", ".join(setting for cause, setting in _LIMIT_SETTINGS.items() if cause in causes)
-    counts = " and ".join(f"{len(units):,} of {name}'s" for name, units in ended.items() if units)
-    return f"Limits decided this ({settings}): they ended {counts} {len(sample.units_of(arm)):,} units."
+    each_has = len(sample.units_of(arm))
+    counts = " and ".join(f"{len(units):,} of {each_has:,} in {name}" for name, units in ended.items() if units)
+    return f"Limits decided this ({settings}): of the units, they ended {counts}."
+
+
+def _crashes(sample: Sample) -> Iterator[str]:
+    plan = sample.plan
+    for index, arm in enumerate(sample.design.arms):
+        missing = (unit for unit in sample.units_of(index) if sample.readings[unit].passed is None)
+        if crashed := sum(whose_doing(plan, unit) is Party.AGENT for unit in missing):
+            units = count(len(sample.units_of(index)), "unit")
+            yield f"The agent crashed in {crashed:,} of {units} in {arm.name}, and a crash counts as missing."
 
 
 def _spent(plan: PlanState) -> str:

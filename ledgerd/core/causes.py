@@ -25,6 +25,7 @@ _CAUSES: dict[Cause, tuple[Party, bool]] = {
     Cause.NO_CREDIT: (_PROVIDER, True),
     Cause.WRONG_MODEL: (_PROVIDER, True),
     Cause.CAP_REACHED: (_OURS, True),
+    Cause.PAUSED: (_OURS, True),
     Cause.UNAUTHORIZED: (_OURS, True),
     Cause.CANCELLED: (_OURS, True),
     Cause.DAEMON_DIED: (_OURS, True),
@@ -41,11 +42,14 @@ _CAUSES: dict[Cause, tuple[Party, bool]] = {
 # The study's or the approver's choice, and not the model's, ends an attempt with these.
 LIMITS = frozenset({Cause.TIMEOUT, Cause.TURN_LIMIT, Cause.OUTPUT_LIMIT, Cause.ATTEMPT_LIMIT, Cause.CAP_REACHED})
 
+CRASHES = (Cause.NONZERO_EXIT, Cause.MALFORMED_OUTPUT)
+
 # A provider's faults that will not pass. Each stops the run, and gives the attempts in flight this cause.
 LASTING_FAULTS = {
     Reason.KEY_REJECTED: Cause.KEY_REJECTED,
     Reason.NO_CREDIT: Cause.NO_CREDIT,
     Reason.MODEL_NOT_FOUND: Cause.PROVIDER_ERROR,
+    Reason.REQUESTS_REJECTED: Cause.PROVIDER_ERROR,
     Reason.WRONG_MODEL: Cause.WRONG_MODEL,
     Reason.NO_WAY_TO_PROVIDER: Cause.PROVIDER_UNREACHABLE,
     Reason.PROVIDER_OUTAGE: Cause.PROVIDER_CAPACITY,

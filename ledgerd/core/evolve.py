@@ -213,6 +213,8 @@ def _request(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Req
     if event.grader:
         attempt.judgements[event.grader].requests += event.resend_of is None
         attempt.judgements[event.grader].is_paid = True
+    elif event.reserved_microusd > plan.largest_reservation_microusd:
+        plan.largest_reservation_microusd = event.reserved_microusd
     if event.resend_of is not None:
         _resend(attempt, event.request, event.resend_of)
     _book(state, plan, attempt)
@@ -253,6 +255,8 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
     paid_before = attempt.resends.paid_tries.pop(event.request, 0) if attempt.resends else 0
     if event.failed:
         _note_failure(attempt, request, event, paid_before)
+    elif event.ending is not Ending.FREE:
+        plan.answered.add(plan.asker_of(attempt, request.grader))
     plan.met_scripted_provider |= event.scripted
     if request.grader:
         judgement = attempt.judgements[request.grader]

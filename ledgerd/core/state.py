@@ -237,6 +237,8 @@ class PlanState:
     drawn_microusd: int = 0
     committed_microusd: int = 0
     served_models: set[tuple[int, str]] = field(default_factory=set)  # With the arm's index.
+    answered: set[int | str] = field(default_factory=set)  # The arms' indexes and judges' names that ever were.
+    largest_reservation_microusd: int = 0  # Of an agent's request.
     met_scripted_provider: bool = False
     amendments: list[Amendment] = field(default_factory=list)
     graders: dict[str, GraderDesign] = field(default_factory=dict)  # The frozen ones, and those of amendments.
@@ -312,6 +314,9 @@ class PlanState:
     def provider_of(self, attempt: AttemptState, grader: str | None) -> str | None:
         judge = self.graders[grader].judge if grader else None
         return judge.provider if judge else self.design.arm_of(attempt.unit).provider
+
+    def asker_of(self, attempt: AttemptState, grader: str | None) -> int | str:
+        return grader or attempt.unit % len(self.design.arms)
 
     def applying(self, graders: Iterable[GraderDesign], unit: int) -> list[GraderDesign]:
         return [each for each in graders if each.cases is None or each.applies_to(self.case_of(unit))]

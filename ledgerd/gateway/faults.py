@@ -27,6 +27,7 @@ _NO_SUCH_MODEL = re.compile(
 )
 _RATE_LIMIT = re.compile(r"overloaded|rate_limit|slow_down")
 _THE_REQUESTS_OWN = re.compile(r"invalid_|policy", re.IGNORECASE)
+_MODERATION = re.compile(r"flagged|moderation|content[_ ](policy|filter)", re.IGNORECASE)
 _LASTING = {
     Cause.KEY_REJECTED: Reason.KEY_REJECTED,
     Cause.NO_CREDIT: Reason.NO_CREDIT,
@@ -39,7 +40,7 @@ def http_failure(status: int, body: bytes) -> Failure:
     hints = {404: "check the model's name and the provider's `base_url`", PROXY_REFUSED: PROXY_LOGIN_HINT}
     if status == 402 or _NO_CREDIT.search(text):
         cause = Cause.NO_CREDIT
-    elif status in (401, 403):
+    elif status == 401:
         cause = Cause.KEY_REJECTED
     elif status == PROXY_REFUSED:
         cause = Cause.PROVIDER_UNREACHABLE
@@ -73,6 +74,13 @@ def lasting_fault(status: int | None, failure: Failure) -> Reason | None:
     if failure.cause is Cause.PROVIDER_ERROR and _NO_SUCH_MODEL.search(failure.detail):
         return Reason.MODEL_NOT_FOUND
     return _LASTING.get(failure.cause)
+
+
+def fault_if_general(status: int | None, failure: Failure) -> Reason | None:
+    """What it means if other cases' requests meet it too. A filter or a firewall may turn away just one."""
+    if status == 403 and not _MODERATION.search(failure.detail):
+        return Reason.KEY_REJECTED
+    return Reason.MODEL_NOT_FOUND if status == 404 else None
 
 
 def is_rate_limit(status: int | None, failure: Failure) -> bool:

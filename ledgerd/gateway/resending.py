@@ -3,10 +3,10 @@
 import math
 
 from ledgerd.core.requests import MAX_PAID_RESENDS
-from ledgerd.core.state import AttemptState
+from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.event_loop import now_s
 from ledgerd.gateway import faults
-from ledgerd.gateway.throttle import Throttle, backoff_s
+from ledgerd.gateway.throttle import Throttle, Traffic, backoff_s
 from ledgerd.gateway.upstream import Reply, Terms
 from ledgerd_contracts import Cause, Failure
 from ledgerd_contracts.codes import Ending, Reason
@@ -21,7 +21,8 @@ RESENDS_WHILE_OTHERS_SUCCEED = 10  # As many as Claude Code makes by itself.
 UNEXPLAINED_RESENDS = 3
 RESENDS_PAST_AN_IGNORED_PROXY = 2
 
-RUN_OF_404S = 3
+RESENDS_THAT_ARE_DEAR = 2  # Once a unit's unknown charges hold this share of the cap, or one case would use it all up.
+DEAR_SHARE = 0.1
 
 Next = float | Reason | None  # The delay before a resend, why the run must stop, or giving up.
 
@@ -37,8 +38,17 @@ def in_a_word(status: int | None, failure: Failure) -> str:
 class Resending:
     """For one request."""
 
-    def __init__(self, terms: Terms, throttle: Throttle, attempt: AttemptState, has_retries: bool) -> None:
-        self._terms, self._throttle, self._attempt, self._has_retries = terms, throttle, attempt, has_retries
+    def __init__(
+        self,
+        terms: Terms,
+        throttle: Throttle,
+        traffic: Traffic,
+        plan: PlanState,
+        attempt: AttemptState,
+        grader: str | None,
+    ) -> None:
+        self._terms, self._throttle, self._traffic, self._plan, self._attempt = terms, throttle, traffic, plan, attempt
+        self._asker, self._case = plan.asker_of(attempt, grader), plan.case_of(attempt.unit)
         self._failures = self._paid_failures = 0
         self._first_failure_s = math.inf
 
@@ -50,19 +60,19 @@ class Resending:
             return None
         if reason := faults.lasting_fault(reply.status, failure):
             return reason
-        if reply.status == 404:
-            return self._after_a_404()
-        return self._with_retries(reply, failure, sent_s) if self._has_retries else self._if_free(reply, failure)
+        if reason := faults.fault_if_general(reply.status, failure):
+            return self._unless_its_own(reason)
+        return (
+            self._with_retries(reply, failure, sent_s) if self._plan.design.retries else self._if_free(reply, failure)
+        )
 
-    def _after_a_404(self) -> Next:
-        """Amid answers, it is this request's own fault."""
-        throttle = self._throttle
-        throttle.not_found.add(self._attempt.number)
-        if len(throttle.not_found) >= RUN_OF_404S:
-            return Reason.MODEL_NOT_FOUND
-        if self._failures <= self._terms.resends:
+    def _unless_its_own(self, reason: Reason) -> Next:
+        """Amid answers to other cases, the fault is this request's own."""
+        (cases := self._traffic.turned_away[self._asker]).add(self._case)
+        has_worked = self._asker in self._plan.answered
+        if self._failures <= self._terms.resends and (has_worked or reason is Reason.MODEL_NOT_FOUND):
             return FIRST_BACKOFF_S * self._failures
-        return None if throttle.has_answered else Reason.MODEL_NOT_FOUND
+        return None if has_worked and len(cases) < 2 else reason
 
     def _if_free(self, reply: Reply, failure: Failure) -> Next:
         may_pass = reply.ending is Ending.FREE and faults.is_transient(reply.status, failure)
@@ -83,9 +93,9 @@ class Resending:
             return Reason.NO_WAY_TO_PROVIDER
         is_rate_limit = faults.is_rate_limit(reply.status, failure)
         if self._is_singled_out() and not is_rate_limit and failure.cause is not Cause.PROVIDER_UNREACHABLE:
-            if self._failures <= RESENDS_WHILE_OTHERS_SUCCEED and self._may_wait(delay_s):
+            if self._failures <= self._resends_when_singled_out() and self._may_wait(delay_s):
                 return delay_s
-            throttle.singled_out.add(self._attempt.unit)
+            throttle.singled_out.add(self._case)
             return None
         throttle.note_failure(sent_s, in_a_word(reply.status, failure), is_rate_limit, is_free)
         failed_for_s = now_s() - (throttle.failing_since_s or now_s())
@@ -97,8 +107,13 @@ class Resending:
 
     def _is_singled_out(self) -> bool:
         throttle = self._throttle
-        others_succeed = throttle.answered_sent_s > self._first_failure_s or self._attempt.unit in throttle.singled_out
+        others_succeed = throttle.answered_sent_s > self._first_failure_s or self._case in throttle.singled_out
         return others_succeed and not throttle.is_down
+
+    def _resends_when_singled_out(self) -> int:
+        held = sum(each.kept_microusd for each in self._plan.attempts_of(self._attempt.unit))
+        is_dear = self._plan.authorization and held > DEAR_SHARE * self._plan.authorization.max_microusd
+        return RESENDS_THAT_ARE_DEAR - bool(self._attempt.retry_of) if is_dear else RESENDS_WHILE_OTHERS_SUCCEED
 
     def _may_wait(self, delay_s: float) -> bool:
         is_in_time = now_s() + delay_s - self._first_failure_s <= self._terms.provider.outage_s

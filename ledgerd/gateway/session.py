@@ -35,6 +35,7 @@ from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.scripted import Json
 
 MAX_REFUSED_REQUESTS = 20
+REJECTED_CASES = 3
 
 # An agent may recover from these by asking differently. Every other failure ends its attempt.
 _SURVIVABLE_CAUSES = (Cause.PROVIDER_ERROR, Cause.CONTEXT_LIMIT)
@@ -122,6 +123,12 @@ class Session(Connection):
             # The gateway knows better than the host why the last request went wrong.
             self.fail(self._last_setback or hosts_failure)
         await super().close(hosts_failure)
+        # Only now, since an agent may get past a 400 by asking differently. Retries would meet it in every unit.
+        plan, asker = self._plan, self._plan.asker_of(self._attempt, self._grader)
+        if (failure := self.failure) and failure.cause is Cause.PROVIDER_ERROR and asker not in plan.answered:
+            (cases := self._link.traffic.turned_away[asker]).add(plan.case_of(self._attempt.unit))
+            if plan.design.retries and len(cases) >= REJECTED_CASES:
+                self._stop_the_run(Reason.REQUESTS_REJECTED, failure)
 
     async def ask(self, request: ModelRequest) -> Answer:
         dialect = next((each for each in self.dialects if each.name == request.api), None)
@@ -165,7 +172,9 @@ class Session(Connection):
             self.fail(internal_failure(error))
             return Reply(Ending.FREE, Answer(failure=self.failure))
         started_ms, started_s, blob = now_ms(), now_s(), self._ledger.blob(bounded.payload)
-        resending = Resending(self._terms, self._link.throttle, self._attempt, self._plan.design.retries > 0)
+        resending = Resending(
+            self._terms, self._link.throttle, self._link.traffic, self._plan, self._attempt, self._grader
+        )
         request = _Request(dialect, bounded, bound, blob, headers, relay, resending, self._interrupted(blob))
         reply = await self._until_answered(request)
         if isinstance(reply, Reason):
@@ -250,6 +259,7 @@ class Session(Connection):
             reply = await self._send(number, request)
             if (failure := reply.answer.failure) is None:
                 link.throttle.note_answer(request.sent_s)
+                link.traffic.turned_away.pop(self._plan.asker_of(self._attempt, self._grader), None)
                 return reply, None
             request.failed_as = number
             return reply, request.resending.after(reply, failure, request.sent_s)
@@ -263,9 +273,6 @@ class Session(Connection):
             decision = self._ledger.decide(requests.admit, plan, self._attempt, *facts)
             if not isinstance(decision, Reason):
                 self._ledger.keep(self._requests.linked(request.body))
-                if not self._grader:
-                    reserved = plan.open_requests[number].reserved_microusd
-                    traffic.largest_reservation_microusd = max(traffic.largest_reservation_microusd, reserved)
                 return number
             if not self._may_be_freed(decision):
                 return decision

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ledgerd.event_loop import now_s
@@ -27,8 +28,8 @@ class Throttle:
         self.failing_since_s: float | None = None
         self.last_failure = ""
         self.answered_sent_s = -math.inf  # When the latest request that got an answer was sent.
-        self.not_found: set[int] = set()  # The attempts that have met a 404 since then.
-        self.singled_out: set[int] = set()  # The units with a request that kept failing while others did not.
+        self.singled_out: set[int] = set()  # The cases with a request that kept failing while others did not.
+        self.may_be_one_case = False  # The failures are of a kind that a request's content could cause.
         self._rounds = 0
         self._round_ended_s = -math.inf
 
@@ -43,13 +44,12 @@ class Throttle:
     def note_answer(self, sent_s: float) -> None:
         self.answered_sent_s = max(self.answered_sent_s, sent_s)
         self._rounds, self.failing_since_s = 0, None
-        self.not_found.clear()
         self.at_once += 1 / self.at_once
         self.turns.resize(self.at_once)
 
     def note_failure(self, sent_s: float, what: str, is_rate_limit: bool, was_free: bool) -> None:
         """Before its turn is given back."""
-        self.last_failure = what
+        self.last_failure, self.may_be_one_case = what, not was_free
         if sent_s < self._round_ended_s:  # It was in flight beside one that has been counted.
             return
         self._rounds, self._round_ended_s = self._rounds + 1, now_s()
@@ -70,7 +70,8 @@ class Traffic:
     throttles: dict[str | None, Throttle] = field(default_factory=dict)  # By provider.
     waiting_for_money: int = 0
     backing_off: list[str] = field(default_factory=list)  # After what each such request waits.
-    largest_reservation_microusd: int = 0
+    # By arm or judge, the cases whose requests were turned away since it last had an answer.
+    turned_away: defaultdict[int | str, set[int]] = field(default_factory=lambda: defaultdict(set))
     stop_detail: str = ""  # The provider's words, if it stopped the run.
 
     def waiting(self) -> str:

@@ -75,11 +75,11 @@ class Arm:
         except Unbounded as error:
             raise BadInput(f"this host's request cannot be capped: {error}.", key=self.key("plugin")) from None
 
-    def first_request_microusd(self, case: Case, price: Price) -> int:
+    def first_request_microusd(self, case: Case, price: Price, more_bytes: int = 0) -> int:
         """For a host that makes many, an estimate from below."""
         size = self.host.least_request_bytes + len(self.prompt(case).encode()) + len(self.setup.instructions.encode())
         return self.only_request_microusd(case, price) or worst_case_microusd(
-            price, Bound(size, self.setup.max_output_tokens)
+            price, Bound(size + more_bytes, self.setup.max_output_tokens)
         )
 
 

@@ -16,7 +16,7 @@ from ledgerd.plans.arms import Arm
 from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.review_settings import review_warnings
 from ledgerd.plans.trial import Trial
-from ledgerd.text.figures import dollars
+from ledgerd.text.figures import dollars, up_to_a_cent
 from ledgerd_contracts import Usage
 from ledgerd_contracts.codes import Scope, State, Stopping
 from ledgerd_contracts.views import Forecast
@@ -36,11 +36,9 @@ def forecast(trial: Trial, config: Config) -> Forecast:
     if not trial.design.free:
         require_room_for_one_request(trial, prices)
     blocks = [sum(trial.hold_microusd(arm, case, prices) for arm in trial.arms) for case in range(trial.design.cases)]
-    first = max(
-        trial.first_request_microusd(case, prices) + len(trial.arms) * trial.judges_microusd(case, prices)
-        for case in range(trial.design.cases)
-    )
-    return Forecast(worst_case_microusd=sum(blocks) * trial.design.repetitions, least_cap_microusd=max(*blocks, first))
+    request = max(trial.request_microusd(case, prices, grown=True) for case in range(trial.design.cases))
+    least = up_to_a_cent(max(blocks) + request) if request else max(blocks)
+    return Forecast(sum(blocks) * trial.design.repetitions, least, request_microusd=request)
 
 
 def require_room_for_one_request(trial: Trial, prices: Prices) -> None:

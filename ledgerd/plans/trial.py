@@ -25,6 +25,7 @@ from ledgerd_contracts import Case, Mode
 from ledgerd_contracts.plans import ArmDesign, Design
 
 MAX_ARMS = 32
+GROWN_BYTES = 64_000  # A guess at what a conversation adds to the bound of its first request.
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,16 @@ class Trial:
         own = arm.only_request_microusd(self.draft.cases[case], price) if price else 0
         return (own or 0) + self.judges_microusd(case, prices)
 
-    def first_request_microusd(self, case: int, prices: Prices) -> int:
-        """The dearest that any arm must reserve before it can begin. The first rules take that from the hold."""
+    def request_microusd(self, case: int, prices: Prices, grown: bool = False) -> int:
+        """What the dearest arm's first request will reserve, or a later one. The first rules take it from the hold."""
         if self.design.free or self.design.rules == 1:
             return 0
+        given, more = self.draft.cases[case], GROWN_BYTES * grown
         limited = (arm for arm in self.arms if arm.design.allowance_microusd is not None)
-        given = self.draft.cases[case]
-        return max(
-            (arm.first_request_microusd(given, prices[arm.design.provider, arm.setup.model]) for arm in limited),
-            default=0,
+        worst = (
+            arm.first_request_microusd(given, prices[arm.design.provider, arm.setup.model], more) for arm in limited
         )
+        return max(worst, default=0)
 
 
 def resolve(

@@ -9,7 +9,7 @@ from ledgerd.text.figures import SHORT_DIGEST, count, dollars
 from ledgerd_contracts.codes import Party
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
 
-_WHOSE: dict[str, str] = {Party.AGENT: "the agent's", Party.PROVIDER: "the provider's", Party.LEDGERD: "ledgerd's"}
+_WHOSE: dict[str, str] = {Party.AGENT: "the agent", Party.PROVIDER: "the provider", Party.LEDGERD: "ledgerd"}
 
 
 def sections_of(report: Report) -> list[Section]:
@@ -64,12 +64,14 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
         for kind, causes in kinds.items():
             if causes:
                 yield f"{name}, {kind}: {', '.join(f'{number} {cause}' for cause, number in causes.items())}"
-        if arm.missing_by_party:
-            shares = (f"{number} {_WHOSE[party]}" for party, number in sorted(arm.missing_by_party.items()))
-            yield f"{name}, whose doing the missing units are: {', '.join(shares)}"
-        if arm.resends or arm.unknown_charges:
-            unknown = f"{count(arm.unknown_charges, 'unknown charge')} of at most {dollars(arm.held_microusd)} in all"
-            yield f"{name}: {count(arm.resends, 'request')} sent again" + f", and {unknown}" * bool(arm.unknown_charges)
+        if shares := sorted(arm.missing_by_party.items()):
+            yield f"{name}, missing because of {', '.join(f'{_WHOSE[party]}: {number}' for party, number in shares)}"
+        unknown = f"{count(arm.unknown_charges, 'unknown charge')} of at most {dollars(arm.held_microusd)} in all"
+        facts = [f"{count(arm.resends, 'request')} sent again"] * bool(arm.resends) + [unknown] * bool(
+            arm.unknown_charges
+        )
+        if facts:
+            yield f"{name}: {', and '.join(facts)}"
         if arm.refused_requests:
             yield f"{name}: the gateway refused {count(arm.refused_requests, 'request')}, which may have hindered it."
         if arm.confounded:

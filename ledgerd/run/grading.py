@@ -11,7 +11,7 @@ from ledgerd.core import attempts, runs
 from ledgerd.core.authority import withdrawn
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.environments.selection import RunEnvironment
-from ledgerd.event_loop import paused_s, unless
+from ledgerd.event_loop import PAUSE_S, paused_s, unless
 from ledgerd.gateway.model_names import checked_for_model
 from ledgerd.gateway.session import internal_failure
 from ledgerd.gateway.upstream import Terms, stored_answer
@@ -40,7 +40,6 @@ from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.graders import JudgeModel
 
 MAX_REASON_CHARACTERS = 10_000
-PAUSE_S = 2
 RUNS_AFTER_PAUSES = 3
 _RUN_STOPS = (Cause.CAP_REACHED, Cause.CANCELLED)
 

@@ -1,16 +1,16 @@
 """One run: takes a plan's blocks in their frozen order, for as long as the rules allow."""
 
 import asyncio
-import heapq
+from collections import deque
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, Protocol
 
 from ledgerd.analysis.sequential import Monitor
 from ledgerd.core import attempts, runs, stopping
 from ledgerd.core.authority import cannot_start_attempts, withdrawn
-from ledgerd.core.causes import MONEY_CAPS, SHARED_CEILINGS
+from ledgerd.core.causes import SHARED_CEILINGS
 from ledgerd.core.outcomes import reading_of
-from ledgerd.core.pricing import month_of
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.session import internal_failure
 from ledgerd.log.ledger import Ledger, now_ms
@@ -19,14 +19,15 @@ from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.recorder import AttemptRecorder
 from ledgerd.run.first_failures import FirstFailures
 from ledgerd.run.grading import Grading
+from ledgerd.run.headroom import Headroom
 from ledgerd.run.preflight import changed_program, obstacle_to_run
 from ledgerd.run.services import Obstacle
-from ledgerd.text.figures import dollars
 from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts.codes import Cause, Reason, State
+from ledgerd_contracts.codes import Cause, Reason, State, Stopping
 from ledgerd_contracts.views import RunOrder
 
 MAX_FAULTS_IN_A_ROW = 3  # Then it is no rare one, and every further attempt would be paid for in vain.
+MAX_EXTRA_SLOTS = 8
 
 
 def fault(error: Exception) -> Obstacle:
@@ -81,15 +82,17 @@ class Scheduler:
         self._grading, self._services, self._ledger = grading, grading.services, grading.services.ledger
         self._plan, self._trial, self._prices, self._order = grading.plan, trial, prices, order
         self._other_runs, self._blocks, self._executor = other_runs, grading.plan.order, executor
-        self._slots = asyncio.Semaphore(order.concurrency)
+        self._slot_freed = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._unplaced: set[asyncio.Event] = set()
         self._unplaceable: Reason | None = None
         self._looks = LookTaker(self._ledger, self._plan)
         self._first_failures = FirstFailures(self._plan, order.checked_cases)
         self._traffic = self._services.gateway.traffic[self._plan.digest]
-        self._to_retry: list[int] = []  # A heap of blocks.
-        self.in_flight = self._faults = self._dearest_microusd = 0
+        self._headroom = Headroom(self._ledger.state, self._plan, trial, prices)
+        self._to_retry_first: deque[int] = deque()  # Blocks.
+        self._to_retry_last: deque[int] = deque()
+        self.in_flight = self._faults = self._slots_taken = 0
         self.stop_detail = ""
         self.waits_for_money = False
 
@@ -126,11 +129,13 @@ class Scheduler:
             self._ledger.record(runs.halt, self._plan, reason)
 
     async def _dispatch_all(self) -> Reason | None:
-        """Retries go first, since their blocks are half done and a look may be waiting for them."""
         arms, only = len(self._trial.arms), self._order.only_units
         blocks = iter(range(len(self._blocks)) if only is None else sorted({unit // arms for unit in only}))
         while True:
-            if (position := heapq.heappop(self._to_retry) if self._to_retry else next(blocks, None)) is not None:
+            position = self._to_retry_first.popleft() if self._to_retry_first else next(blocks, None)
+            if position is None and self._to_retry_last:
+                position = self._to_retry_last.popleft()
+            if position is not None:
                 if refusal := await self._dispatch_block(position):
                     return refusal
             elif self.in_flight and self._plan.design.retries:
@@ -187,12 +192,26 @@ class Scheduler:
         return obstacle[0]
 
     async def _take_slot(self) -> None:
-        await self._slots.acquire()
+        while self._slots_taken >= self._order.concurrency and not self._needs_another_case():
+            self._slot_freed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._slot_freed.wait()
+        self._slots_taken += 1
         await self._services.slots.acquire(self._plan.digest)
 
     def _give_slot_back(self) -> None:
         self._services.slots.release(self._plan.digest)
-        self._slots.release()
+        self._slots_taken -= 1
+        self._slot_freed.set()
+
+    def _needs_another_case(self) -> bool:
+        """To tell an outage from one case whose requests always fail, when that case has taken every slot."""
+        if not any(each.is_down and each.may_be_one_case for each in self._traffic.throttles.values()):
+            return False
+        running = (each for each in self._plan.open_attempts.values() if each.state is State.PREPARED)
+        is_one_case = len({self._plan.case_of(each.unit) for each in running}) == 1 < self._plan.design.cases
+        return is_one_case and self._slots_taken < self._order.concurrency + MAX_EXTRA_SLOTS
 
     def _is_reserved_below(self, unit: int, hold_microusd: int) -> bool:
         attempt = self._plan.latest.get(unit)
@@ -208,34 +227,19 @@ class Scheduler:
             own_may_free = decision is Reason.SPENDING_CAP and self.in_flight
             any_may_free = decision in SHARED_CEILINGS and self._other_runs.paid_work_in_flight()
             if not (own_may_free or any_may_free):
-                return self._reason_of((decision, self._needs(waiting, case) if decision in MONEY_CAPS else ""))
+                advice = self._headroom.advice(waiting, case) if decision is Reason.SPENDING_CAP else ""
+                return self._reason_of((decision, advice))
             self.waits_for_money = True
             await self._other_runs.next_change()
             self.waits_for_money = False
         return None
 
-    def _needs(self, holds: dict[int, int], case: int) -> str:
-        said = f"They need {dollars(sum(holds.values()))} to be free"
-        if not (first := self._trial.first_request_microusd(case, self._prices)):
-            return f"{said}."
-        largest = dollars(max(first, self._traffic.largest_reservation_microusd))
-        tokens = max(arm.setup.max_output_tokens for arm in self._trial.arms)
-        return f"{said}, and one request reserves {largest} at a `max_output_tokens` of {tokens:,}."
-
     def _lacks_headroom(self, holds: dict[int, int], case: int) -> Reason | None:
-        """A request's worst case must still fit when the attempts have spent, or the cap would end them half done."""
-        plan = self._plan
-        if cannot_start_attempts(plan, now_ms()):
+        if cannot_start_attempts(self._plan, now_ms()):
             return None  # The rules say why.
         if self._traffic.waiting_for_money and self.in_flight:
             return Reason.SPENDING_CAP
-        if not (first := self._trial.first_request_microusd(case, self._prices)):
-            return None
-        # A block that would run alone need only be as dear as the dearest so far, or a small cap would run nothing.
-        likely = min(sum(holds.values()), len(holds) * self._dearest_microusd)
-        spent = sum(holds.values()) if plan.open_attempts else likely
-        largest = max(first, self._traffic.largest_reservation_microusd)
-        return attempts.lacks_room(self._ledger.state, plan, month_of(now_ms()), spent + largest)
+        return self._headroom.refusal(holds, case)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def in_a_slot() -> None:
@@ -274,9 +278,11 @@ class Scheduler:
         self._faults = self._faults + 1 if attempt.cause is Cause.INTERNAL_ERROR else 0
         if self._faults >= MAX_FAULTS_IN_A_ROW:
             self._halt(Reason.INTERNAL_ERROR)
-        self._dearest_microusd = max(self._dearest_microusd, attempt.own_microusd)
+        self._headroom.see(attempt)
         if attempt.is_due_retry:
-            heapq.heappush(self._to_retry, attempt.unit // len(self._trial.arms))
+            # A case whose requests fail must not use up the money before the others have run. A look cannot wait.
+            can_wait = attempt.failed_requests and self._plan.design.analysis.stopping is Stopping.FIXED
+            (self._to_retry_last if can_wait else self._to_retry_first).append(attempt.unit // len(self._trial.arms))
         self._first_failures.see(attempt, await self._grading.grade(attempt))
 
     async def _grade_left_over(self, attempt: AttemptState) -> None:

@@ -14,6 +14,7 @@ DEFAULT_TEXT = "This is a scripted answer."
 class Fault(StrEnum):
     BAD_REQUEST = "400"
     KEY_REJECTED = "401"  # Quotes the key, as careless providers do.
+    FORBIDDEN = "403"
     NOT_FOUND = "404"
     PROXY_LOGIN = "407"
     RATE_LIMIT = "429"

@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import os
+import re
 import signal
+import subprocess
 from contextlib import suppress
+from functools import partial
 
 from ledgerd.analysis.report import headline_of
 from ledgerd.core.state import PlanState
@@ -14,6 +17,24 @@ from ledgerd.server.views.statuses import status_of
 
 TIMEOUT_S = 60
 LONGEST_VARIABLE = 8000
+
+
+def on_finish_problem(services: Services) -> str | None:
+    """What can be seen without running it, so that nobody waits all night for word that cannot come."""
+    if not (command := services.config.on_finish):
+        return None
+
+    def shell(*arguments: str) -> bool:
+        run = partial(subprocess.run, cwd=services.home.path, env=services.variables, capture_output=True, check=False)
+        return run(["/bin/sh", *arguments]).returncode == 0
+
+    if isinstance(command, str) and not shell("-n", "-c", command):
+        return "`on_finish` in ledgerd.toml is not valid for sh. Check its quotes."
+    plain = re.match(r"\s*([\w./-]+)(\s|$)", command) if isinstance(command, str) else None
+    program = command[0] if isinstance(command, list) else plain and plain[1]
+    if program and not shell("-c", 'command -v -- "$0"', program):
+        return f"`on_finish` in ledgerd.toml names `{program}`, which the daemon cannot find."
+    return None
 
 
 class OnFinish:
@@ -44,7 +65,7 @@ class OnFinish:
             argv = ["/bin/sh", "-c", command, "on_finish", headline] if isinstance(command, str) else command
             problem = await self._execute(argv, facts, f"{headline}\n".encode())
         except Exception as error:
-            problem = repr(error)
+            problem = str(error)
         if problem:
             logging.warning("on_finish failed", extra={"facts": {"plan": plan.digest, "cause": problem}})
 

@@ -39,6 +39,11 @@ def dollars(microusd: int) -> str:
     return "$0." + f"{microusd:06d}".rstrip("0").ljust(2, "0")
 
 
+def up_to_a_cent(microusd: int) -> int:
+    """For an amount that must be enough as `dollars` shows it."""
+    return microusd if microusd < 1_000_000 else -(-microusd // 10_000) * 10_000
+
+
 def round_dollars(microusd: int) -> str:
     """For a cap, which people choose in whole dollars."""
     return dollars(microusd).removesuffix(".00")

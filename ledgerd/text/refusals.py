@@ -58,6 +58,11 @@ _ADVICE = {
         "Correct `model` in study.toml and submit its folder with --new-plan, or correct `base_url` in ledgerd.toml "
         f"and resume with: {_RESUME}",
     ),
+    Reason.REQUESTS_REJECTED: (
+        "The provider rejects every request of one arm, whatever the case.",
+        "Correct the study and submit its folder with --new-plan. "
+        f"If the provider was at fault, resume with: {_RESUME}",
+    ),
     Reason.WRONG_MODEL: (
         "Another model answered than the one that the plan asks for.",
         "Correct the provider, or if that is the same model list its name under the provider's `served_as` in "

@@ -58,7 +58,10 @@ def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: 
             values[field.name] = _convert_value(table[key], field.type, (*path, key))
         elif field.required:
             raise BadInput(f"`{'.'.join((*path, key))}` is missing.", key=path)
-    return kind(**values)
+    try:
+        return kind(**values)
+    except ValueError as error:  # Its keys are each valid, and do not go together.
+        raise BadInput(f"`{'.'.join(path)}` is not valid: {error}.", key=(*path, *list(table)[:1])) from None
 
 
 def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:

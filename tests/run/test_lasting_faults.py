@@ -17,6 +17,7 @@ FAULTS = {
     "no-credit": ("no_credit", "credit balance is too low"),
     "401": ("key_rejected", "Incorrect API key"),
     "retired-model": ("model_not_found", "has been retired"),
+    "403": ("key_rejected", "HTTP 403"),
     "404": ("model_not_found", "base_url"),
     "407": ("no_way_to_provider", "`proxy` in ledgerd.toml"),
 }
@@ -32,7 +33,7 @@ def test_units_that_cost_nothing_stay_waiting_and_the_same_command_goes_on(site,
     assert (FAULTS[fault][1] in said, said.count("trialctl ")) == (True, 1), said
     status = site.json("status", "study")
     assert (status["stop_reason"], status["units"], status["held_microusd"]) == (FAULTS[fault][0], {"REFUSED": 40}, 0)
-    assert len(provider.seen) <= 4
+    assert len(provider.seen) <= 4 * (3 if fault == "404" else 1)  # Only those in flight, with any resends.
     provider.replies({"text": "yes"})
     assert site.json(*command)["units"] == {"SUCCEEDED": 40}
     assert [arm["retried"] for arm in site.json("report", "study")["arms"].values()] == [0, 0]
@@ -67,10 +68,21 @@ def test_a_judge_with_no_credit_grades_after_the_top_up(site, provider):
     assert site.json("verify")["ok"]
 
 
-def test_one_404_amid_answers_does_not_stop_the_run(site, provider):
-    provider.replies({"if_prompt": "question 3?", "if_instructions": "brief", "fault": "404"}, {"text": "yes"})
+@pytest.mark.parametrize("fault", ["403", "404"])
+def test_one_case_that_is_turned_away_amid_answers_does_not_stop_the_run_and_all_do(site, provider, fault):
+    provider.replies({"if_prompt": "question 3?", "fault": fault}, {"text": "yes"})
     status = site.json("submit", site.study(), "--max-usd", 1, code=3)
-    assert (status["stop_reason"], status["units"]) == (None, {"SUCCEEDED": 11, "FAILED_KNOWN": 1})
+    assert (status["stop_reason"], status["units"]) == (None, {"SUCCEEDED": 10, "FAILED_KNOWN": 2})
+    provider.replies({"text": "yes", "times": 4}, {"fault": fault})
+    status = site.json("submit", site.study("later"), "--max-usd", 1, code=3)
+    assert (status["stop_reason"], status["units"]) == (FAULTS[fault][0], {"SUCCEEDED": 4, "REFUSED": 8})
+
+
+def test_retries_do_not_try_every_unit_against_a_setting_that_the_provider_rejects(site, provider):
+    provider.replies({"if_instructions": "brief", "fault": "400"}, {"text": "yes"})
+    said = site.run("submit", site.study(cases=20, top="edition = 2"), "--max-usd", 1, code=3).stderr
+    assert ("rejects every request of one arm" in said, "HTTP 400" in said, said.count("trialctl ")) == (True, True, 1)
+    assert len(provider.seen) < 12
 
 
 def test_an_alias_is_frozen_and_another_model_stops_the_run_at_its_first_answer(site, provider):

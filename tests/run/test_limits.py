@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -62,7 +63,8 @@ def test_an_agent_fails_once_its_charges_pass_the_limit_and_the_headline_says_th
     study = talker_study(site, cases=6, turns=4, arms=arms_with(14, 20_000), limit=0.05)
     headline = site.run("submit", study, "--max-usd", 9).stdout.splitlines()[0]
     assert "is WORSE" in headline
-    assert "Limits decided this (the limit per attempt): they ended 6 of candidate's 6 units." in headline
+    assert "Limits decided this (the dollars or requests per attempt)" in headline
+    assert "they ended 6 of 6 in candidate." in headline
     for unit in site.json("report", "study")["unit_results"]:
         assert (unit["cause"] == "attempt_limit") == (unit["charged_microusd"] > 50_000) == (unit["arm"] == "candidate")
     assert site.json("verify")["ok"]
@@ -84,7 +86,20 @@ def test_an_attempt_that_the_cap_ends_is_missing_and_goes_on_after_the_cap_is_ra
     report = site.json("report", "study")
     assert [(arm["failed"], arm["missing_by_party"]) for arm in report["arms"].values()] == [(0, {"ledgerd": 1})] * 2
     assert "Limits decided this (the cap)" in report["headline"]
+    paid = len(provider.seen)
+    said = site.run("submit", study, "--max-usd", 1.3, code=3).stderr
+    assert (len(provider.seen), "They need a cap of $" in said) == (paid, True)
     assert site.json("submit", study, "--max-usd", 9)["units"] == {"SUCCEEDED": 2}
+
+
+def test_the_caps_that_plan_and_a_stopped_run_name_are_enough(site, provider):
+    """Every attempt uses nearly all of its limit."""
+    provider.replies({"text": "yes", "usage": {"input_uncached": 100, "output": 4000}})
+    study = talker_study(site, cases=3, turns=4, host="max_output_tokens = 128000", limit=0.25)
+    least = site.json("plan", study)["forecast"]["least_cap_microusd"] / 10**6
+    said = site.run("submit", study, "--max-usd", least, code=3).stderr
+    assert ("Warning: the cap" in said, site.json("status", study)["units"]["SUCCEEDED"]) == (False, 2)
+    assert site.json("submit", study, "--max-usd", re.search(r"whole study about \$(\d+\.\d+)", said)[1])["finished"]
 
 
 def test_what_the_provider_has_counted_is_reserved_at_its_count(site, provider):

@@ -129,7 +129,8 @@ def test_an_agent_that_crashes_is_not_retried_and_does_not_read_as_always_passin
     study = site.study(cases=4, top=f'{EDITION_2}\nfiles.agent = "agent"', host=host, arms=arms)
     shown = site.run("submit", site.write(study, {"agent": script}), "--max-usd", 9, code=3).stdout
     assert "100% of 1, with 3 missing" in shown
-    assert "candidate, whose doing the missing units are: 3 the agent's" in shown
+    assert "candidate, missing because of the agent: 3" in shown
+    assert "The agent crashed in 3 of 4 units in candidate" in shown.splitlines()[0]
     assert len(site.bodies("PREPARED")) == 8
 
 
@@ -212,3 +213,14 @@ def test_an_agent_that_gives_up_on_a_request_that_is_being_resent_is_not_blamed(
     site.run("submit", study, "--max-usd", 1, code=3)
     arms = site.json("report", "study")["arms"].values()
     assert [(arm["retried"], arm["missing_by_party"]) for arm in arms] == [(1, {"provider": 1})] * 2
+
+
+def test_one_case_that_always_fails_is_no_outage_and_leaves_the_others_their_money(site, provider):
+    """Its pair takes both slots, and each of its tries holds a thirtieth of the cap."""
+    study = site.study(cases=6, top=EDITION_2, host=CHAT.replace("= 50", "= 20000"))
+    site.run("freeze", study)
+    first = site.json("show", study)[0]["unit"].partition("/")[0]
+    provider.replies({"if_prompt": f"question {first[1:]}?", "fault": "cut-stream"}, {"text": "yes"})
+    status = submit(site, study, "--concurrency", 2, code=3)
+    assert (status["stop_reason"], status["units"]) == (None, {"SUCCEEDED": 10, "RESULT_UNKNOWN": 2})
+    assert status["held_microusd"] < 6_000_000

@@ -139,7 +139,21 @@ def test_on_finish_is_told_the_headline_as_text_and_no_key(site, provider):
     wait_until(lambda: told.read_text().splitlines()[-4:] == [headline, headline, headline, "true "])
 
 
-def test_an_on_finish_that_fails_costs_nothing_but_a_line_in_the_log(site):
-    site.configure(top='on_finish = ["no-such-program"]')
-    site.run("submit", site.study(cases=1), "--max-usd", 1)
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [('["no-such-program"]', "`no-such-program`"), ('"no-such hi"', "`no-such`"), ("'echo \"open'", "its quotes")],
+)
+def test_an_on_finish_that_cannot_work_is_named_before_the_run_and_stops_nothing(site, command, said):
+    site.configure(top=f"on_finish = {command}")
+    assert said in site.run("submit", site.study(cases=1), "--max-usd", 1).stderr
+    assert "on_finish_broken" in [each["code"] for each in site.json("doctor")]
     wait_until(lambda: site.logged("on_finish failed"))
+
+
+def test_an_agent_whose_own_deadline_passes_in_a_pause_is_retried_and_not_blamed(site, sandbox):
+    marker = f"working-{site.root.name}"
+    script = f"began=$(date +%s); sh -c 'sleep 1; sleep 0.5' {marker}; [ $(($(date +%s) - began)) -lt 5 ] && echo yes"
+    site.run("submit", site.agent_study(script, top="retries = 1"), "--max-usd", 1, "--detach", "--concurrency", 1)
+    wait_until(lambda: processes_with(marker))
+    pause(site, 5)
+    assert "retried after: 1 paused" in site.run("watch", "study").stdout

@@ -78,3 +78,9 @@ def test_a_file_that_changes_while_the_study_is_read_is_refused(site):
     folder.read("cases.csv")
     with pytest.raises(BadInput, match="changed while"):
         folder.require_unchanged()
+
+
+@pytest.mark.parametrize("more", ["", "chance = 0.1\nafter = 2", "after = 0\nrequests = 2\nseconds = 2"])
+def test_weather_whose_keys_do_not_go_together_is_named_by_its_line(site, more):
+    study = site.write(site.study(), {"rehearsal.toml": f'seed = 1\n[[weather]]\nfault = "503"\n{more}'})
+    assert "line 3: `weather` is not valid: give " in site.run("submit", study, "--rehearse", code=2).stderr

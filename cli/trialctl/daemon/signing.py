@@ -40,7 +40,9 @@ class Caps:
 def warn_of_a_low_cap(preview: Preview, cap_microusd: int) -> None:
     if cap_microusd < preview.forecast.least_cap_microusd:
         least = dollars(preview.forecast.least_cap_microusd)
-        tell(f"Warning: the cap is below {least}, which the limits of one case's arms, or one request, must reserve.")
+        request = preview.forecast.request_microusd
+        why = f" One request reserves about {dollars(request)}, which a lower `max_output_tokens` would shrink."
+        tell(f"Warning: the cap is below {least}, so one case's arms may not start or finish.{why * bool(request)}")
 
 
 def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, yes: bool = False) -> Status:

@@ -56,7 +56,7 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         tell(f"Follow it with: trialctl watch {short(status.plan)}")
         return
     status = follow(plan, status)
-    if json or not status.attempts:
+    if json or not units_done(status):
         output.result(json, status, describe_status)
     else:
         output.say(summarize_report(plan.report(in_full=False)))
@@ -80,8 +80,14 @@ def _tell_failures(plan: Plan) -> None:
     for unit in list(examples.values())[:FAILURES_SHOWN]:
         attempts = plan.unit(unit.unit).attempts
         failures = [each.evidence.failure for each in attempts if each.evidence and each.attempt == unit.attempt]
-        detail = "".join(f": {' '.join(each.detail.split())[:300]}" for each in failures if each and each.detail)
+        detail = "".join(f": {_in_one_line(each.detail)}" for each in failures if each and each.detail)
         tell(f"{unit.unit} is {unit.state} ({unit.cause}){detail}")
+
+
+def _in_one_line(detail: str) -> str:
+    """A provider puts its point first, and a traceback last."""
+    text = " ".join(detail.split())
+    return text if len(text) <= 320 else f"{text[:200]} ... {text[-120:]}"
 
 
 def follow(plan: Plan, status: Status) -> Status:

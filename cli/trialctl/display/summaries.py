@@ -2,7 +2,7 @@
 
 from ledgerd.analysis.wording import points
 from ledgerd.reporting.statuses import outlook_of, spending_of, stage_of
-from ledgerd.text.figures import count, dollars, moment, short
+from ledgerd.text.figures import count, dollars, moment, short, up_to_a_cent
 from ledgerd.text.terminal import quoted
 from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import ArmDesign
@@ -82,7 +82,12 @@ def describe_preview(preview: Preview) -> str:
             )
         )
         rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
-        rows.append(("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start"))
+        rows.append(
+            ("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start or finish")
+        )
+        if request := forecast.request_microusd:
+            ample = dollars(up_to_a_cent(forecast.worst_case_microusd + request))
+            rows.append(("ample cap", f"{ample}, which adds the {dollars(request)} that one request reserves"))
     rows += _describe_sensitivity(preview.sensitivity)
     stage = "frozen" if preview.frozen else "not frozen yet"
     parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]

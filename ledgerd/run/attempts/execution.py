@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from ledgerd.core.causes import CRASHES
 from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.selection import RunEnvironment
-from ledgerd.event_loop import WATCH_INTERVAL_S, now_s
+from ledgerd.event_loop import PAUSE_S, WATCH_INTERVAL_S, now_s, paused_s
 from ledgerd.gateway.connection import AgentEndpoint, Connection
 from ledgerd.gateway.session import internal_failure
 from ledgerd.plans.arms import Arm
@@ -79,9 +80,14 @@ class Execution:
             return ExecutionResult(Evidence(failure=failure))
 
     async def _supervised(self, context: HostContext, instance: EnvironmentInstance | None) -> Evidence:
+        paused_before = paused_s()
         evidence = await Supervisor(self.connection, self.arm, instance).supervise(
             asyncio.create_task(self._run_host(context))
         )
+        # Its own clocks ran on, so a timeout of its own may have ended it.
+        if (paused := paused_s() - paused_before) > PAUSE_S and evidence.failure and evidence.failure.cause in CRASHES:
+            detail = f"it crashed after a pause of {paused:.0f} s: {evidence.failure.detail}"
+            evidence = replace(evidence, failure=Failure(Cause.PAUSED, detail))
         await self.connection.close(evidence.failure)
         return evidence
 

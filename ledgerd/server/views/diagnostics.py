@@ -15,6 +15,7 @@ from ledgerd.environments.programs import SYSTEM_PATH, ProgramProblem, find_prog
 from ledgerd.environments.selection import confined
 from ledgerd.registry import Registry
 from ledgerd.run.services import Services
+from ledgerd.server.on_finish import on_finish_problem
 from ledgerd.text.figures import to_microusd
 from ledgerd_contracts import HostClass, Unavailable
 from ledgerd_contracts.codes import Isolation
@@ -44,7 +45,11 @@ def examine(services: Services) -> list[Finding]:
         Finding("policy", name, False, "nobody has this name", "unknown_approver", "Correct it under `approvers`.")
         for name in unknown_approvers(services.config, services.ledger.state)
     ]
-    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped, *strangers]
+    unheard = [
+        Finding("config", "on_finish", False, problem, "on_finish_broken", "Correct it in ledgerd.toml.")
+        for problem in filter(None, [on_finish_problem(services)])
+    ]
+    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped, *strangers, *unheard]
 
 
 def _host(services: Services, host: HostClass) -> Finding:

@@ -20,6 +20,7 @@ from ledgerd.plans.prices import run_prices
 from ledgerd.plans.trial import Trial, resolve
 from ledgerd.run.services import Services
 from ledgerd.server.app import App
+from ledgerd.server.on_finish import on_finish_problem
 from ledgerd.server.uploads import require_no_key
 from ledgerd.server.views.statuses import plans_named, submitter_of
 from ledgerd.server.views.units import arm_texts
@@ -41,7 +42,8 @@ def examine(services: Services, submission: Submission, frozen: Sequence[Design]
     expected = forecast(trial, services.config)
     providers = {provider for provider, _ in design.models(design.graders) if not design.free}
     key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
-    return trial, expected, [*warnings_about(trial, services.config), *key_problems]
+    unheard = filter(None, [on_finish_problem(services)])
+    return trial, expected, [*warnings_about(trial, services.config), *key_problems, *unheard]
 
 
 def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequence[Design]) -> Trial:
@@ -97,12 +99,8 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         likely, basis = expected_cost(
             trial, run_prices(services.config, design, design.graders), plans_named(state, design.name)
         )
-        expected = Forecast(
-            expected.worst_case_microusd,
-            expected.least_cap_microusd,
-            likely and min(likely, expected.worst_case_microusd),
-            basis,
-        )
+        likely = likely and min(likely, expected.worst_case_microusd)
+        expected = msgspec.structs.replace(expected, expected_microusd=likely, expected_from=basis)
     planning = trial.draft.settings.analysis
     return Preview(
         plan=digest,
