@@ -21,7 +21,7 @@ GUARDS = {
     for promise, guards in tomllib.loads(Path(__file__).with_name("guards.toml").read_text()).items()
     for name, guard in guards.items()
 }
-SOURCES = (".", "cli", "contracts", "plugins")
+SOURCES = (".", "cli", "contracts", "plugins", "plugins/ledgerd-opencode/src")
 
 
 @pytest.fixture(scope="module")
@@ -86,5 +86,5 @@ def test_a_test_fails_without_the_guard(copy, name):
     finally:
         replace_source(copy / file, source)
     print(result.stdout[-1500:])
-    assert not re.search("FileNotFoundError|ImportError|NameError", result.stdout), "it failed for another reason"
+    assert not re.search("FileNotFoundError|ImportError|ModuleNotFoundError|NameError", result.stdout), "it failed for another reason"
     assert (result.returncode, " 1 failed" in f" {result.stdout.splitlines()[-1]}") == (TESTS_FAILED, True)

@@ -86,7 +86,7 @@ class Torturer:
 
     def judge(self):
         site = self.site
-        site.run("list")
+        site.run("cancel", "study")  # With retries it has resumed, and the log would move while it is read.
         graded = {each.unit: (each.attempt, each.passed) for each in self.client.units(self.plan)}
         assert self.told.items() <= graded.items()
         assert self.told
