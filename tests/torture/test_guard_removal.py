@@ -86,5 +86,6 @@ def test_a_test_fails_without_the_guard(copy, name):
     finally:
         replace_source(copy / file, source)
     print(result.stdout[-1500:])
-    assert not re.search("FileNotFoundError|ImportError|ModuleNotFoundError|NameError", result.stdout), "it failed for another reason"
+    broken_copy = re.search("FileNotFoundError|ImportError|ModuleNotFoundError|NameError", result.stdout)
+    assert not broken_copy, "it failed for another reason"
     assert (result.returncode, " 1 failed" in f" {result.stdout.splitlines()[-1]}") == (TESTS_FAILED, True)
