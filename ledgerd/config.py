@@ -13,7 +13,7 @@ from ledgerd.errors import BadInput, KeyPath
 from ledgerd.home import Home
 from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
 from ledgerd.text.figures import Usd
-from ledgerd.text.toml import Seconds, TomlFile, convert, decode_text, nearest
+from ledgerd.text.toml import Seconds, TomlFile, convert_file, decode_text, nearest
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.hosts import ProviderApi
 
@@ -170,7 +170,7 @@ def load_config(home: Home) -> Config:
         if isinstance(providers, dict) and isinstance(own := providers.get(default_name, {}), dict):
             providers[default_name] = defaults | ({"key_env": None} if "key_file" in own else {}) | own
     with document.locating_errors():
-        config = convert(document.table, Config)
+        config = convert_file(document.table, Config)
         checked = {name: _checked(name, provider, home) for name, provider in config.providers.items()}
         if bool(config.server.certificate_file) != bool(config.server.key_file):
             raise BadInput("give both `certificate_file` and `key_file`, or neither.", key=("server",))

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import msgspec
+
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.registry import Catalogue, ClassT, described
-from ledgerd.study.settings import GraderSection, HostSection, Table
-from ledgerd.text.toml import convert, field_names
+from ledgerd.study.settings import GraderSection, HostSection, StudyFile, Table
+from ledgerd.text.toml import belongs_at_top, convert, field_names
 from ledgerd_contracts import Options, SetupError
 
 SectionT = TypeVar("SectionT", HostSection, GraderSection)
@@ -46,8 +48,9 @@ def split_settings(
 
 
 def _require_in_place(unknown_keys: set[str], path_of: Callable[[str], KeyPath]) -> None:
-    for key in sorted(unknown_keys & {"repetitions", "round", "seed", "strict", "files", "edition"}):
-        raise BadInput(f"`{key}` belongs at the top of the file, above the first [table].", key=(*path_of(key), key))
+    optional_at_top = {each.encode_name for each in msgspec.structs.fields(StudyFile) if not each.required}
+    for key in sorted(unknown_keys & optional_at_top):
+        raise belongs_at_top((*path_of(key), key))
     for key in sorted(unknown_keys & {*field_names(HostSection)}):
         raise BadInput(f"`{key}` belongs under [host], or in an arm.", key=(*path_of(key), key))
 

@@ -66,7 +66,7 @@ def next_steps(status: Status) -> list[str]:
         return []
     plan, steps = short(status.plan), []
     setting = status.cluster, status.team
-    waiting = f"Not run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
+    waiting = f"Still to run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
     if status.stop_reason and (waiting or status.stop_reason in _SAID_EVEN_AT_THE_END):
         steps.append(
             explain(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ledgerd.text.toml import TomlFile, convert
+from ledgerd.text.toml import TomlFile, convert_file
 from ledgerd_contracts import Usage
 
 DEFAULT_TEXT = "This is a scripted answer."
@@ -85,4 +85,4 @@ class Script(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def read_script(document: TomlFile) -> Script:
     with document.locating_errors():
-        return convert(document.table, Script)
+        return convert_file(document.table, Script)

@@ -21,6 +21,10 @@ StructT = TypeVar("StructT", bound=msgspec.Struct)
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86_400)]
 
 
+class _UnknownKey(BadInput):
+    pass
+
+
 def decode_text(data: bytes, file: str) -> str:
     try:
         text = data.decode("utf-8-sig")
@@ -43,6 +47,20 @@ def field_names(kind: type[msgspec.Struct]) -> list[str]:
     return [field.encode_name for field in msgspec.structs.fields(kind)]
 
 
+def belongs_at_top(key: KeyPath) -> BadInput:
+    """For a line added at the end of a file, which TOML counts as part of the last table."""
+    return BadInput(f"`{key[-1]}` belongs at the top of the file, above the first [table].", key=key)
+
+
+def convert_file(table: Mapping[str, object], kind: type[StructT]) -> StructT:
+    try:
+        return convert(table, kind)
+    except _UnknownKey as error:
+        if error.key[-1] in field_names(kind) and error.key[-1] not in table:
+            raise belongs_at_top(error.key) from None
+        raise
+
+
 def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: Iterable[str] = ()) -> StructT:
     """Raises BadInput with the path of the first key at fault. `also_known` only widens the suggestions."""
     if not isinstance(table, Mapping):
@@ -51,7 +69,7 @@ def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: 
     for key in table:
         if key not in fields:
             hint = nearest(key, [*fields, *also_known])
-            raise BadInput(f"unknown key `{'.'.join((*path, key))}`. {hint}", key=(*path, key))
+            raise _UnknownKey(f"unknown key `{'.'.join((*path, key))}`. {hint}", key=(*path, key))
     values = {}
     for key, field in fields.items():
         if key in table:

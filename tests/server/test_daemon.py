@@ -45,6 +45,12 @@ def test_a_bad_configuration_is_named_with_its_line(site):
         assert "ledgerd.toml, line 2: unknown key `montly_usd`. Did you mean `monthly_usd`?" in message
 
 
+def test_a_setting_added_at_the_end_of_the_configuration_is_sent_to_the_top(site):
+    lines = [*site.home.config.read_text().splitlines(), 'on_finish = "true"']
+    site.home.config.write_text("\n".join(lines))
+    assert f"line {len(lines)}: `on_finish` belongs at the top" in site.run("list", code=2).stderr
+
+
 def test_a_home_with_a_long_path_works(site):
     deep = site.root / ("x" * 120)
     site.home.path.rename(deep)

@@ -13,7 +13,7 @@ from ledgerd.repositories.git import repository_around
 from ledgerd.scripted.script import Script, read_script
 from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.settings import ReviewSection, StudyFile
-from ledgerd.text.toml import TomlFile, convert
+from ledgerd.text.toml import TomlFile, convert, convert_file
 from ledgerd_contracts.entries import GitState
 from trialctl.study.agent_files import AgentFiles
 from trialctl.study.cases.commits import RepositoryCases
@@ -60,7 +60,7 @@ def _study_file(table: dict[str, object]) -> StudyFile:
     for key in sorted(setup.keys() & {"image", "dockerfile"}) if isinstance(setup, dict) else ():
         message = f"`{key}` needs a container engine, which this version cannot use. Install with `command` instead."
         raise BadInput(message, key=("setup", key))
-    return convert(table, StudyFile)
+    return convert_file(table, StudyFile)
 
 
 class Study:
