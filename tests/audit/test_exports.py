@@ -134,6 +134,7 @@ def test_edits_without_the_key_are_caught(exported):
         ("chain", {"events.jsonl": events.replace(b'"v":1}', b'"v":2}', 1)}),
         ("signature", {"checkpoint": members["checkpoint"].replace(b"\n", b"\n1", 1)}),
         ("blobs", {blob: members[blob] + b"!"}),
+        ("blobs", {blob: bytes([members[blob][0] ^ 1]) + members[blob][1:]}),  # In its salt, so only its hash tells.
         ("blobs", {f"blobs/{'0' * 64}": b"smuggled"}),
     ]
     assert [failure_of(exported, members | edit)[0] for _, edit in edits] == [check for check, _ in edits]

@@ -1,5 +1,6 @@
 """Each way in which a provider can fail, through a real daemon."""
 
+import base64
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -96,6 +97,14 @@ def test_a_key_echoed_in_an_error_or_an_answer_is_nowhere_on_disk(site, provider
     assert site.files_holding(KEY) == []
     site.run("stop", program="ledgerd")
     assert site.files_holding(KEY) == []
+
+
+def test_an_agent_is_not_given_a_key_that_an_answer_echoes(site, provider):
+    provider.replies({"text": f"your key is {KEY}"})
+    body = """-d '{"model": "my-model", "messages": [{"role": "user", "content": "hello"}]}' """
+    ask = f'curl -s "$OPENAI_BASE_URL/chat/completions" {body} -H "Authorization: Bearer $OPENAI_API_KEY"'
+    site.run("submit", site.agent_study(f"{ask} | base64"), "--max-usd", 1)  # Encoded, so no later mask can find it.
+    assert b"your key is [key removed]" in base64.b64decode(site.evidence()["final_text"])
 
 
 def test_a_connection_never_made_costs_nothing(site):
