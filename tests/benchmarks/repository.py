@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.measuring import Result, new_site, peak_kb, serving
-from tests.support.histories import ChainReader
+from tests.support.histories import History
 from tests.support.projects import study_of
 
 ROUNDS = 5
@@ -18,7 +18,7 @@ ARMS = '[arms.control]\nagent_files = "HEAD"\n[arms.candidate]\nagent_files = "w
 
 def _history(path, files):
     """10 KB a file. The second case starts later than the prepared checkout, as most do."""
-    history, seeded = ChainReader(path), random.Random(1)
+    history, seeded = History(path), random.Random(1)
     for number in range(files):
         (folder := path / f"src/part{number // 50}").mkdir(parents=True, exist_ok=True)
         (folder / f"file{number}.txt").write_text(seeded.randbytes(5000).hex())
