@@ -193,6 +193,15 @@ class Core(RuleBasedStateMachine):
             for _ in range(sends):
                 self.request(plan, pick, tokens)
 
+    @rule(plan=plans, terms=st.sampled_from([(40, 12, 30), (2000, 3, 30), (2000, 12, 1)]), late=st.booleans())
+    def work_under_tight_terms(self, plan, terms, late):
+        """Single steps reach these refusals only by luck, which any change to the source may turn."""
+        self.authorize(plan, *terms)
+        self.start(plan)
+        self.reserve(plan, 2, 60, True)
+        self.move_the_clock(5 * late)
+        self.work_as_the_scheduler_does(plan, 5, 2)
+
     @rule(plan=plans, pick=picks)
     def prepare(self, plan, pick):
         if attempt := self.attempt(self.plans[plan], pick):
@@ -211,6 +220,13 @@ class Core(RuleBasedStateMachine):
             self.decide(
                 requests.admit, state, state.attempts[each.attempt], "m", each.bound, BLOB, each.grader, each.request
             )
+
+    @rule(plan=plans, endings=st.permutations([Ending.FREE, Ending.LOST]))
+    def see_a_block_through_faults(self, plan, endings):
+        self.authorize(plan, 2000, 12, 30)
+        self.work_as_the_scheduler_does(plan, 5, 1)
+        for ending in endings:
+            self.resend_whatever_was_sent(plan, ending)
 
     @rule(plan=plans, ending=st.sampled_from(Ending), how_many=st.integers(1, 6))
     def settle_which_nothing_may_block(self, plan, ending, how_many):
