@@ -50,11 +50,13 @@ class Versioned(Generic[Arguments, Result]):
 
     def __init__(self, versions: Versions, first: Callable[Arguments, Result]) -> None:
         self._versions, self._forms, self.__name__ = versions, {1: first}, first.__name__
+        self._in_force: dict[int, Callable[Arguments, Result]] = {}  # A replay asks at nearly every entry.
 
     def since(self, version: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
         self._versions.require(version)
         if version in self._forms:
             raise ValueError(f"{self.__name__} has a form for version {version} already")
+        self._in_force.clear()
         return lambda form: self._forms.setdefault(version, form)
 
     def under(self, version: int) -> Callable[Arguments, Result]:
@@ -63,7 +65,8 @@ class Versioned(Generic[Arguments, Result]):
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         version = self._versions.version_in(arguments)
-        return (self._forms.get(version) or self.under(version))(*arguments, **named)
+        form = self._in_force.get(version) or self._in_force.setdefault(version, self.under(version))
+        return form(*arguments, **named)
 
 
 # A decision takes the state, the time and then the plan.

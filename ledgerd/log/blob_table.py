@@ -7,6 +7,7 @@ by its unsalted content, and a frame holds no bytes but those of its own blob.
 import logging
 import sqlite3
 import sys
+from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -17,8 +18,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+MIN_COMPRESSED_BYTES = 1024  # Below this little is saved, and unpacking would be most of `verify`'s work.
 MAX_COMPRESSED_BYTES = 64 * 2**20  # With its base, it must fit the largest window that zstd reads by default.
 CACHE_BYTES = 32 * 2**20
+CACHE_BLOBS = 4096
 
 
 class BlobTable:
@@ -29,7 +32,8 @@ class BlobTable:
         self._select = (
             f"SELECT digest, CAST(salt AS BLOB), CAST(data AS BLOB), {'base' if has_bases else 'NULL'} FROM blobs"
         )
-        self._cache: dict[str, bytes] = {}  # Of compressed ones, so that reading a conversation in order is quick.
+        # Of compressed ones, so that reading a conversation in order is quick. A dict is slow to drop its oldest.
+        self._cache: OrderedDict[str, bytes] = OrderedDict()
         self._cached_bytes = 0
 
     def get(self, digest: str) -> Blob:
@@ -64,7 +68,7 @@ class BlobTable:
 
     def _write(self, blob: Blob) -> None:
         data, base = blob.data, None
-        if blob.compress and len(data) <= MAX_COMPRESSED_BYTES:
+        if blob.compress and MIN_COMPRESSED_BYTES <= len(data) <= MAX_COMPRESSED_BYTES:
             prefix = blob.base.data if blob.base and len(blob.base.data) <= MAX_COMPRESSED_BYTES else b""
             options: dict[int, int] = {
                 zstd.CompressionParameter.window_log: max(10, (len(prefix) + len(data) - 1).bit_length()),
@@ -97,8 +101,8 @@ class BlobTable:
             return Blob(digest, salt, data)
         if (blob := Blob(digest, salt, content)).is_intact() and digest not in self._cache:
             self._cache[digest], self._cached_bytes = content, self._cached_bytes + len(content)
-            while self._cached_bytes > CACHE_BYTES and len(self._cache) > 2:
-                self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))))
+            while len(self._cache) > (2 if self._cached_bytes > CACHE_BYTES else CACHE_BLOBS):
+                self._cached_bytes -= len(self._cache.popitem(last=False)[1])
         return blob
 
 

@@ -5,6 +5,7 @@ import json
 import random
 import sqlite3
 import subprocess
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -95,7 +96,24 @@ def test_subagents_that_take_turns_do_not_make_each_other_be_stored_again(tmp_pa
         assert db.execute("SELECT sum(length(data)) FROM blobs").fetchone()[0] < 1.1 * sum(map(len, conversations))
 
 
-PARTS = st.lists(st.sampled_from([b"", b"a", b"one part " * 9, bytes(range(200)), b"another " * 30]), max_size=4)
+def test_small_blobs_are_stored_as_they_are(tmp_path):
+    stored(tmp_path, [b"a" * 1023, b"b" * 1024])
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:
+        assert db.execute("SELECT base IS NULL FROM blobs ORDER BY rowid").fetchall() == [(1,), (0,)]
+
+
+def test_checking_many_blobs_keeps_few_in_memory(tmp_path):
+    with closing(Writer(tmp_path / "ledger.db")) as writer:
+        writer.commit([], [Blob.of(b"%1100d" % each, b"secret").compressed() for each in range(15_000)], "")
+    with closing(Reader(tmp_path / "ledger.db")) as reader:
+        tracemalloc.start()
+        damaged, peak = reader.damaged_blobs(), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert not damaged
+    assert peak < 8 * 2**20  # They come to 16 MB.
+
+
+PARTS = st.lists(st.sampled_from([b"", b"a", b"one part " * 90, bytes(range(200)) * 6, b"other " * 300]), max_size=4)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
