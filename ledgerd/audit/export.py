@@ -16,7 +16,7 @@ from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.merkle import leaf_hash
 from ledgerd.log.notes import claimed_size, own_signature_only
 from ledgerd.log.store import Reader
-from ledgerd.plans.freezing import stored_ids
+from ledgerd.plans.stored import stored_ids
 from ledgerd_contracts import entries
 from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.records import canonical_json

@@ -1,24 +1,22 @@
-"""Checks that a plan's stored study is the one that was authorized, and that its review follows from signed labels."""
+"""Checks that a plan's stored study is the one that was authorized."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
 import msgspec
 
 from ledgerd.audit.log_checks import Verification
-from ledgerd.core.state import PlanState, ReviewState
+from ledgerd.core.state import PlanState
 from ledgerd.files import scratch_folder
 from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage
-from ledgerd.plans.freezing import Swapped, stored_checkouts, stored_draft, stored_ids, stored_script
+from ledgerd.plans.stored import Swapped, stored_checkouts, stored_draft, stored_ids, stored_script
 from ledgerd.repositories.cache import stored_repositories
 from ledgerd.repositories.git import GitError
 from ledgerd.repositories.packs import pieces_of
-from ledgerd.review.packets import Mismatch
-from ledgerd.review.unblinding import Ratings, ratings_from_labels, unblinded
 from ledgerd.study.draft import Draft
 from ledgerd.text.figures import decimal_text
 from ledgerd_contracts.entries import Frozen
@@ -114,39 +112,3 @@ def _check_repositories(blobs: BlobSource, frozen: Frozen, draft: Draft, scratch
     except OSError as error:  # A full disk here says nothing about the plan.
         return [f"that its repositories hold its commits, since they cannot be unpacked here ({error.strerror})"]
     return []
-
-
-def check_review(blobs: BlobSource, plan: PlanState, with_evidence: bool, found: Verification) -> None:
-    """The order of its steps is among the log's rules. Raises Damage."""
-    review, name = plan.review, f"The review of plan {plan.digest[:12]}"
-    if review is None:
-        return
-    if not review.is_final:
-        found.notes.append(f"{name} is not final, so its packet, arm map and labels are still sealed.")
-        return
-    try:
-        if not (with_evidence and _follows_from_evidence(blobs, plan, review)):
-            if _labels_only(ratings_from_labels(blobs, plan, review)) != _labels_only(review.ratings):
-                raise Mismatch("the unblinded labels are not those that were handed in")
-            found.notes.append(f"{name} was checked against its labels, and not against the outputs.")
-    except WithheldBlob:
-        found.notes.append(f"{name} cannot be checked: its labels or arm map were redacted.")
-        return
-    except (Mismatch, ValueError, RecursionError) as error:
-        raise Damage("review", review.unblinded_seq, f"ends a review in which {error}") from None
-    found.passed += ["review"] * ("review" not in found.passed)
-
-
-def _follows_from_evidence(blobs: BlobSource, plan: PlanState, review: ReviewState) -> bool:
-    with suppress(WithheldBlob):
-        if {each.unit: each.ratings for each in unblinded(blobs, plan, review)} != review.ratings:
-            raise Mismatch("the unblinded labels are not those that were handed in")
-        return True
-    return False
-
-
-def _labels_only(ratings: Ratings) -> object:
-    return {
-        unit: {name: [(each.labels, each.final) for each in given] for name, given in questions.items() if given}
-        for unit, questions in ratings.items()
-    }

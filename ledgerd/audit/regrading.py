@@ -20,8 +20,9 @@ from ledgerd.grading.bench import LocalBench, Skipped, logged_scores
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import Damage
 from ledgerd.plans.amendments import stored_grader
-from ledgerd.plans.freezing import Drift, stored_study
+from ledgerd.plans.freezing import Drift
 from ledgerd.plans.graders import ResolvedGrader
+from ledgerd.plans.stored import stored_study
 from ledgerd.registry import Registry
 from ledgerd.repositories.cache import open_stored
 from ledgerd.study.trees import require_placeable

@@ -12,8 +12,9 @@ import msgspec
 from ledgerd.audit.archive import CHECKPOINT, MANIFEST, MAX_SMALL_BYTES, REPORT, Archive, opened
 from ledgerd.audit.export import Contents, report_bytes, report_of
 from ledgerd.audit.log_checks import Trust, Verification, check_log, check_witnesses, note_withheld
-from ledgerd.audit.plan_checks import check_review, check_studies
+from ledgerd.audit.plan_checks import check_studies
 from ledgerd.audit.regrading import Regrade, check_grades
+from ledgerd.audit.review_checks import check_review
 from ledgerd.core.state import LedgerState
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
 from ledgerd.log.chain import Damage

@@ -10,9 +10,10 @@ from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource
 from ledgerd.log.ledger import Ledger
 from ledgerd.plans.differences import content_changes
-from ledgerd.plans.freezing import Drift, stored_contents, stored_draft
+from ledgerd.plans.freezing import Drift
 from ledgerd.plans.graders import ResolvedGrader, resolve_grader, resolve_graders
 from ledgerd.plans.prices import listed_price
+from ledgerd.plans.stored import stored_contents, stored_draft
 from ledgerd.plans.trial import require_whole
 from ledgerd.registry import Registry
 from ledgerd.study.draft import Draft, frozen_bytes

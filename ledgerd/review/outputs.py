@@ -13,8 +13,8 @@ import msgspec
 
 from ledgerd.core.state import PlanState
 from ledgerd.log.blobs import BlobSource
-from ledgerd.plans.freezing import stored_study
 from ledgerd.plans.review_settings import task_template
+from ledgerd.plans.stored import stored_study
 from ledgerd.repositories.cache import open_stored
 from ledgerd.study.settings import QuestionSection
 from ledgerd.study.texts import as_text, render, text_of

@@ -14,9 +14,10 @@ from ledgerd.log.ledger import now_ms
 from ledgerd.plans.amendments import stored_grader
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.forecast import require_room_for_one_request
-from ledgerd.plans.freezing import Drift, stored_script, stored_study, stored_trial
+from ledgerd.plans.freezing import Drift, stored_trial
 from ledgerd.plans.graders import ResolvedGraders
 from ledgerd.plans.prices import Prices, run_prices
+from ledgerd.plans.stored import stored_script, stored_study
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.host_context import HostContext, instance_spec, login_files
 from ledgerd.run.probe import probe

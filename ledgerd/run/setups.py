@@ -14,7 +14,7 @@ from ledgerd.event_loop import unless
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
 from ledgerd.log.store import Reader
-from ledgerd.plans.freezing import stored_checkouts
+from ledgerd.plans.stored import stored_checkouts
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.study.draft import Draft, frozen_bytes
 from ledgerd.workspaces.setup.building import Builder

@@ -13,7 +13,7 @@ from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
-from ledgerd.plans.freezing import stored_ids
+from ledgerd.plans.stored import stored_ids
 from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.views import units
 from ledgerd.server.views.units import (

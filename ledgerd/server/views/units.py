@@ -11,7 +11,7 @@ from ledgerd.errors import BadInput
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
-from ledgerd.plans.freezing import stored_contents, stored_draft, stored_ids
+from ledgerd.plans.stored import stored_contents, stored_draft, stored_ids
 from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.texts import as_text, prompt_for, render, text_of
 from ledgerd.text.toml import nearest
