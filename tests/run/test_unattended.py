@@ -17,6 +17,12 @@ from tests.support.waiting import wait_until
 WORK = "for step in $(seq 30); do sleep 0.1; done"
 
 
+def with_deadline(work, seconds, marker):
+    """A process shows `marker` only once the clock has been read: the sandbox's own command line must not match."""
+    quoted, first, rest = work.replace("$", "\\$"), marker[0], marker[1:]
+    return f'began=$(date +%s); sh -c "{quoted}" "{first}"{rest}; [ $(($(date +%s) - began)) -lt {seconds} ]'
+
+
 def family_of(pid):
     children = [
         int(each) for task in Path(f"/proc/{pid}/task").iterdir() for each in (task / "children").read_text().split()
@@ -40,7 +46,7 @@ def pause(site, seconds):
 def test_a_pause_counts_against_neither_the_agent_nor_its_tests(site, sandbox):
     """The control is being graded, and the candidate is at work. The tests have a deadline of their own."""
     marker = f"grading-{site.root.name}"
-    tests = f"began=$(date +%s); {WORK}; [ $(($(date +%s) - began)) -lt 10 ] # {marker}"
+    tests = with_deadline(WORK, 10, marker)
     graders = f"[graders.tests]\nplugin = \"command\"\ncommand = ['sh', '-c', '{tests}']\ntimeout_s = 10"
     arms = '[arms.control]\n[arms.candidate]\nprompt_template = "slowly {{prompt}}"'
     script = f"if grep -q slowly; then {WORK}; fi; echo yes"
@@ -152,7 +158,7 @@ def test_an_on_finish_that_cannot_work_is_named_before_the_run_and_stops_nothing
 
 def test_an_agent_whose_own_deadline_passes_in_a_pause_is_retried_and_not_blamed(site, sandbox):
     marker = f"working-{site.root.name}"
-    script = f"began=$(date +%s); sh -c 'sleep 1; sleep 0.5' {marker}; [ $(($(date +%s) - began)) -lt 5 ] && echo yes"
+    script = with_deadline("sleep 1; sleep 0.5", 5, marker) + " && echo yes"
     site.run("submit", site.agent_study(script, top="retries = 1"), "--max-usd", 1, "--detach", "--concurrency", 1)
     wait_until(lambda: processes_with(marker))
     pause(site, 5)
