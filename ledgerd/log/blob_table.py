@@ -101,7 +101,7 @@ class BlobTable:
             return Blob(digest, salt, data)
         if (blob := Blob(digest, salt, content)).is_intact() and digest not in self._cache:
             self._cache[digest], self._cached_bytes = content, self._cached_bytes + len(content)
-            while len(self._cache) > (2 if self._cached_bytes > CACHE_BYTES else CACHE_BLOBS):
+            while len(self._cache) > CACHE_BLOBS or (self._cached_bytes > CACHE_BYTES and len(self._cache) > 2):
                 self._cached_bytes -= len(self._cache.popitem(last=False)[1])
         return blob
 
