@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ledgerd_contracts.files import Tree
+from ledgerd_contracts.images import Image, Limits
 from ledgerd_contracts.records import Record
 
 CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?\Z")]
@@ -33,6 +34,8 @@ class Case(Record):
     checkout: Checkout | None = None  # In place of `workspace`.
     hidden: Tree = {}  # Tests, laid over the workspace for graders' commands,
     hidden_deletions: tuple[str, ...] = ()  # and the old ones that are taken away.
+    image: Image | None = None  # In place of the study's.
+    limits: Limits = Limits()  # Where `[host]` sets none.
 
     def follow_ups(self, shown: Collection[str] = ()) -> list[Any]:
         """The user's later turns: a list in `follow_ups`, or `follow_up_1` and so on, unless a prompt shows those."""

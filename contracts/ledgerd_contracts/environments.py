@@ -9,14 +9,16 @@ import asyncio
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
+from ledgerd_contracts.images import Limits
 from ledgerd_contracts.sandboxes import Unavailable
 
 # An instance's own folders. The workspace reaches its remote as ../origin.git. An image keeps all but `tmp`.
 Folder = Literal["workspace", "origin.git", "home", "tmp"]
+Root = Folder | Literal["system"]  # Or its whole file system, in an environment that `runs_images`.
 Kind = Literal["file", "link", "folder", "absent"]  # A pipe, socket or device counts as absent.
 MAX_PATH_BYTES = 3000  # With a root before it and a name after it, the kernel still takes it.
 
@@ -27,6 +29,7 @@ class Entry(NamedTuple):
     data: bytes | Path = b""  # A Path is a large file on the daemon's side, and is only ever put in.
     executable: bool = False
     link: str = ""
+    status: tuple[int, int, int, int] | None = None  # Its mode, owner, group and mtime in seconds. Only in "system".
 
 
 class Stamp(NamedTuple):
@@ -45,6 +48,11 @@ class Requirements:
     read_only: bool = False  # For the workspace and its remote.
     # Give this a listening socket, to which connections to `gateway_port` on the instance's loopback lead.
     serve_gateway: Callable[[socket.socket], None] | None = None
+    limits: Limits = field(default_factory=Limits)
+    program: Sequence[Path] = ()  # The agent's program and then its interpreters, whose files are among `shared`.
+    program_version: str | None = None  # As it prints it.
+    user: str | None = None  # In place of the image's own: a name or a number.
+    entrypoint: bool = False  # Starts the image's ENTRYPOINT, and leaves it running beside the commands.
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,18 +77,18 @@ class Instance(ABC):
         """As its programs see it."""
 
     @abstractmethod
-    def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+    def put(self, folder: Root, entries: Iterable[Entry]) -> None:
         """In order. Each replaces what is in its way, except that a folder keeps an existing folder's contents."""
 
     @abstractmethod
-    def walk(self, folder: Folder, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
+    def walk(self, folder: Root, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
         """Each path not at or under `skip`, the shallowest first. Nothing if `below` is no folder.
 
         It need not enter a folder whose path is longer than MAX_PATH_BYTES.
         """
 
     @abstractmethod
-    def take(self, folder: Folder, paths: Iterable[str]) -> Iterator[Entry]:
+    def take(self, folder: Root, paths: Iterable[str]) -> Iterator[Entry]:
         """One entry for each path, in order."""
 
     @abstractmethod
@@ -98,6 +106,7 @@ class Instance(ABC):
 
 class Environment(ABC):
     name: ClassVar[str]
+    runs_images: ClassVar[bool] = False  # Container images, which a study names with `image` or `dockerfile`.
 
     def __init__(self, storage: Path, label: str) -> None:
         """`storage` is a folder for what it keeps, and may not exist yet. `label` marks this process's instances."""

@@ -17,7 +17,8 @@ from ledgerd.environments.programs import SYSTEM_PATH, InstalledProgram
 from ledgerd.environments.proxy import Proxy, certificate_settings
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd_contracts import Output, Place, Program
-from ledgerd_contracts.environments import Command, Entry, Folder, Requirements
+from ledgerd_contracts.environments import Command, Entry, Requirements, Root
+from ledgerd_contracts.images import Limits
 from ledgerd_contracts.network import Contact
 
 VENV = ".venv"  # In the home.
@@ -50,6 +51,9 @@ class InstanceSpec:
     hidden: Sequence[Path] = ()
     network: bool = False  # The machine's own, for a set-up.
     allowlist: Allowlist | None = None  # Hosts that its programs reach through a proxy.
+    limits: Limits = field(default_factory=Limits)  # The study's own, which replace our defaults.
+    user: str | None = None
+    entrypoint: bool = False
 
 
 async def _no_gateway(request: web.BaseRequest) -> web.StreamResponse:
@@ -101,10 +105,10 @@ class EnvironmentInstance:
         """The hosts that its programs have asked the proxy for."""
         return self._proxy.contacts if self._proxy else ()
 
-    async def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+    async def put(self, folder: Root, entries: Iterable[Entry]) -> None:
         await asyncio.to_thread(self.backend.put, folder, entries)
 
-    async def read(self, folder: Folder, paths: Iterable[str]) -> dict[str, bytes]:
+    async def read(self, folder: Root, paths: Iterable[str]) -> dict[str, bytes]:
         """Those that are ordinary files."""
         entries = await asyncio.to_thread(lambda: list(self.backend.take(folder, paths)))
         return {each.path: each.data for each in entries if each.kind == "file" and isinstance(each.data, bytes)}

@@ -16,7 +16,7 @@ from ledgerd.environments.process import Process
 from ledgerd.environments.programs import OWN_PYTHON, SYSTEM_PATH
 from ledgerd.files import appearing, remove_folder
 from ledgerd_contracts import Confinement, Sandbox, Unavailable
-from ledgerd_contracts.environments import Command, Entry, Environment, Folder, Instance, Requirements, Stamp
+from ledgerd_contracts.environments import Command, Entry, Environment, Folder, Instance, Requirements, Root, Stamp
 
 INNER_PORT = 47831  # In a network of its own. Unusual, so that an agent's own servers can have the usual ones.
 _SAVED = ("workspace", "origin.git", "home")
@@ -78,13 +78,13 @@ class LocalInstance(Instance):
     def path(self, folder: Folder) -> str:
         return self._sandbox.inside(self._root / folder) if self._sandbox else str(self._root / folder)
 
-    def put(self, folder: Folder, entries: Iterable[Entry]) -> None:
+    def put(self, folder: Root, entries: Iterable[Entry]) -> None:
         local_files.put(self._root / folder, entries)
 
-    def walk(self, folder: Folder, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
+    def walk(self, folder: Root, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
         return local_files.walk(self._root / folder, below, skip)
 
-    def take(self, folder: Folder, paths: Iterable[str]) -> Iterator[Entry]:
+    def take(self, folder: Root, paths: Iterable[str]) -> Iterator[Entry]:
         return local_files.take(self._root / folder, paths)
 
     async def run(self, command: Command) -> int | None:

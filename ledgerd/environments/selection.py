@@ -37,7 +37,9 @@ def unconfined(home: Home, config: Config, prefix: str = "") -> RunEnvironment:
     return RunEnvironment(environment, NO_SANDBOX, home.cache, _secrets(home, config))
 
 
-def confined(home: Home, config: Config, registry: Registry, prefix: str = "") -> RunEnvironment | Unavailable:
+def confined(
+    home: Home, config: Config, registry: Registry, prefix: str = "", needs_images: bool = False
+) -> RunEnvironment | Unavailable:
     try:
         environment = _configured(home, config, registry, prefix)
     except BadInput as error:

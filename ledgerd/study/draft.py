@@ -19,6 +19,7 @@ from ledgerd.study.settings import (
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
+from ledgerd_contracts.images import Image
 
 
 class Treatment(Section):
@@ -50,6 +51,7 @@ class Settings(Section):
     edition: AtLeastOne = 1
     setup: SetupSection | None = None
     retries: Retries | None = None
+    image: Image | None = None
 
 
 class Draft(Section):
@@ -62,11 +64,16 @@ class Draft(Section):
     def digest(self) -> str:
         return digest_of(Draft(self.settings, self.cases, self.treatments))
 
+    def images(self) -> list[Image]:
+        """If there is one, it needs a container engine."""
+        return [each for each in (self.settings.image, *(case.image for case in self.cases)) if each]
+
     def trees(self) -> list[Tree]:
         return [
             *(each.files for each in self.treatments),
             *(tree for case in self.cases for tree in (case.workspace, case.judge, case.hidden)),
             *(case.checkout.instructions for case in self.cases if case.checkout),
+            *(image.context for image in self.images()),
         ]
 
 
