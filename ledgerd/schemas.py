@@ -59,7 +59,7 @@ def _study() -> Schema:
     (study, host, arm, grader, review), definitions = msgspec.json.schema_components(kinds)
     definitions["HostSection"]["required"] = []  # Each arm may name its own plugin.
     definitions["ReviewSection"]["required"] = ["questions"]  # The guide may be `guide_file`.
-    for name in ("StudyFile", "SetupSection", "AnalysisSection", "MedianShiftSection", "QuestionSection"):
+    for name in ("StudyFile", "SetupTable", "AnalysisSection", "MedianShiftSection", "QuestionSection"):
         definitions[name]["additionalProperties"] = False
     definitions["StudyFile"]["properties"] |= {
         "host": host,

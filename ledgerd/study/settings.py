@@ -9,6 +9,7 @@ from ledgerd.errors import BadInput
 from ledgerd.text.figures import Usd
 from ledgerd.text.toml import Seconds
 from ledgerd_contracts.codes import QuestionType, Scope, Stopping
+from ledgerd_contracts.images import ImageName, Workdir
 
 Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
@@ -75,6 +76,35 @@ class SetupSection(Section):
     timeout_s: Seconds = 1800
 
 
+class ImageTable(Section):
+    """`[setup]` in a case.toml."""
+
+    image: ImageName | None = None
+    dockerfile: Annotated[str, Meta(pattern=r"\S")] | None = None
+    target: Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")] | None = None
+    build_args: dict[str, str] = {}
+    workdir: Workdir | None = None
+    timeout_s: Seconds = 1800
+
+
+class SetupTable(ImageTable):
+    """`[setup]` in study.toml. It is frozen as an image and a `SetupSection`, either of which may be absent."""
+
+    command: Annotated[str, Meta(pattern=r"\S", max_length=100_000)] | None = None
+    files: list[str] = []
+    python: str | None = None
+
+    def section(self) -> SetupSection | None:
+        if self.command is not None:
+            return SetupSection(self.command, self.files, self.python, self.timeout_s)
+        if not (self.image or self.dockerfile):
+            raise BadInput("`setup.command` is missing. Give it, an `image` or a `dockerfile`.", key=("setup",))
+        for name in ("files", "python"):
+            if getattr(self, name):
+                raise BadInput(f"`{name}` needs a `command` beside it.", key=("setup", name))
+        return None
+
+
 class StudyFile(Section):
     name: str
     cases: str
@@ -92,7 +122,7 @@ class StudyFile(Section):
     review: Table | None = None
     edition: AtLeastOne = 1
     retries: Retries | None = None
-    setup: SetupSection | None = None
+    setup: SetupTable | None = None
     repository: str | dict[str, str] | None = None  # Where the cases' clone is; or each one's, by its name in them.
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -20,6 +20,8 @@ MAX_TOTAL_BYTES = 128 * 2**20
 MAX_DEPTH = 40
 # Each workspace gets a repository of its own, and the others differ from one machine to the next.
 SKIPPED = (".git", ".DS_Store", "__pycache__")
+
+Filter = Callable[[str, bool], bool]  # Is given a relative path, and whether that is a folder.
 
 
 class Folder:
@@ -92,6 +94,9 @@ class Folder:
     def text(self, name: str, key: KeyPath = ()) -> str:
         return decode_text(self.read(name, key), self.label(name))
 
+    def files_read(self) -> set[Path]:
+        return {path for name in self._seen if (path := Path(os.path.realpath(self.root / name))).is_file()}
+
     def require_unchanged(self) -> None:
         """Call after the last read, so that the files read were all there at one moment."""
         for name in self._seen:
@@ -145,7 +150,9 @@ class Trees(Contents):
         self._folder = folder
         self.sources: dict[Path, tuple[str, KeyPath]] = {}  # Of all that an agent will see.
 
-    def read(self, source: str, place: str, key: KeyPath = (), *, for_agent: bool = True) -> Tree:
+    def read(
+        self, source: str, place: str, key: KeyPath = (), *, for_agent: bool = True, only: Filter = lambda *_: True
+    ) -> Tree:
         """`source` is a file or folder of the study, and `place` its path in the workspace."""
         root, target = self._folder.locate(source, key), workspace_path(place, key)
         if for_agent:
@@ -153,7 +160,7 @@ class Trees(Contents):
         if not root.is_dir():
             return {str(target if target.name else root.name): self._file(source, key)}
         tree = {}
-        for relative in self._walk(root, PurePosixPath(), source, key):
+        for relative in self._walk(root, PurePosixPath(), source, key, only):
             name = f"{source}/{relative}"
             file = self._link(root, relative, name, key) if (root / relative).is_symlink() else self._file(name, key)
             tree[str(workspace_path(str(target / relative), key))] = file
@@ -162,14 +169,15 @@ class Trees(Contents):
                 raise BadInput(f"`{source}` has more than the limit of {MAX_TREE_FILES:,} files. {advice}", key=key)
         return tree
 
-    def _walk(self, root: Path, below: PurePosixPath, source: str, key: KeyPath) -> list[PurePosixPath]:
+    def _walk(self, root: Path, below: PurePosixPath, source: str, key: KeyPath, only: Filter) -> list[PurePosixPath]:
         if len(below.parts) > MAX_DEPTH:
             raise BadInput(f"`{source}` nests deeper than the limit of {MAX_DEPTH} folders.", key=key)
         found = []
         for name in self._folder.list(str(PurePosixPath(source) / below), key):
             if name not in SKIPPED:
                 is_folder = stat.S_ISDIR((root / below / name).lstat().st_mode)
-                found += self._walk(root, below / name, source, key) if is_folder else [below / name]
+                if only(str(below / name), is_folder):
+                    found += self._walk(root, below / name, source, key, only) if is_folder else [below / name]
         return found
 
     def _link(self, root: Path, relative: PurePosixPath, name: str, key: KeyPath) -> File:

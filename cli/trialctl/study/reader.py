@@ -15,11 +15,13 @@ from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.settings import ReviewSection, StudyFile
 from ledgerd.text.toml import TomlFile, convert, convert_file
 from ledgerd_contracts.entries import GitState
+from ledgerd_contracts.images import Image
 from trialctl.study.agent_files import AgentFiles
 from trialctl.study.cases.commits import RepositoryCases
 from trialctl.study.cases.files import CaseFile, read_cases
 from trialctl.study.cases.folders import read_case_folders
 from trialctl.study.folder import Folder, Trees
+from trialctl.study.images import Images
 from trialctl.study.treatments import Treatments
 
 STUDY_FILE = "study.toml"
@@ -55,14 +57,6 @@ def _review(table: dict[str, object], reader: Treatments) -> ReviewSection:
     return convert(reader.with_files_read(table, ("review",)), ReviewSection, ("review",), ["guide_file"])
 
 
-def _study_file(table: dict[str, object]) -> StudyFile:
-    setup = table.get("setup")
-    for key in sorted(setup.keys() & {"image", "dockerfile"}) if isinstance(setup, dict) else ():
-        message = f"`{key}` needs a container engine, which this version cannot use. Install with `command` instead."
-        raise BadInput(message, key=("setup", key))
-    return convert_file(table, StudyFile)
-
-
 class Study:
     def __init__(self, path: Path) -> None:
         self._folder = Folder(path)
@@ -72,7 +66,8 @@ class Study:
             error.file = error.file or self._folder.label(STUDY_FILE)
             raise
         with self._document.locating_errors():
-            self._file = file = _study_file(self._document.table)
+            self._file = file = convert_file(self._document.table, StudyFile)
+            setup = file.setup.section() if file.setup else None
             trees, around = Trees(self._folder), list(filter(None, [repository_around(self._folder.root)]))
             with self._folder.reaching(around):
                 reader = Treatments(self._folder, trees, file)
@@ -82,13 +77,17 @@ class Study:
             review = None if file.review is None else _review(file.review, reader)
             if len(file.arms) < 2:
                 raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
+            of_graders = self._folder.files_read()
             commits = RepositoryCases(file, self._folder.root, trees, shown)
             self._cases = self._read_cases(file.cases, trees, shown, commits.has_agent)
             commits.attach(self._cases)
             self.repositories, self.solutions = self._cases.repositories, self._cases.solutions
             self._agent_files = self._source_of_agent_files()
+            of_cases = self._folder.files_read() - of_graders
             with self._folder.reaching([*around, *{git.path for git in self.repositories.values()}]):
                 arms = {name: reader.arm(name, table, self._agent_files) for name, table in file.arms.items()}
+                outside = set(self._folder.read_outside)
+                image = self._read_images(trees, self._folder.files_read() - of_cases)
             treatments = [treatment for treatment, _ in arms.values()]
             for path in self._cases.judge_only:
                 trees.require_unseen(path)
@@ -106,13 +105,13 @@ class Study:
             review=review,
             question_order=list(review.questions) if review else [],
             edition=file.edition,
-            setup=file.setup,
+            setup=setup,
             retries=file.retries,
+            image=image,
         )
         self.draft = Draft(settings, self._cases.cases, treatments)
         used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
         self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
-        outside = self._folder.read_outside
         reached = [
             f"The arms take {each} from outside the study." for each in sorted(outside) if each.parent not in outside
         ]
@@ -157,6 +156,20 @@ class Study:
             if error.case is not None:
                 self._cases.places[error.case].locate(error)
             raise
+
+    def _read_images(self, trees: Trees, of_arms_and_graders: set[Path]) -> Image | None:
+        """Gives the cases theirs, and returns the study's."""
+        file, folder, cases = self._file, self._folder, self._cases
+        if not cases.setups and not file.setup:
+            return None
+        common = [folder.locate(source) for source in file.files.values()]
+        withheld = {path for path in of_arms_and_graders if not any(map(path.is_relative_to, common))}
+        withheld |= {folder.root / SCRIPT_FILE, folder.root / file.cases, *cases.unsent}
+        withheld |= {Path(os.path.realpath(place.file)) for place in cases.places}
+        images = Images(folder, trees, cases, withheld - {folder.root})
+        images.attach()
+        has_commits = any(case.checkout and not case.image for case in cases.cases)
+        return images.read(file.setup, ".", has_commits) if file.setup else None
 
     def _source_of_agent_files(self) -> AgentFiles | None:
         gits = set(self.repositories.values())

@@ -1,5 +1,6 @@
 """All that a person should know about a study before freezing or signing it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,10 +34,12 @@ from ledgerd.study.settings import Table, note_about
 from ledgerd.study.texts import as_text, render
 from ledgerd.text.refusals import refusal
 from ledgerd_contracts.codes import Reason
+from ledgerd_contracts.images import Image
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.views import Briefing, Forecast, Preview
 
 USUAL_EFFECT = 0.15
+SHOWN_IMAGES = 5
 
 
 def examine(services: Services, submission: Submission, frozen: Sequence[Design]) -> tuple[Trial, Forecast, list[str]]:
@@ -74,6 +77,35 @@ def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequen
 def _aliases(design: Design) -> list[str]:
     pairs = sorted({pair for arm in design.arms for pair in arm.aliases})
     return [f"`{alias}` is an alias of `{model}`. The run stops if another model answers." for alias, model in pairs]
+
+
+def _image_tables(draft: Draft) -> dict[str, Table]:
+    """Each different image, under a heading that says whose it is."""
+    users: dict[bytes, tuple[Image, list[str]]] = {}
+    for case in draft.cases:
+        for image in filter(None, [case.image or draft.settings.image]):
+            users.setdefault(frozen_bytes(image), (image, []))[1].append(case.id)
+    tables = {}
+    for image, ids in users.values():
+        whose = "every case" if len(ids) == len(draft.cases) else ids[0] + f" and {len(ids) - 1} more" * (len(ids) > 1)
+        table = msgspec.to_builtins(image) | ({"context": " ".join(sorted(image.context))} if image.context else {})
+        tables[f"image of {whose}"] = table
+    return tables
+
+
+def _images(draft: Draft) -> list[str]:
+    notes = []
+    for heading, table in _image_tables(draft).items():
+        bases = " and ".join(
+            dict.fromkeys(re.findall(r"(?im)^\s*FROM\s+(?:--\S+\s+)*(\S+)", table.get("dockerfile", "")))
+        )
+        notes.append(
+            f"The {heading} is {table.get('name') or f'built with the network, by a Dockerfile from {bases}'}."
+        )
+    more = len(notes) - SHOWN_IMAGES
+    return notes[:SHOWN_IMAGES] + [
+        f"There are {more} more images, which `trialctl plan NAME` shows once it is frozen."
+    ] * (more > 0)
 
 
 def _switched_off(trial: Trial) -> list[str]:
@@ -152,6 +184,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         differences=differences(trial.draft),
         notes=[
             *note_about(trial.draft.settings.edition),
+            *_images(trial.draft),
             *_aliases(design),
             *_switched_off(trial),
             *_corrections(services, design),
@@ -214,6 +247,7 @@ async def briefing_of(app: App, plan: PlanState) -> Briefing:
     draft = trial.draft
     tables = {"host": draft.settings.host} | {f"grader {name}": each for name, each in draft.settings.graders.items()}
     tables |= {"setup, with the network": msgspec.to_builtins(setup)} if (setup := draft.settings.setup) else {}
+    tables |= _image_tables(draft)
     commands = {as_text(each.columns["test_command"]) for each in draft.cases if "test_command" in each.columns}
     tables |= {"the cases": {"test_command": "\n".join(sorted(commands))}} if commands else {}
     folders = [[(name, getattr(each, name)) for each in draft.cases] for name in ("workspace", "judge", "hidden")]

@@ -52,7 +52,7 @@ class RepositoryCases:
                 raise place.refusal(f"{str(error).rstrip('.')}.") from None
             except BadInput as error:
                 raise place.locate(error) from None
-        found.notes += setup_warnings(self._study.setup.command if self._study.setup else "")
+        found.notes += setup_warnings((self._study.setup and self._study.setup.command) or "")
         own = (case for case in found.cases if case.checkout and not is_swe_bench(case.columns))
         used = {
             *_REPOSITORY,

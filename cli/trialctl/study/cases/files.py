@@ -7,8 +7,9 @@ from pathlib import Path, PurePath
 
 from ledgerd.errors import BadInput
 from ledgerd.repositories.git import Git
+from ledgerd.study.settings import ImageTable
 from ledgerd.study.texts import as_text, column_name
-from ledgerd.text.toml import decode_text, nearest
+from ledgerd.text.toml import TomlFile, decode_text, nearest
 from ledgerd_contracts import Case
 from ledgerd_contracts.files import Tree
 from ledgerd_contracts.syntax_hints import invisible_in
@@ -31,6 +32,8 @@ class CaseFile:
     repositories: dict[str, Git] = field(default_factory=dict)  # By each commit at which a case starts.
     solutions: dict[str, Solution] = field(default_factory=dict)  # By case.
     hidden: dict[str, Tree] = field(default_factory=dict)  # A case folder's own hidden tests.
+    setups: dict[str, tuple[str, ImageTable, TomlFile]] = field(default_factory=dict)  # With the case's folder.
+    unsent: list[Path] = field(default_factory=list)  # Solutions, which no image may copy either.
 
 
 def is_swe_bench(columns: Collection[str]) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 import msgspec
 
 from ledgerd.errors import BadInput
+from ledgerd.study.settings import ImageTable
 from ledgerd.study.texts import column_name
 from ledgerd.study.trees import entries_of
-from ledgerd.text.toml import TomlFile, nearest
+from ledgerd.text.toml import TomlFile, convert, nearest
 from ledgerd_contracts import Case
 from trialctl.study.cases.files import CaseFile, case_of
 from trialctl.study.cases.harbor import HarborTask
@@ -16,6 +17,7 @@ from trialctl.study.cases.tables import Place
 from trialctl.study.folder import SKIPPED, Folder, Trees
 
 KEY = ("cases",)
+_PARTS = {"task.md", "case.toml", "workspace", "judge", "hidden", "solution", "readme.md"}
 
 
 def read_case_folders(folder: Folder, trees: Trees, source: str, shown: Collection[str]) -> CaseFile:
@@ -40,20 +42,26 @@ def _case(folder: Folder, trees: Trees, path: str, name: str, shown: Collection[
         return HarborTask(folder, trees, path, parts).case(name, shown, found)
     if "task.md" not in parts:
         raise BadInput(f"this case has no task.md. {nearest('task.md', parts)}", file=folder.label(path))
-    for part in sorted(
-        parts.keys() - {"task.md", "case.toml", "workspace", "judge", "hidden", "solution", "readme.md"}
-    ):
+    columns, setup = {}, None
+    if settings := parts.get("case.toml"):
+        document = TomlFile(folder.label(settings), folder.text(settings, KEY))
+        columns = {column_name(key): value for key, value in msgspec.to_builtins(document.table).items()}
+        found.judge_only.append(folder.locate(settings))
+        # Any other `setup` is a column, as it always was.
+        table = columns.get("setup")
+        if isinstance(table, dict) and table.keys() & {"image", "dockerfile"} and "setup" not in shown:
+            with document.locating_errors():
+                setup = convert(columns.pop("setup"), ImageTable, ("setup",))
+    for part in () if setup and setup.dockerfile else sorted(parts.keys() - _PARTS):
         if not part.startswith("."):
             found.notes.append(f"{folder.label(parts[part])} is not used. The agent's files go in workspace/.")
-    columns = {}
-    if settings := parts.get("case.toml"):
-        table = TomlFile(folder.label(settings), folder.text(settings, KEY)).table
-        columns = {column_name(key): value for key, value in msgspec.to_builtins(table).items()}
-        found.judge_only.append(folder.locate(settings))
     try:
         case = case_of(columns | {"id": name, "prompt": folder.text(parts["task.md"], KEY)}, 0, shown)
     except ValueError as error:
         raise BadInput(str(error), file=folder.label(path)) from None
+    if setup:
+        found.setups[case.id] = (path, setup, document)
+    found.unsent += [folder.locate(parts[part], KEY) for part in ("solution", "hidden") if part in parts]
     workspace = trees.read(parts["workspace"], ".", KEY) if "workspace" in parts else {}
     judge = {}
     if "judge" in parts:
