@@ -16,16 +16,16 @@ from pathlib import Path
 
 import msgspec
 
-from ledgerd.core import runs
 from ledgerd.core.state import PlanState
 from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.programs import operators_path
-from ledgerd.environments.selection import RunEnvironment
+from ledgerd.environments.selection import NO_SANDBOX, RunEnvironment
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.trial import Trial
 from ledgerd.registry import described
 from ledgerd.run.attempts.feature_uses import UNSEEN, FeatureCheck
 from ledgerd.run.attempts.host_context import HostContext, agent_files_at, instance_spec
+from ledgerd.run.probe import record_findings, stops_a_run
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Rule, Script
@@ -51,22 +51,22 @@ async def probe_features(
     """In the first case's workspace."""
     findings = []
     for arm, text in zip(trial.arms, trial.arm_texts, strict=True):
-        if arm.setup.contained:
-            continue
-        skipped = {each.label for each in text.features if each.problem}  # `plan` has warned of these.
-        findings += await _probe_arm(environment, arm, starts.at(0, arm.treatment), skipped)
-    findings = [
-        msgspec.structs.replace(each, detail=services.gateway.scrubber.error_text(each.detail)) for each in findings
-    ]
-    if findings and environment.is_sandboxed:
-        report = services.ledger.put(services.gateway.scrubber.answer(msgspec.json.encode(findings)))
-        failed = sorted({each.name for each in filter(stops_a_run, findings)})
-        services.ledger.record(runs.record_probe, plan, environment.name, failed, report)
-    return findings
+        findings += await probe_arm(environment, arm, starts.at(0, arm.treatment), known_faults(text.features))
+    return record_features(services, plan, environment.name, findings)
 
 
-def stops_a_run(finding: Finding) -> bool:
-    return not finding.ok and finding.code != WARNING
+def known_faults(features: Sequence[Feature]) -> list[str]:
+    """`plan` has warned of these."""
+    return [each.label for each in features if each.problem]
+
+
+def record_features(services: Services, plan: PlanState, sandbox: str, findings: Sequence[Finding]) -> list[Finding]:
+    """Gives them without any key."""
+    scrubber = services.gateway.scrubber
+    clean = [msgspec.structs.replace(each, detail=scrubber.error_text(each.detail)) for each in findings]
+    if clean and sandbox != NO_SANDBOX:
+        record_findings(services, plan, sandbox, clean)
+    return clean
 
 
 def obstacle_among(findings: Sequence[Finding]) -> Obstacle | None:
@@ -85,7 +85,11 @@ def _sentences(findings: Sequence[Finding]) -> list[str]:
     return [f"In {' and '.join(names)}, {text}" for text, names in arms.items()]
 
 
-async def _probe_arm(environment: RunEnvironment, arm: Arm, start: StartingState, skipped: set[str]) -> list[Finding]:
+async def probe_arm(
+    environment: RunEnvironment, arm: Arm, start: StartingState, skipped: Sequence[str]
+) -> list[Finding]:
+    if arm.setup.contained:
+        return []
     setup = replace(arm.with_files(await asyncio.to_thread(agent_files_at, start)), uses_login=False)
     features = [each for each in arm.host.features(setup) if not (each.problem or each.inert or each.label in skipped)]
     if not features:

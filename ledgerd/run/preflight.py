@@ -20,7 +20,7 @@ from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.stored import stored_script, stored_study
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.host_context import HostContext, instance_spec, login_files
-from ledgerd.run.probe import probe
+from ledgerd.run.probe import failed_probe, probe
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.scripted.script import Script
 from ledgerd.study.draft import Draft
@@ -121,9 +121,7 @@ async def obstacle_to_run(
     for arm in {(arm.host, arm.login): arm for arm in trial.arms if arm.login}.values():
         if problem := await _login_problem(environment, arm):
             return Reason.NOT_A_SUBSCRIPTION, f"Cause: {services.gateway.scrubber.error_text(problem)}."
-    findings = await probe(services, environment, plan, trial) if environment.is_sandboxed else []
-    failed = [f"{each.kind} failed {each.name} ({each.detail.strip()})." for each in findings if not each.ok]
-    return (Reason.PROBE_FAILED, " ".join(failed)) if failed else None
+    return failed_probe(await probe(services, environment, plan, trial)) if environment.is_sandboxed else None
 
 
 async def _login_problem(environment: RunEnvironment, arm: Arm) -> str | None:

@@ -6,6 +6,7 @@ import secrets
 import shlex
 import socket
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +18,17 @@ from ledgerd.core.state import PlanState
 from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.programs import OWN_PYTHON
 from ledgerd.environments.selection import RunEnvironment
+from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.host_context import HostContext, instance_spec
-from ledgerd.run.services import Services
+from ledgerd.run.services import Obstacle, Services
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Rule, Script, Step
 from ledgerd_contracts import HostClass, Program
+from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.environments import Entry
-from ledgerd_contracts.views import Finding
+from ledgerd_contracts.views import WARNING, Finding
 
 TIMEOUT_S = 120
 _CONNECT = """
@@ -37,12 +40,32 @@ print("tried", "connecting")
 
 
 async def probe(services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
-    kinds = {(arm.host, arm.program, arm.settings.environment): arm for arm in trial.arms}
-    findings = [finding for arm in kinds.values() for finding in await _probe_host(services, environment, arm)]
-    report = services.ledger.put(services.gateway.scrubber.answer(msgspec.json.encode(findings)))
-    failed = sorted({each.name for each in findings if not each.ok})
-    services.ledger.record(runs.record_probe, plan, services.config.sandbox, failed, report)
+    findings = await probe_hosts(environment, trial.arms, services.home.path, services.gateway.scrubber)
+    record_findings(services, plan, environment.name, findings)
     return findings
+
+
+async def probe_hosts(
+    environment: RunEnvironment, arms: Sequence[Arm], home: Path, scrubber: Scrubber
+) -> list[Finding]:
+    """Needs no ledger, since a cluster's workers run it too, each with its own home and keys."""
+    kinds = {(arm.host, arm.program, arm.settings.environment): arm for arm in arms}
+    return [finding for arm in kinds.values() for finding in await _probe_host(environment, arm, home, scrubber)]
+
+
+def stops_a_run(finding: Finding) -> bool:
+    return not finding.ok and finding.code != WARNING
+
+
+def record_findings(services: Services, plan: PlanState, sandbox: str, findings: Sequence[Finding]) -> None:
+    report = services.ledger.put(services.gateway.scrubber.answer(msgspec.json.encode(findings)))
+    failed = sorted({each.name for each in filter(stops_a_run, findings)})
+    services.ledger.record(runs.record_probe, plan, sandbox, failed, report)
+
+
+def failed_probe(findings: Sequence[Finding]) -> Obstacle | None:
+    failed = [f"{each.kind} failed {each.name} ({each.detail.strip()})." for each in filter(stops_a_run, findings)]
+    return (Reason.PROBE_FAILED, " ".join(failed)) if failed else None
 
 
 def shell_step(host: HostClass, command: str) -> Step:
@@ -86,11 +109,11 @@ class _Canaries:
         return False
 
 
-async def _probe_host(services: Services, environment: RunEnvironment, arm: Arm) -> list[Finding]:
+async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubber: Scrubber) -> list[Finding]:
     provider = ScriptedProvider(Script([Rule(text="ok", steps=[shell_step(arm.host, "sh probe.sh")])]))
     spec = replace(instance_spec(arm), read_only=False)
     with ExitStack() as stack:
-        canaries = _Canaries(stack, services.home.path)
+        canaries = _Canaries(stack, home)
         async with EnvironmentInstance(
             environment, spec, provider.handle, f"probe-{secrets.token_hex(16)}"
         ) as instance:
@@ -111,7 +134,7 @@ async def _probe_host(services: Services, environment: RunEnvironment, arm: Arm)
             )
             checks["no_network"] = (not canaries.was_contacted(), "tried to connect to the probe's own port and socket")
             checks["no_keys"] = (
-                not services.gateway.scrubber.finds_key(seen.encode()),
+                not scrubber.finds_key(seen.encode()),
                 "tried to read its own and the daemon's environment",
             )
     host = f"{arm.host.name} ({arm.design.program_version})" if arm.program else arm.host.name

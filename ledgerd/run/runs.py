@@ -21,11 +21,11 @@ from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.plans.trial import Trial
-from ledgerd.run.feature_probe import probe_features, stops_a_run
+from ledgerd.run.feature_probe import probe_features
 from ledgerd.run.grading import Grading, Regrading
 from ledgerd.run.machine import SleepInhibitor, fitting_concurrency
 from ledgerd.run.preflight import NotReady, PreparedRun, load_trial, prepare_run, require_sandbox
-from ledgerd.run.probe import probe
+from ledgerd.run.probe import probe, stops_a_run
 from ledgerd.run.scheduler import Executor, LookTaker, Scheduler, fault
 from ledgerd.run.services import Services
 from ledgerd.run.setups import prepare_starts

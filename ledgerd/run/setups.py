@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import closing
 
+from msgspec import Struct
+
 from ledgerd.core import runs
 from ledgerd.core.authority import lacks_authority, withdrawn
 from ledgerd.core.state import PlanState
@@ -17,8 +19,8 @@ from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_checkouts
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.study.draft import Draft, frozen_bytes
-from ledgerd.workspaces.setup.building import Builder
-from ledgerd.workspaces.setup.recipes import Recipes
+from ledgerd.workspaces.setup.building import Builder, Built
+from ledgerd.workspaces.setup.recipes import Recipe, Recipes
 from ledgerd.workspaces.start import StartingStates
 from ledgerd_contracts.codes import Isolation, Reason
 from ledgerd_contracts.entries import SetUp
@@ -55,18 +57,37 @@ async def prepare_starts(
         starts = await asyncio.to_thread(unpack)
     except (OSError, DamagedBlob, ProgramProblem, BadInput) as error:
         return Reason.SETUP_FAILED, f"Cause: {str(error).rstrip('.')}."
-    builder, ledger = Builder(environment, services.config, draft.contents), services.ledger
+    builder = Builder(environment, services.config, draft.contents)
     distinct = {recipe.image: recipe for recipe in starts.recipes[: 1 if only_first else None] if recipe}
     for number, recipe in enumerate(distinct.values(), 1):
         tell(f"set-up {number} of {len(distinct)}")
         if isinstance(built := await unless(stop, builder.build(recipe)), Reason):
             return built, ""
-        if recipe.setup and not only_first:
-            name, output = ledger.put(frozen_bytes(recipe.facts)), ledger.put(built.output.encode())
-            set_up = SetUp(
-                plan.digest, environment.name, name, built.cached, not built.problem, built.duration_ms, output
-            )
-            ledger.record(runs.record_setup, plan, set_up)
-        if built.problem:
-            return Reason.SETUP_FAILED, built.explained(recipe)
+        report = report_of(environment, recipe, built)
+        if not only_first:
+            record_setup(services, plan, report)
+        if report.problem:
+            return Reason.SETUP_FAILED, report.problem
     return starts
+
+
+class SetUpReport(Struct, frozen=True):
+    """What the log needs of one set-up. A cluster's workers send these."""
+
+    sandbox: str
+    facts: bytes | None  # None for a mere checkout, which is not logged.
+    built: Built
+    problem: str  # With the end of its output.
+
+
+def report_of(environment: RunEnvironment, recipe: Recipe, built: Built) -> SetUpReport:
+    facts = frozen_bytes(recipe.facts) if recipe.setup else None
+    return SetUpReport(environment.name, facts, built, built.problem and built.explained(recipe))
+
+
+def record_setup(services: Services, plan: PlanState, report: SetUpReport) -> None:
+    ledger, built = services.ledger, report.built
+    if report.facts is not None:
+        name, output = ledger.put(report.facts), ledger.put(services.gateway.scrubber.answer(built.output.encode()))
+        set_up = SetUp(plan.digest, report.sandbox, name, built.cached, not built.problem, built.duration_ms, output)
+        ledger.record(runs.record_setup, plan, set_up)

@@ -61,8 +61,17 @@ class Recipes:
         return cls(settings.setup, toolchain, config, environment)
 
     def for_cases(self, cases: Sequence[Case], repositories: Repositories) -> list[Recipe | None]:
-        """A set-up serves only commits that descend from its own, or what it installs would hold their future."""
-        recipes: list[Recipe | None] = [None] * len(cases)
+        return [
+            self.at(base, repositories[case.checkout.commit] if case.checkout else None) if base else None
+            for case, base in zip(cases, self.bases_for(cases, repositories), strict=True)
+        ]
+
+    def bases_for(self, cases: Sequence[Case], repositories: Repositories) -> list[Case | None]:
+        """What each case's image is prepared from. It asks nothing of this machine, since a worker may prepare it.
+
+        A set-up serves only commits that descend from its own, or what it installs would hold their future.
+        """
+        chosen: list[Case | None] = [None] * len(cases)
         groups: defaultdict[tuple[Git | None, str], list[int]] = defaultdict(list)
         for index, case in enumerate(cases):
             if case.checkout:
@@ -76,8 +85,8 @@ class Recipes:
             for index in members:
                 workspace = Case("", {}, cases[members[0]].workspace)
                 base = Case("", {}, checkout=Checkout(bases[checkouts[index].commit])) if repository else workspace
-                recipes[index] = self.at(base, repository)
-        return recipes
+                chosen[index] = base
+        return chosen
 
     def _bases(self, git: Git, dependencies: str, checkouts: Collection[Checkout]) -> dict[str, str]:
         commits = {each.commit for each in checkouts}
