@@ -1,13 +1,22 @@
 """Writing a file or folder so that it appears whole or not at all, and removing a folder."""
 
+import fcntl
 import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledgerd.errors import BadInput
+
+
+def flush_to_disk(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's own cache."""
+    os.fsync(descriptor)
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):  # Not every file system has it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def require_same_kind(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
@@ -29,7 +38,7 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.touch(0o600)
             yield draft
             with draft.open("rb") as written:
-                os.fsync(written.fileno())
+                flush_to_disk(written.fileno())
             draft.replace(path)
     except OSError as error:
         raise BadInput(f"cannot write this file: {error.strerror}.", file=str(path)) from None
@@ -77,5 +86,5 @@ def scratch_folder() -> Iterator[Path]:
 
 def remove_folder(folder: Path) -> None:
     """These two cope with any depth and permissions that an agent leaves, and follow no link inside."""
-    script = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
+    script = 'rm -rf -- "$0" || { chmod -R -- u+rwX "$0"; rm -rf -- "$0"; }'
     subprocess.run(["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL, check=False)

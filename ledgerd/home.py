@@ -2,10 +2,13 @@
 
 import fcntl
 import os
+import stat
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
 import platformdirs
@@ -107,9 +110,24 @@ class Home:
         """The socket's path, or a short way to it where the kernel would find the path too long."""
         if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH_BYTES:
             return str(self.socket)
-        if sys.platform != "linux":
-            raise BadInput("this path is too long for a socket. Set a shorter LEDGERD_HOME.", file=str(self.path))
-        return f"/proc/self/fd/{os.open(private_folder(self.path), os.O_PATH)}/{self.socket.name}"
+        if sys.platform == "linux":
+            return f"/proc/self/fd/{os.open(private_folder(self.path), os.O_PATH)}/{self.socket.name}"
+        return f"{_short_link(private_folder(self.path))}/{self.socket.name}"
+
+
+def _short_link(folder: Path) -> Path:
+    """Not in TMPDIR, which on a Mac takes half of the room that a socket's path has."""
+    links = Path(f"/tmp/ledgerd-{os.getuid()}")
+    link = links / sha256(os.fsencode(folder)).hexdigest()[:16]
+    with suppress(OSError):
+        links.mkdir(mode=0o700, exist_ok=True)
+        # Whoever could change the link could pass for the daemon.
+        if (status := links.lstat()).st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
+            with suppress(FileExistsError):
+                link.symlink_to(folder)
+            return link
+    message = f"this path is too long for a socket, and {links} is not yours alone. Set a shorter LEDGERD_HOME."
+    raise BadInput(message, file=str(folder))
 
 
 def hold_lock(home: Home) -> int:

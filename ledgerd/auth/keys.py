@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.core.envelope import sign_command, to_base64
 from ledgerd.errors import BadInput
+from ledgerd.files import flush_to_disk
 from ledgerd.home import client_folder, private_folder
 from ledgerd_contracts.commands import Command
 from ledgerd_contracts.views import SignedCommand
@@ -30,11 +31,11 @@ def create_key(path: Path) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
         draft.write(data)
         draft.flush()
-        os.fsync(draft.fileno())
+        flush_to_disk(draft.fileno())
         with suppress(FileExistsError):
             os.link(draft.name, path)
     folder = os.open(path.parent, os.O_RDONLY)
-    os.fsync(folder)
+    flush_to_disk(folder)
     os.close(folder)
 
 

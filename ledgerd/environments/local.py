@@ -122,7 +122,7 @@ class LocalInstance(Instance):
         """Where each copy has its own path, the text files and links that hold this one's, as editable installs do."""
         if self._root.name not in self.path("workspace") + self.path("home"):
             return {}
-        command = ["grep", "-rlIFZ", "--", self._root.name, *_SAVED]
+        command = ["grep", "-rlIF", "--null", "--", self._root.name, *_SAVED]
         found = subprocess.run(command, cwd=self._root, env=_VARIABLES, capture_output=True, check=False).stdout
         paths = [os.fsdecode(each) for each in found.split(b"\0")[:-1]]
         links = [path for path, stamp in local_files.walk(self._root, "", ["tmp"]) if stamp.kind == "link"]

@@ -3,10 +3,12 @@
 import asyncio
 import marshal
 import os
+import secrets
 import socket
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,15 @@ class Process:
     on_listener: Callable[[socket.socket], None] | None  # If given, the reaper opens the port from inside.
 
     async def run(self) -> int | None:
+        process = self
         control, theirs = socket.socketpair()
         with control:
             with theirs:
-                argv = self.confine([OWN_PYTHON.path, "-I", "-S", "-c", REAPER_SOURCE, str(theirs.fileno())])
+                argv = [OWN_PYTHON.path, "-I", "-S", "-c", REAPER_SOURCE, str(theirs.fileno())]
+                if sys.platform == "linux":
+                    argv = self.confine(argv)
+                else:
+                    process, argv = self._watched(argv, theirs.fileno())
                 # Spawned from the loop's thread: a sandbox dies with the thread that started it.
                 pipes = asyncio.subprocess.PIPE
                 reaper = await asyncio.create_subprocess_exec(
@@ -42,7 +49,15 @@ class Process:
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                 )
-            return await self._supervise(reaper, control)
+            return await process._supervise(reaper, control)
+
+    def _watched(self, reaper: list[str], descriptor: int) -> tuple["Process", list[str]]:
+        from ledgerd.environments import process_tree  # It imports psutil, which Linux has no need of here.
+
+        mark = secrets.token_hex(16)
+        marked = replace(self.command, variables={**self.command.variables, process_tree.MARK: mark})
+        watcher = [sys.executable, "-I", process_tree.__file__, mark, str(descriptor)]
+        return replace(self, command=marked), [*watcher, *self.confine([*reaper, "--group-only"])]
 
     async def _supervise(self, reaper: asyncio.subprocess.Process, control: socket.socket) -> int | None:
         readers = [_read(reaper.stdout, self.command.on_stdout), _read(reaper.stderr, self.command.on_stderr)]

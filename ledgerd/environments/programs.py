@@ -13,7 +13,8 @@ from pathlib import Path
 
 from ledgerd.config import Config, Toolchain
 
-SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+# On a Mac with an Arm processor, Homebrew has a folder of its own in place of /usr/local.
+SYSTEM_PATH = (*["/opt/homebrew/bin"] * (sys.platform == "darwin"), "/usr/local/bin", "/usr/bin", "/bin")
 DESCRIBE_TIMEOUT_S = 60
 MAX_HOPS = 16
 

@@ -1,8 +1,10 @@
 """Runs one program, and ends its whole process tree when it exits or when the daemon lets go.
 
 The daemon passes this file's text to `python -c`, also inside sandboxes, so it uses only the standard library.
-Its one argument is the descriptor of a socket, on which the order arrives. It starts for every command, so it takes
+Its argument is the descriptor of a socket, on which the order arrives. It starts for every command, so it takes
 the C modules directly: importing `socket`, `signal`, `subprocess` and `json` would treble its time.
+
+Only Linux lets it adopt orphans. Elsewhere it is also given `--group-only`, and process_tree.py ends the rest.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -43,9 +45,8 @@ def is_our_child(pid: str) -> bool:
         return False
 
 
-def end_tree(leader: int) -> None:
+def end_orphans() -> None:
     """Orphans become our children, so killing children until there are none reaches those that left the group."""
-    kill(-leader)
     try:
         while True:
             os.waitpid(-1, os.WNOHANG)  # Raises once there are none.
@@ -70,7 +71,7 @@ def main() -> int:
     argv, variables, cwd, port = marshal.load(open(control.fileno(), "rb", closefd=False))
     if port:
         hand_over_listener(control, port)
-    if sys.platform == "linux":
+    if adopts_orphans := "--group-only" not in sys.argv:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         os.chdir(cwd)
@@ -82,7 +83,9 @@ def main() -> int:
     _thread.start_new_thread(end_when_let_go, (control, program))
     while (ended := os.wait())[0] != program:
         pass
-    end_tree(program)
+    kill(-program)
+    if adopts_orphans:
+        end_orphans()
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

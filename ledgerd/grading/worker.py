@@ -1,6 +1,7 @@
 """A process that runs graders, so that none can crash or stall the daemon. Its argument is a socket's descriptor."""
 
 import ctypes
+import os
 import signal
 import socket
 import struct
@@ -137,10 +138,24 @@ def examine(grader: Callable[[], Grader[Any]], case: Case, evidence: Evidence, b
         return Grade(Outcome.ERROR, f"The grader failed: {described(error)}")
 
 
-def main() -> None:
-    # A grader that is stuck would never notice that its socket has closed.
+def _end_with_the_daemon(descriptor: int) -> None:
+    """A grader that is stuck would never notice that its socket has closed, and may not let a thread run."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        return
+    import psutil
+
+    daemon = psutil.Process(os.getppid())
+    if os.fork() == 0:
+        try:
+            os.close(descriptor)
+            daemon.wait()
+        finally:
+            os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    _end_with_the_daemon(int(sys.argv[1]))
     bench = WorkerBench(int(sys.argv[1]))
     installed()  # Before it says that it is ready, so that no grader's time goes on this.
     bench.send(None)

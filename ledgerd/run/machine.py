@@ -23,9 +23,16 @@ _INHIBITOR = (
 
 def fitting_concurrency(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """A core for each attempt, since one that shares its core runs into its timeout sooner."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    # A container sees the whole machine, and only its cgroup says what it may use. "max" and -1 are no limit.
+    import psutil
+
+    cores, memory = os.cpu_count() or 1, psutil.virtual_memory().total
+    if sys.platform == "linux":
+        cores, memory = _within_cgroup(cgroups, len(os.sched_getaffinity(0)), memory)
+    return max(1, min(cores, memory // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
+
+
+def _within_cgroup(cgroups: Path, cores: int, memory: int) -> tuple[int, int]:
+    """A container sees the whole machine, and only its cgroup says what it may use. "max" and -1 are no limit."""
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join((cgroups / each).read_text() for each in files).split())
@@ -33,7 +40,7 @@ def fitting_concurrency(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
             memory = min(memory, int((cgroups / file).read_text()))
-    return max(1, min(cores, memory // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
+    return cores, memory
 
 
 class SleepInhibitor:

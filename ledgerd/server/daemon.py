@@ -32,7 +32,7 @@ from ledgerd.server.on_finish import OnFinish
 from ledgerd.server.views.diagnostics import policy_of, unknown_approvers
 from ledgerd_contracts.codes import Reason
 
-OPEN_FILES = 16_384
+OPEN_FILES = (10_240, 16_384)  # macOS may refuse more than the first, whatever its hard limit says.
 
 
 def serve(home: Home, on_demand: bool, address: str | None, lock: int) -> None:
@@ -42,8 +42,9 @@ def serve(home: Home, on_demand: bool, address: str | None, lock: int) -> None:
     log_as_json()
     # The usual limit of 256 or 1,024 would turn high concurrency into failed attempts.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+    with suppress(ValueError, OSError):
+        for wanted in OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
     restarting, address = event_loop.run(_serve(home, load_config(home), on_demand, address))
     if restarting:
         # The same process and the same lock, so that neither a supervisor nor a client starts a second daemon.

@@ -28,8 +28,8 @@ LOCK_POLL_S = 0.1
 _DOWNLOADS = (".cache/pip", ".cache/uv", ".cache/pypoetry/cache", ".npm/_cacache", ".npm/_logs")
 _QUIET = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "NPM_CONFIG_FUND": "false", "NPM_CONFIG_AUDIT": "false", "CI": "1"}
 # A submodule's link to its repository would dangle, since the set-up's .git is not kept.
-_UNLINK_SUBMODULES = """git ls-files -sz | sed -zn 's|^160000 [^\t]*\t|./|p' |
-xargs -0r sh -c 'find "$@" -name .git -prune -exec rm -rf {} +' sh || :"""
+_UNLINK_SUBMODULES = """git ls-files -sz | xargs -0 sh -c 'for row; do
+case $row in 160000*) find "./${row#*\t}" -name .git -prune -exec rm -rf {} + ;; esac; done' sh || :"""
 
 
 @dataclass(frozen=True)
