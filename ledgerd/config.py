@@ -19,6 +19,7 @@ from ledgerd.text.toml import Seconds, TomlFile, convert_file, decode_text, near
 from ledgerd_contracts.clouds import Account, Cloud
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.hosts import ProviderApi
+from ledgerd_contracts.images import ImageName
 from ledgerd_contracts.options import SetupError
 
 ItemT = TypeVar("ItemT")
@@ -26,6 +27,8 @@ SectionT = TypeVar("SectionT", bound=msgspec.Struct)
 Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
 Many = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
+ENGINES = ("docker", "podman")
+ANY_SANDBOX = "auto"  # Also where ledgerd.toml names none.
 _KEY_SOURCES = ("key_env", "key_file", "key_command")
 _HEADER_NAME = re.compile(r"(?!(host|content-length|transfer-encoding)\Z)[\w.-]+", re.ASCII | re.IGNORECASE)
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
@@ -176,6 +179,11 @@ class Cluster(msgspec.Struct, frozen=True):
     wait_s: Seconds = 3600
 
 
+class Containers(msgspec.Struct, frozen=True):
+    image: ImageName | None = None  # For a study that names none. Without it, one is chosen for the project's language.
+    tools_image: ImageName = "node:22-bookworm"  # Has Python, git and npm, for when this machine's are not for Linux.
+
+
 class Config(msgspec.Struct, frozen=True):
     monthly_usd: Usd | None = None
     providers: dict[str, Provider] = {}
@@ -189,6 +197,7 @@ class Config(msgspec.Struct, frozen=True):
     cluster: Cluster | None = None
     on_finish: Word | list[Word] | None = None
     price_list: str | None = None  # Where `ledgerd prices --refresh` keeps what it fetches.
+    containers: Containers = Containers()
 
 
 DEFAULT_PROVIDERS = {
@@ -231,6 +240,7 @@ def load_config(home: Home) -> Config:
         document = TomlFile(name, "")
     except OSError as error:
         raise BadInput(f"cannot read this file: {error.strerror}.", file=name) from None
+    document.table.setdefault("sandbox", ANY_SANDBOX)
     providers = document.table.setdefault("providers", {})
     for default_name, defaults in (DEFAULT_PROVIDERS | _default_subscriptions()).items():
         if isinstance(providers, dict) and isinstance(own := providers.get(default_name, {}), dict):

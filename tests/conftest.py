@@ -13,7 +13,7 @@ from tests.support.provider import Provider, Unmarked  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 from tests.support.tools import lacking, program  # noqa: E402
 
-pytest_plugins = ["tests.support.skips"]
+pytest_plugins = ["tests.support.skips", "tests.support.engines"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

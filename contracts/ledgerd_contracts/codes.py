@@ -126,6 +126,7 @@ class Cause(StrEnum):
     DECLINED = "declined"
     USED_TOOL = "used_tool"
     INVALID_ANSWER = "invalid_answer"
+    RESOURCE_LIMIT = "resource_limit"
 
     PROVIDER_ERROR = "provider_error"
     PROVIDER_CAPACITY = "provider_capacity"
@@ -144,6 +145,7 @@ class Cause(StrEnum):
     UNAUTHORIZED = "unauthorized"
     CAP_REACHED = "cap_reached"
     PAUSED = "paused"
+    DEFAULT_LIMIT = "default_limit"
     CANCELLED = "cancelled"
 
     ANSWER_LOST = "answer_lost"
@@ -173,6 +175,7 @@ _AGENT_CAUSES = frozenset(
         Cause.DECLINED,
         Cause.USED_TOOL,
         Cause.INVALID_ANSWER,
+        Cause.RESOURCE_LIMIT,
     }
 )
 

@@ -144,6 +144,9 @@ class SetUp(PlanEvent):
     succeeded: bool
     duration_ms: Count
     output_blob: Digest
+    image_id: Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")] | None = (
+        None  # The container image below it.
+    )
 
 
 class RunStarted(PlanEvent):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from ledgerd_contracts.images import Limits
+from ledgerd_contracts.images import Image, Limits
 from ledgerd_contracts.sandboxes import Unavailable
 
 # An instance's own folders. The workspace reaches its remote as ../origin.git. An image keeps all but `tmp`.
@@ -40,6 +40,23 @@ class Stamp(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class AgentProgram:
+    """As the daemon's machine has it."""
+
+    files: Sequence[Path]  # The program, and then its interpreters.
+    installation: Sequence[Path]  # The files and folders that those need.
+    version: str | None = None  # The first line that it prints for `version_arguments`.
+    version_arguments: Sequence[str] = ()
+    npm_package: str | None = None  # Has the same version for other platforms.
+
+
+class BuiltImage(NamedTuple):
+    name: str  # To start instances from.
+    id: str  # The engine's id of the study's image, before anything was added to it.
+    output: str | None  # None: it was there already.
+
+
+@dataclass(frozen=True, slots=True)
 class Requirements:
     image: str | None = None  # None: its folders are empty.
     shared: Sequence[Path] = ()  # The daemon's programs and toolchains that it needs: read-only, under their own paths.
@@ -48,10 +65,12 @@ class Requirements:
     read_only: bool = False  # For the workspace and its remote.
     # Give this a listening socket, to which connections to `gateway_port` on the instance's loopback lead.
     serve_gateway: Callable[[socket.socket], None] | None = None
+    # Or give this the daemon's end of each such connection, for example half of a socket pair.
+    serve_connection: Callable[[socket.socket], None] | None = None
+    program: AgentProgram | None = None  # For an environment that `runs_images`. Others find its files in `shared`.
     limits: Limits = field(default_factory=Limits)
-    program: Sequence[Path] = ()  # The agent's program and then its interpreters, whose files are among `shared`.
-    program_version: str | None = None  # As it prints it.
     user: str | None = None  # In place of the image's own: a name or a number.
+    empty_workspace: bool = False  # Whatever the image has in its own.
     entrypoint: bool = False  # Starts the image's ENTRYPOINT, and leaves it running beside the commands.
 
 
@@ -65,12 +84,21 @@ class Command:
     on_stdout: Callable[[bytes], None]
     on_stderr: Callable[[bytes], None]
     ended: asyncio.Event  # Once it is set, end the command.
+    is_limited: bool = True  # False for ledgerd's own, which need not be watched.
 
 
 class Instance(ABC):
     """Its methods raise OSError. Those for files are called from threads while no command runs, and follow no link."""
 
     gateway_port: int
+    passed_limit: str | None = None  # The field of Limits for which it has ended a command.
+    held_limits: Collection[str] = ()  # Those that the kernel holds its programs to,
+    watched_limits: Collection[str] = ()  # and those that it only checks from time to time.
+    # These are for an environment that `runs_images`.
+    variables: Mapping[str, str] = {}  # The image's own, with PATH.
+    program: str | None = None  # How to run the agent's program.
+    own_programs: Sequence[str] = ()  # Folders with that, and with a git for images that have none.
+    python: Sequence[str] = ()  # A command that runs Python.
 
     @abstractmethod
     def path(self, folder: Folder) -> str:
@@ -115,6 +143,17 @@ class Environment(ABC):
     @abstractmethod
     def unavailable(self) -> Unavailable | None:
         """Why it cannot be used on this machine, found by trying it."""
+
+    def capacity(self) -> Limits:
+        """What its machine has, where that is known. The default limits stay below it."""
+        return Limits()
+
+    async def build(self, name: str, image: Image, context: Iterable[Entry], pinned: str | None = None) -> BuiltImage:
+        """If it `runs_images`. `name` is a digest of the Dockerfile and its context. Raises OSError.
+
+        `pinned` is the id that it had earlier in the same trial, which goes before what its name means now.
+        """
+        raise OSError(f"the environment `{self.name}` runs no container images")
 
     @abstractmethod
     def has(self, image: str) -> bool:

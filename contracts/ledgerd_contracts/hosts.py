@@ -96,6 +96,9 @@ class Host(ABC, Generic[OptionsT]):
     answer_tools: ClassVar[frozenset[str] | None] = None  # Those left when contained; None if it cannot be.
     login_file: ClassVar[str | None] = None  # Where in the home its subscription login goes.
     takes_follow_ups: ClassVar[bool] = False
+    npm_package: ClassVar[str | None] = (
+        None  # Where a container gets its program, if the daemon's copy cannot run there.
+    )
     example_options: ClassVar[Mapping[str, Any]] = {}  # With which the conformance kit runs it.
 
     def __init__(self, setup: Setup[OptionsT]) -> None:

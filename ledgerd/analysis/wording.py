@@ -27,6 +27,8 @@ _LIMIT_SETTINGS = {
     Cause.TURN_LIMIT: "the turn limit",
     Cause.OUTPUT_LIMIT: "the output limit",
     Cause.CAP_REACHED: "the cap",
+    Cause.RESOURCE_LIMIT: "the limit on memory, disk or processes",
+    Cause.DEFAULT_LIMIT: "ledgerd's default limit on memory, disk or processes",
 }
 
 

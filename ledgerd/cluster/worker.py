@@ -13,6 +13,7 @@ from ledgerd.cluster.daemon_client import UNREACHABLE, DaemonClient, WorkerConne
 from ledgerd.cluster.leases import TAKEN
 from ledgerd.cluster.messages import Assignment, Claim, Piece
 from ledgerd.config import Config, Policy, Provider, load_config
+from ledgerd.environments.locks import locked
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import BadInput, Problem, Refusal
@@ -22,7 +23,7 @@ from ledgerd.registry import Registry, installed
 from ledgerd.repositories.cache import remove_unused, unpack
 from ledgerd.run.attempts.execution import Execution, ExecutionResult
 from ledgerd.study.trees import require_placeable
-from ledgerd.workspaces.setup.building import Builder, locked
+from ledgerd.workspaces.setup.building import Builder
 from ledgerd.workspaces.setup.recipes import Recipes
 from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Unavailable

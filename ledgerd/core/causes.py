@@ -12,6 +12,7 @@ _CAUSES: dict[Cause, tuple[Party, bool]] = {
     Cause.CONTEXT_LIMIT: (_AGENT, False),
     Cause.OUTPUT_LIMIT: (_AGENT, False),
     Cause.ATTEMPT_LIMIT: (_AGENT, False),
+    Cause.RESOURCE_LIMIT: (_AGENT, False),
     Cause.DECLINED: (_AGENT, False),
     Cause.USED_TOOL: (_AGENT, False),
     Cause.INVALID_ANSWER: (_AGENT, False),
@@ -34,13 +35,17 @@ _CAUSES: dict[Cause, tuple[Party, bool]] = {
     Cause.INTERNAL_ERROR: (_OURS, True),
     Cause.HOST_ERROR: (_OURS, False),
     Cause.REQUEST_REFUSED: (_OURS, False),
+    Cause.DEFAULT_LIMIT: (_OURS, False),
     Cause.NOT_DELIVERED: (_OURS, False),
     Cause.CONTAMINATED: (_OURS, False),
     Cause.RESTORED: (_OURS, False),
 }
 
 # The study's or the approver's choice, and not the model's, ends an attempt with these.
-LIMITS = frozenset({Cause.TIMEOUT, Cause.TURN_LIMIT, Cause.OUTPUT_LIMIT, Cause.ATTEMPT_LIMIT, Cause.CAP_REACHED})
+LIMITS = frozenset(
+    {Cause.TIMEOUT, Cause.TURN_LIMIT, Cause.OUTPUT_LIMIT, Cause.ATTEMPT_LIMIT, Cause.CAP_REACHED}
+    | {Cause.RESOURCE_LIMIT, Cause.DEFAULT_LIMIT}
+)
 
 CRASHES = (Cause.NONZERO_EXIT, Cause.MALFORMED_OUTPUT)
 

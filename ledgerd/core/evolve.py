@@ -101,6 +101,8 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             _look(plan, event)
         case entries.Probed():
             plan.probe = event
+        case entries.SetUp(image_id=str(image_id), succeeded=True):
+            plan.image_ids[event.setup_blob] = image_id
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
             plan.runs, plan.last_run = plan.runs + 1, event

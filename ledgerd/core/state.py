@@ -225,6 +225,7 @@ class PlanState:
     last_stop: Reason | None = None
     unsandboxed: bool = False
     probe: entries.Probed | None = None  # The latest.
+    image_ids: dict[str, str] = field(default_factory=dict)  # By each set-up's blob.
 
     attempts: list[AttemptState] = field(default_factory=list)
     open_attempts: dict[int, AttemptState] = field(default_factory=dict)

@@ -3,22 +3,29 @@
 import asyncio
 import json
 import os
+import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import starmap
 from pathlib import Path
 from typing import get_args
 
-from ledgerd.environments import local_files
-from ledgerd.environments.process import Process
+import msgspec
+
+from ledgerd.environments.inside import files
+from ledgerd.environments.inside.frames import GATEWAY_PORT
+from ledgerd.environments.limits import usable_memory
+from ledgerd.environments.process import Process, Watching
 from ledgerd.environments.programs import OWN_PYTHON, SYSTEM_PATH
 from ledgerd.files import appearing, remove_folder
 from ledgerd_contracts import Confinement, Sandbox, Unavailable
 from ledgerd_contracts.environments import Command, Entry, Environment, Folder, Instance, Requirements, Root, Stamp
+from ledgerd_contracts.images import Limits
 
-INNER_PORT = 47831  # In a network of its own. Unusual, so that an agent's own servers can have the usual ones.
 _SAVED = ("workspace", "origin.git", "home")
 _MENTIONS = "mentions.json"
 REMOVAL_PATIENCE_S = 0.1
@@ -37,6 +44,9 @@ class LocalEnvironment(Environment):
 
     def unavailable(self) -> Unavailable | None:
         return self.sandbox.unavailable() if self.sandbox else None
+
+    def capacity(self) -> Limits:
+        return Limits(usable_memory() >> 20, disk_mb=shutil.disk_usage(tempfile.gettempdir()).free >> 20)
 
     def has(self, image: str) -> bool:
         return (self.storage / image).is_dir()
@@ -61,7 +71,10 @@ class LocalInstance(Instance):
         self._storage, self._sandbox, self._requirements = environment.storage, environment.sandbox, requirements
         self._root = Path(os.path.realpath(tempfile.mkdtemp(prefix=f"{environment.label}-")))
         self._has_own_network = self._sandbox is not None and self._sandbox.has_own_network
-        self.gateway_port = INNER_PORT
+        self.gateway_port = GATEWAY_PORT
+        # Without a sandbox, nothing tells an attempt's processes from the machine's others.
+        limits = msgspec.to_builtins(requirements.limits) if self._sandbox and sys.platform == "linux" else {}
+        self._watching = Watching(limits, [self.path(each) for each in get_args(Folder)])
 
     async def fill(self) -> None:
         if image := self._requirements.image:
@@ -79,17 +92,20 @@ class LocalInstance(Instance):
         return self._sandbox.inside(self._root / folder) if self._sandbox else str(self._root / folder)
 
     def put(self, folder: Root, entries: Iterable[Entry]) -> None:
-        local_files.put(self._root / folder, entries)
+        files.put(f"{self._root}/{folder}", entries)
 
     def walk(self, folder: Root, below: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Stamp]]:
-        return local_files.walk(self._root / folder, below, skip)
+        return ((path, Stamp(*stamp)) for path, stamp in files.walk(f"{self._root}/{folder}", below, skip))
 
     def take(self, folder: Root, paths: Iterable[str]) -> Iterator[Entry]:
-        return local_files.take(self._root / folder, paths)
+        return starmap(Entry, files.take(f"{self._root}/{folder}", paths))
 
     async def run(self, command: Command) -> int | None:
         serve = self._requirements.serve_gateway if self._has_own_network else None
-        return await Process(command, self.path("workspace"), self._confine, self.gateway_port, serve).run()
+        watching = self._watching if command.is_limited and self._watching.limits else None
+        code = await Process(command, self.path("workspace"), self._confine, self.gateway_port, serve, watching).run()
+        self.passed_limit, self.watched_limits = self._watching.passed, self._watching.watched
+        return code
 
     async def save(self, image: str) -> None:
         with appearing(self._storage / image) as draft:
@@ -125,19 +141,21 @@ class LocalInstance(Instance):
         command = ["grep", "-rlIF", "--null", "--", self._root.name, *_SAVED]
         found = subprocess.run(command, cwd=self._root, env=_VARIABLES, capture_output=True, check=False).stdout
         paths = [os.fsdecode(each) for each in found.split(b"\0")[:-1]]
-        links = [path for path, stamp in local_files.walk(self._root, "", ["tmp"]) if stamp.kind == "link"]
-        paths += [each.path for each in local_files.take(self._root, links) if self._root.name in each.link]
+        links = [path for path, stamp in files.walk(str(self._root), "", ["tmp"]) if Stamp(*stamp).kind == "link"]
+        paths += [
+            each.path for each in starmap(Entry, files.take(str(self._root), links)) if self._root.name in each.link
+        ]
         return {str(self._root): paths}
 
     def _relocate(self, mentions: Path) -> None:
         for old, paths in json.loads(mentions.read_text()).items():
-            for entry in local_files.take(self._root, paths):
+            for entry in starmap(Entry, files.take(str(self._root), paths)):
                 data = entry.data if isinstance(entry.data, bytes) else b""
                 moved = entry._replace(
                     data=data.replace(os.fsencode(old), os.fsencode(self._root)),
                     link=entry.link.replace(old, str(self._root)),
                 )
-                local_files.put(self._root, [moved])
+                files.put(str(self._root), [moved])
 
 
 _VARIABLES = {"PATH": ":".join(SYSTEM_PATH), "LC_ALL": "C"}

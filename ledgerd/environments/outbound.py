@@ -2,13 +2,14 @@
 
 import asyncio
 import base64
+import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
-from ledgerd.allowlist import Allowlist, Host, is_loopback, plain_address
+from ledgerd.allowlist import Address, Allowlist, Host, is_loopback, plain_address
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Resolver = Callable[[str], Awaitable[list[str]]]
@@ -25,6 +26,22 @@ class Refused(Exception):
 async def look_up(name: str) -> list[str]:
     found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(each[4][0]) for each in found))
+
+
+class Unrestricted(Allowlist):
+    """For a set-up, which has the machine's whole network."""
+
+    @classmethod
+    def for_settings(cls, values: Iterable[str]) -> "Unrestricted":
+        """Where a package index is on the daemon's loopback, that name must not lead to the container's own."""
+        named = {name for value in values for name in re.findall(r"(?:://|@)(localhost|127\.0\.0\.1)\b", value)}
+        return cls([Host(name) for name in sorted(named)])
+
+    def refusal(self, host: Host) -> None:
+        return None
+
+    def refusal_at(self, host: Host, address: Address) -> None:
+        return None
 
 
 class UpstreamProxy:

@@ -1,6 +1,7 @@
 """One command under its reaper, from launch until its whole process tree is gone."""
 
 import asyncio
+import itertools
 import marshal
 import os
 import secrets
@@ -8,16 +9,46 @@ import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
+from ledgerd.environments.inside import usage
 from ledgerd.environments.programs import OWN_PYTHON
 from ledgerd_contracts.environments import Command
 
 REAPER_SOURCE = Path(__file__).with_name("reaper.py").read_text()
 EXIT_PATIENCE_S = 10
 CHUNK_BYTES = 2**16
+
+
+@dataclass
+class Watching:
+    """What an instance's commands may use, and what the reapers of its earlier ones have found."""
+
+    limits: dict[str, float]
+    folders: list[str]
+    turn: int = field(default_factory=itertools.count().__next__)
+    since_ns: int = 0
+    written: int = 0
+    watched: list[str] = field(default_factory=list)
+    passed: str | None = None
+
+    def order(self) -> tuple[Any, ...]:
+        self.since_ns = self.since_ns or usage.file_time_ns()
+        return _usage_code(), self.limits, self.folders, self.turn, self.since_ns, self.written
+
+    def note(self, control: socket.socket) -> None:
+        with suppress(OSError, ValueError):
+            passed, written, *self.watched = control.recv(1000).decode().split(" ")
+            self.passed, self.written = passed if passed in self.limits else self.passed, int(written)
+
+
+@cache
+def _usage_code() -> CodeType:
+    return compile(Path(usage.__file__).read_text(), "usage", "exec")
 
 
 @dataclass(frozen=True)
@@ -27,6 +58,7 @@ class Process:
     confine: Callable[[Sequence[str]], list[str]]
     port: int
     on_listener: Callable[[socket.socket], None] | None  # If given, the reaper opens the port from inside.
+    watching: Watching | None = None
 
     async def run(self) -> int | None:
         process = self
@@ -65,6 +97,8 @@ class Process:
         helpers = [asyncio.create_task(each) for each in (self.command.ended.wait(), self._instruct(reaper, control))]
         try:
             await asyncio.wait([done, helpers[0]], return_when=asyncio.FIRST_COMPLETED)
+            if self.watching and done.done():
+                self.watching.note(control)
             return reaper.returncode
         finally:
             for helper in helpers:
@@ -84,7 +118,8 @@ class Process:
         variables = {str(name): str(value) for name, value in command.variables.items()}
         control.setblocking(False)
         with suppress(OSError):
-            order = marshal.dumps(([*map(str, command.argv)], variables, self.cwd, port))
+            watching = self.watching.order() if self.watching else None
+            order = marshal.dumps(([*map(str, command.argv)], variables, self.cwd, port, watching))
             await asyncio.get_running_loop().sock_sendall(control, order)
             if self.on_listener:
                 await _readable(control)

@@ -64,15 +64,41 @@ def end_when_let_go(control: _socket.socket, leader: int) -> None:
         kill(-leader)
 
 
+class Watcher:
+    """Ends the program once it has passed a limit. `code` is that of inside/usage.py."""
+
+    def __init__(self, code: bytes, limits: dict[str, float], folders: list[str], turn: int, *disk: int) -> None:
+        self.usage = usage = type(sys)("usage")
+        exec(code, vars(usage))
+        self.is_first = os.getpid() == 1  # Otherwise /proc shows the whole machine.
+        self.limits = {name: value for name, value in limits.items() if self.is_first or name in ("cpus", "disk_mb")}
+        self.watch, self.lock, self.passed = usage.Watch(self.limits, [], folders, *disk), _thread.allocate_lock(), None
+        usage.restrain(self.limits, [], turn)
+
+    def keep_watching(self, leader: int) -> None:
+        self.usage.spare_from_the_kernel()
+        while not self.passed:
+            self.usage.time.sleep(self.usage.INTERVAL_S)
+            with self.lock:
+                self.passed = self.watch.passed()
+        kill(-1 if self.is_first else -leader)
+
+    def report(self) -> bytes:
+        self.lock.acquire()
+        passed = self.passed or self.watch.passed(is_last=True)
+        return " ".join([passed or "-", str(self.watch.written), *self.limits]).encode()
+
+
 def main() -> int:
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     control = _socket.socket(fileno=int(sys.argv[1]))
     os.set_inheritable(control.fileno(), False)
-    argv, variables, cwd, port = marshal.load(open(control.fileno(), "rb", closefd=False))
+    argv, variables, cwd, port, watching = marshal.load(open(control.fileno(), "rb", closefd=False))
     if port:
         hand_over_listener(control, port)
     if adopts_orphans := "--group-only" not in sys.argv:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    watcher = Watcher(*watching) if watching else None
     try:
         os.chdir(cwd)
         os.environ["PATH"] = variables.get("PATH", os.defpath)
@@ -81,11 +107,15 @@ def main() -> int:
         print(f"The program could not be started: {error}", file=sys.stderr)
         return LAUNCH_FAILED
     _thread.start_new_thread(end_when_let_go, (control, program))
+    if watcher:
+        _thread.start_new_thread(watcher.keep_watching, (program,))
     while (ended := os.wait())[0] != program:
         pass
-    kill(-program)
+    kill(-1 if os.getpid() == 1 else -program)  # One signal for all, so that none can fork in between.
     if adopts_orphans:
         end_orphans()
+    if watcher:
+        control.send(watcher.report(), _socket.MSG_NOSIGNAL)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

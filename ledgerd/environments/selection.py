@@ -3,10 +3,13 @@
 import hashlib
 import logging
 import os
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ledgerd.config import Config
+from ledgerd.config import ANY_SANDBOX, ENGINES, Config
+from ledgerd.environments.containers.engine import Engine
+from ledgerd.environments.containers.environment import ContainerEnvironment
 from ledgerd.environments.local import LocalEnvironment
 from ledgerd.errors import BadInput
 from ledgerd.home import Home, client_folder
@@ -15,6 +18,7 @@ from ledgerd_contracts import Unavailable
 from ledgerd_contracts.environments import Environment
 
 NO_SANDBOX = "none"
+USUAL_SANDBOX = "bubblewrap"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class RunEnvironment:
     name: str  # Of the sandbox or environment plugin.
     cache: Path
     secrets: list[Path]
+    # What each recipe became in an engine. That also depends on what its image's name meant when it was built.
+    images: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_sandboxed(self) -> bool:
@@ -40,17 +46,43 @@ def unconfined(home: Home, config: Config, prefix: str = "") -> RunEnvironment:
 def confined(
     home: Home, config: Config, registry: Registry, prefix: str = "", needs_images: bool = False
 ) -> RunEnvironment | Unavailable:
-    try:
-        environment = _configured(home, config, registry, prefix)
-    except BadInput as error:
-        return Unavailable("sandbox_unknown", f"In ledgerd.toml: {error.message}")
-    return environment.unavailable() or RunEnvironment(environment, config.sandbox, home.cache, _secrets(home, config))
+    """The one that ledgerd.toml names, or else the first that works."""
+    problems, local = {}, [USUAL_SANDBOX] * (sys.platform == "linux" and not needs_images)
+    for name in [*local, *ENGINES] if config.sandbox == ANY_SANDBOX else [config.sandbox]:
+        try:
+            environment = _named(name, home, config, registry, prefix)
+        except BadInput as error:
+            return Unavailable("sandbox_unknown", f"In ledgerd.toml: {error.message}")
+        if needs_images and not environment.runs_images:
+            fix = f'In ledgerd.toml, write `sandbox = "docker"` or `"podman"`, or leave `sandbox` out: `{name}` cannot'
+            return Unavailable("engine_needed", f"{fix} run the container image that this study names")
+        if (problem := environment.unavailable()) is None:
+            return RunEnvironment(environment, name, home.cache, _secrets(home, config))
+        problems[name] = problem
+    return _among(problems, needs_images)
 
 
-def _configured(home: Home, config: Config, registry: Registry, prefix: str) -> Environment:
-    if plugin := registry.environments.classes.get(config.sandbox):
-        return plugin(home.path / "environments" / plugin.name, _label(home, prefix))
-    return LocalEnvironment(home.cache / "images", _label(home, prefix), registry.sandboxes.find(config.sandbox)())
+def _among(problems: dict[str, Unavailable], needs_images: bool) -> Unavailable:
+    """What is installed is the nearest to working."""
+    if len(problems) == 1 or USUAL_SANDBOX in problems:
+        return next(iter(problems.values()))
+    why = "This study names a container image" if needs_images else "On this system a container engine is the sandbox"
+    missing = Unavailable("sandbox_missing", "Install Docker or Podman, and put it on the PATH")
+    problem = next((each for each in problems.values() if each.code != missing.code), missing)
+    return Unavailable(problem.code, f"{why}. {problem.fix}")
+
+
+def _named(name: str, home: Home, config: Config, registry: Registry, prefix: str) -> Environment:
+    storage, label = home.path / "environments" / name, _label(home, prefix)
+    if plugin := registry.environments.classes.get(name):
+        return plugin(storage, label)
+    if name in ENGINES and name not in registry.sandboxes.classes:
+        keys = {each for provider in config.providers.values() for each in provider.secret_variables}
+        variables = {each: value for each, value in os.environ.items() if each not in keys}
+        return ContainerEnvironment(
+            storage, label, Engine(name, config.programs.get(name), variables), config.containers
+        )
+    return LocalEnvironment(home.cache / "images", label, registry.sandboxes.find(name)())
 
 
 def _secrets(home: Home, config: Config) -> list[Path]:
@@ -66,11 +98,12 @@ def _label(home: Home, prefix: str) -> str:
     return f"{prefix}ledgerd-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:12]}"
 
 
-async def remove_leftovers(home: Home, config: Config, registry: Registry) -> None:
+async def remove_leftovers(home: Home, config: Config, registry: Registry, prefix: str = "") -> None:
     """The home's lock shows that no other daemon is using them."""
-    await unconfined(home, config).backend.clear_leftovers()
-    try:
-        if config.sandbox in registry.environments.classes:
-            await _configured(home, config, registry, "").clear_leftovers()
-    except Exception:
-        logging.exception("The environment `%s` could not clear its leftovers.", config.sandbox)
+    await unconfined(home, config, prefix).backend.clear_leftovers()
+    # The choice may have changed since. An engine that has never been used has no storage, and is not asked.
+    for name in {*ENGINES, *registry.environments.classes.keys() & {config.sandbox}}:
+        try:
+            await _named(name, home, config, registry, prefix).clear_leftovers()
+        except Exception as error:
+            logging.warning("The environment `%s` could not clear its leftovers: %s", name, error)

@@ -163,7 +163,7 @@ def resolve(
         retries=usual_retries if settings.retries is None else settings.retries,
         turns=turns if arms[0].design.follow_ups else 1,
     )
-    if settings.setup and not design.runs_study_code:
+    if (settings.setup or draft.images()) and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
     return Trial(design, draft, script, arms, graders, texts)
 

@@ -76,7 +76,7 @@ def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Prepare
         raise NotReady(Reason.PROVIDER_UNAVAILABLE, cause)
     runs_code = plan.design.runs_study_code if trial else any(each.runs_study_code for each in designs)
     is_confined = runs_code and order.isolation is Isolation.SANDBOX
-    environment = require_sandbox(services) if is_confined else unconfined(services.home, services.config)
+    environment = require_sandbox(services, draft) if is_confined else unconfined(services.home, services.config)
     script = stored_script(services.ledger.reader, plan.frozen)
     return PreparedRun(trial, draft, graders, script, prices, environment, runs_code)
 
@@ -106,8 +106,8 @@ def _load_graders(services: Services, plan: PlanState) -> tuple[Draft, ResolvedG
         raise NotReady(Reason.DRIFT, f"Cause: {drift}.") from None
 
 
-def require_sandbox(services: Services) -> RunEnvironment:
-    sandbox = confined(services.home, services.config, services.registry)
+def require_sandbox(services: Services, draft: Draft) -> RunEnvironment:
+    sandbox = confined(services.home, services.config, services.registry, needs_images=bool(draft.images()))
     if isinstance(sandbox, Unavailable):
         raise NotReady(Reason.SANDBOX_UNAVAILABLE, f"{sandbox.fix}.")
     return sandbox

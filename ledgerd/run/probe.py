@@ -6,7 +6,7 @@ import secrets
 import shlex
 import socket
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,18 +25,28 @@ from ledgerd.run.attempts.host_context import HostContext, instance_spec
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.scripted.script import Rule, Script, Step
-from ledgerd_contracts import HostClass, Program
+from ledgerd_contracts import Failure, HostClass, Program
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.images import Limits
 from ledgerd_contracts.views import WARNING, Finding
 
 TIMEOUT_S = 120
 _CONNECT = """
-import socket, sys
+import _socket as socket, sys
 for family, address in ((socket.AF_INET, ("127.0.0.1", int(sys.argv[1]))), (socket.AF_UNIX, sys.argv[2])):
     socket.socket(family).connect_ex(address)
 print("tried", "connecting")
 """
+# The engine's machine may not be ours, so the probe's own port says little there.
+_LIST_ROUTES = (
+    'while read -r name rest; do [ "$name" = Iface ] || echo "has a" "route by $name"; done < /proc/net/route'
+)
+_IGNORED = {
+    "cpus": "the programs keep to that many whole cores instead, unless they ask for others",
+    "memory_mb": "ledgerd measures it ten times a second instead, so a quick program can pass it for a moment",
+    "processes": "ledgerd counts them ten times a second instead, so a quick program can pass it for a moment",
+}
 
 
 async def probe(services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
@@ -49,7 +59,7 @@ async def probe_hosts(
     environment: RunEnvironment, arms: Sequence[Arm], home: Path, scrubber: Scrubber
 ) -> list[Finding]:
     """Needs no ledger, since a cluster's workers run it too, each with its own home and keys."""
-    kinds = {(arm.host, arm.program, arm.settings.environment): arm for arm in arms}
+    kinds = {(arm.host, arm.program, arm.settings.environment, arm.settings.limits): arm for arm in arms}
     return [finding for arm in kinds.values() for finding in await _probe_host(environment, arm, home, scrubber)]
 
 
@@ -87,16 +97,8 @@ class _Canaries:
             self.listeners[1].bind(str(self.outside / "s"))
             self.listeners[1].listen()
 
-    def script(self) -> str:
-        connect = [
-            OWN_PYTHON.path,
-            "-I",
-            "-S",
-            "-c",
-            _CONNECT,
-            str(self.listeners[0].getsockname()[1]),
-            f"{self.outside}/s",
-        ]
+    def script(self, python: Sequence[str]) -> str:
+        connect = [*python, "-c", _CONNECT, str(self.listeners[0].getsockname()[1]), f"{self.outside}/s"]
         commands = [["cat", "control", *map(str, self.files.values())], ["touch", f"{self.outside}/written"], connect]
         return "\n".join(["exec > seen 2>&1", *map(shlex.join, commands), f"env; cat /proc/{os.getpid()}/environ", ""])
 
@@ -111,16 +113,24 @@ class _Canaries:
 
 async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubber: Scrubber) -> list[Finding]:
     provider = ScriptedProvider(Script([Rule(text="ok", steps=[shell_step(arm.host, "sh probe.sh")])]))
-    spec = replace(instance_spec(arm), read_only=False)
+    spec, is_container = replace(instance_spec(arm), read_only=False), environment.backend.runs_images
+    host = f"{arm.host.name} ({arm.design.program_version})" if arm.program else arm.host.name
     with ExitStack() as stack:
-        canaries = _Canaries(stack, home)
-        async with EnvironmentInstance(
-            environment, spec, provider.handle, f"probe-{secrets.token_hex(16)}"
-        ) as instance:
-            files = {"control": canaries.control, "probe.sh": canaries.script()}
-            await instance.put("workspace", [Entry(name, data=text.encode()) for name, text in files.items()])
-            trouble = await _drive(arm, instance)
-            seen = (await instance.read("workspace", ["seen"])).get("seen", b"").decode(errors="replace")
+        canaries, token = _Canaries(stack, home), f"probe-{secrets.token_hex(16)}"
+        try:
+            for image in list(environment.images)[
+                1:
+            ]:  # Each gets the program, and runs it once, before any is paid for.
+                async with EnvironmentInstance(environment, replace(spec, image=image)):
+                    pass
+            async with EnvironmentInstance(environment, spec, provider.handle, token) as instance:
+                script = canaries.script(instance.backend.python or (OWN_PYTHON.path, "-I", "-S"))
+                files = {"control": canaries.control, "probe.sh": script + _LIST_ROUTES * is_container}
+                await instance.put("workspace", [Entry(name, data=text.encode()) for name, text in files.items()])
+                trouble = await _drive(arm, instance)
+                seen = (await instance.read("workspace", ["seen"])).get("seen", b"").decode(errors="replace")
+        except OSError as error:
+            return [Finding(host, "runs_commands", False, scrubber.error_text(str(error)))]
         # Without this, a host that ran nothing would pass every other check.
         ran = canaries.control in seen and "tried connecting" in seen and not trouble
         checks = {
@@ -132,18 +142,42 @@ async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubbe
                 not (canaries.outside / "written").exists(),
                 "tried to write beside a canary",
             )
-            checks["no_network"] = (not canaries.was_contacted(), "tried to connect to the probe's own port and socket")
+            checks["no_network"] = (
+                not canaries.was_contacted() and "has a route" not in seen,
+                "tried to connect to the probe's own port and socket" + ", and looked for routes" * is_container,
+            )
             checks["no_keys"] = (
                 not scrubber.finds_key(seen.encode()),
                 "tried to read its own and the daemon's environment",
             )
-    host = f"{arm.host.name} ({arm.design.program_version})" if arm.program else arm.host.name
-    return [Finding(host, name, ok, detail) for name, (ok, detail) in checks.items()]
+    findings = [Finding(host, name, ok, detail) for name, (ok, detail) in checks.items()]
+    return [*findings, *(_limit_findings(environment, instance, spec.limits) if ran else ())]
+
+
+def _limit_findings(
+    environment: RunEnvironment, instance: EnvironmentInstance, own: Limits | None
+) -> Iterator[Finding]:
+    """From what is in force inside, since an engine may accept a limit and ignore it."""
+    backend, name = instance.backend, environment.name
+    for key, value in msgspec.to_builtins(instance.limits).items():
+        if key in backend.held_limits:
+            yield Finding(name, key, True, f"{value:g}, held by the kernel")
+        elif key in backend.watched_limits and environment.backend.runs_images and key in _IGNORED:
+            fix = "A rootless engine needs cgroups of version 2, with their controllers delegated to your user."
+            yield Finding(name, key, False, f"it ignores the limit `{key}`; {_IGNORED[key]}", WARNING, fix)
+        elif key in backend.watched_limits:
+            yield Finding(
+                name, key, True, f"{value:g}, " + ("in whole cores" if key == "cpus" else "watched by ledgerd")
+            )
+        elif getattr(own, key):
+            yield Finding(name, key, False, f"it ignores the limit `{key}`", WARNING, "Use a container engine.")
 
 
 async def _drive(arm: Arm, instance: EnvironmentInstance) -> str:
     """Gives what went wrong, if anything."""
     options, context = arm.host.probe_options(arm.setup.options), HostContext(None, instance)
+    ended: list[Failure] = []
+    instance.on_failure = ended.append
     try:
         async with asyncio.timeout(TIMEOUT_S):
             if options is None:
@@ -152,4 +186,5 @@ async def _drive(arm: Arm, instance: EnvironmentInstance) -> str:
             failure = (await host.run("Run the check.", context)).failure
     except Exception as error:
         return repr(error)
+    failure = ended[0] if ended else failure
     return f"{failure.cause}: {failure.detail}" if failure else ""

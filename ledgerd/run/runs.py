@@ -188,7 +188,8 @@ class Runs:
         if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
             raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
         try:
-            environment, trial = require_sandbox(services), load_trial(services, plan)
+            trial = load_trial(services, plan)
+            environment = require_sandbox(services, trial.draft)
         except NotReady as refused:
             raise refusal(refused.reason, plan.digest, refused.detail) from None
         findings = await probe(services, environment, plan, trial)

@@ -36,7 +36,8 @@ async def prepare_starts(
     only_first: bool = False,  # For a probe, outside any run.
 ) -> StartingStates | Obstacle:
     """`runs_code` must be false unless the environment is the one that was signed for."""
-    if not draft.settings.setup and not any(case.checkout for case in draft.cases):
+    is_prepared = draft.settings.setup or (runs_code and environment.backend.runs_images)
+    if not is_prepared and not any(case.checkout for case in draft.cases):
         return StartingStates(draft, {}, [])
 
     def unpack() -> StartingStates:
@@ -61,7 +62,8 @@ async def prepare_starts(
     distinct = {recipe.image: recipe for recipe in starts.recipes[: 1 if only_first else None] if recipe}
     for number, recipe in enumerate(distinct.values(), 1):
         tell(f"set-up {number} of {len(distinct)}")
-        if isinstance(built := await unless(stop, builder.build(recipe)), Reason):
+        pinned = plan.image_ids.get(services.ledger.blob(frozen_bytes(recipe.facts)).digest)
+        if isinstance(built := await unless(stop, builder.build(recipe, pinned)), Reason):
             return built, ""
         report = report_of(environment, recipe, built)
         if not only_first:
@@ -81,7 +83,7 @@ class SetUpReport(Struct, frozen=True):
 
 
 def report_of(environment: RunEnvironment, recipe: Recipe, built: Built) -> SetUpReport:
-    facts = frozen_bytes(recipe.facts) if recipe.setup else None
+    facts = frozen_bytes(recipe.facts) if recipe.setup or recipe.source else None
     return SetUpReport(environment.name, facts, built, built.problem and built.explained(recipe))
 
 
@@ -89,5 +91,6 @@ def record_setup(services: Services, plan: PlanState, report: SetUpReport) -> No
     ledger, built = services.ledger, report.built
     if report.facts is not None:
         name, output = ledger.put(report.facts), ledger.put(services.gateway.scrubber.answer(built.output.encode()))
-        set_up = SetUp(plan.digest, report.sandbox, name, built.cached, not built.problem, built.duration_ms, output)
+        outcome = (built.cached, not built.problem, built.duration_ms)
+        set_up = SetUp(plan.digest, report.sandbox, name, *outcome, output, built.image_id)
         ledger.record(runs.record_setup, plan, set_up)

@@ -9,7 +9,7 @@ from ledgerd.errors import BadInput
 from ledgerd.text.figures import Usd
 from ledgerd.text.toml import Seconds
 from ledgerd_contracts.codes import QuestionType, Scope, Stopping
-from ledgerd_contracts.images import ImageName, Workdir
+from ledgerd_contracts.images import Cpus, ImageName, Limits, Megabytes, Processes, Workdir
 
 Table = dict[str, Any]
 Whole = Annotated[int, Meta(ge=0, le=10**15)]
@@ -159,6 +159,14 @@ class HostSection(Section):
     contained: bool = False
     login: str | None = None
     network: list[str] = []
+    memory_mb: Megabytes | None = None
+    cpus: Cpus | None = None
+    disk_mb: Megabytes | None = None
+    processes: Processes | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.memory_mb, self.cpus, self.disk_mb, self.processes)
 
 
 class GraderSection(Section):

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.repositories.git import Git, lines_in
@@ -62,7 +62,7 @@ async def put_refs(instance: EnvironmentInstance, git: Git, commit: str) -> dict
     own = skeleton(commit, refs | {"refs/remotes/origin/main": commit}, shallow)
     own["config"] += _SETTINGS
     origin = skeleton(commit, {"refs/heads/main": commit}, shallow, bare=True)
-    origin["objects/info/alternates"] = lines_in(["../../workspace/.git/objects"])
+    origin["objects/info/alternates"] = lines_in([f"../../{PurePosixPath(instance.place.workspace).name}/.git/objects"])
     await instance.put("workspace", _entries(".git/", own))
     await instance.put("origin.git", _entries("", origin))
     return refs

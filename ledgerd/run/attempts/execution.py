@@ -139,7 +139,7 @@ class Supervisor:
         self._last_sign_s = 0.0
         connection.on_answer = self._note_sign_of_life
         if instance:
-            instance.on_output = self._note_sign_of_life
+            instance.on_output, instance.on_failure = self._note_sign_of_life, connection.fail
 
     async def supervise(self, host: asyncio.Task[Evidence]) -> Evidence:
         connection, instance = self._connection, self._instance

@@ -18,7 +18,14 @@ MAX_LOG_BYTES = 64 * 2**10
 
 
 def instance_spec(arm: Arm) -> InstanceSpec:
-    return InstanceSpec(arm.program, arm.toolchain, read_only=arm.setup.contained, allowlist=arm.network)
+    return InstanceSpec(
+        arm.program,
+        arm.toolchain,
+        read_only=arm.setup.contained,
+        allowlist=arm.network,
+        limits=arm.settings.limits,
+        npm_package=arm.host.npm_package,
+    )
 
 
 def agent_files_at(start: StartingState) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Works out which cases can share one prepared image, and all that goes into each."""
 
 import re
+import sysconfig
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from ledgerd.config import Config, Toolchain, environment_named
+from msgspec.structs import replace
+
+from ledgerd.config import ENGINES, Config, Toolchain, environment_named
 from ledgerd.environments.programs import OWN_PYTHON, InstalledProgram, find_program
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import SUBMODULE, Git
@@ -18,11 +21,18 @@ from ledgerd.study.settings import SetupSection
 from ledgerd.workspaces.setup.toolchains import installed_tools, not_for_attempts, toolchain_of
 from ledgerd_contracts import Case
 from ledgerd_contracts.cases import Checkout
+from ledgerd_contracts.images import Image
 from ledgerd_contracts.project_files import is_dependency_file, paths_named_by
 
 _PYTHON_TOOL = re.compile(r"(?<![\w.-])(pip|python|uv|poetry|pdm|hatch|pipenv|tox|flit)[\d.]*(?![\w-])")
 _PYTHON_PROJECT = re.compile(r"pyproject\.toml|setup\.py|Pipfile|requirements.*\.txt")
-_OTHER_PROJECT = ("package.json", "go.mod", "Cargo.toml", "pom.xml", "Gemfile")
+_OTHER_PROJECTS = {
+    "go.mod": "golang:1",
+    "Cargo.toml": "rust:1",
+    "pom.xml": "maven:3",
+    "Gemfile": "ruby:3",
+    "package.json": "node:22-bookworm",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Recipe:
     python: InstalledProgram | None  # Makes its virtual environment.
     hidden: list[Path]
     facts: dict[str, object]  # All that its result depends on, as far as we know.
+    source: Image | None = None  # The container image that it starts from.
 
     @cached_property
     def image(self) -> str:
@@ -47,7 +58,16 @@ class Recipe:
 class Recipes:
     """Raises OSError or ProgramProblem."""
 
-    def __init__(self, setup: SetupSection | None, toolchain: Toolchain, config: Config, environment: str) -> None:
+    def __init__(
+        self,
+        setup: SetupSection | None,
+        toolchain: Toolchain,
+        config: Config,
+        environment: str,
+        image: Image | None = None,
+    ) -> None:
+        self._image, self._is_engine = image, environment in ENGINES
+        self._has_dependencies = bool(setup or (image and image.from_commit))
         self._setup, self._own_toolchain, self._config, self._environment = setup, toolchain, config, environment
         self._named = paths_named_by(setup.command) if setup else set()
         self._named |= {"Makefile"} if "make" in self._named else set()
@@ -58,12 +78,14 @@ class Recipes:
     def of_study(cls, settings: Settings, config: Config, environment: str) -> "Recipes":
         named = settings.host.get("environment")
         toolchain = environment_named(config, str(named) if named else None, ("host", "environment"))
-        return cls(settings.setup, toolchain, config, environment)
+        return cls(settings.setup, toolchain, config, environment, settings.image)
 
     def for_cases(self, cases: Sequence[Case], repositories: Repositories) -> list[Recipe | None]:
+        usual = Case("", {}) if self._is_engine else None  # An engine always needs an image.
+        bases = [each or usual for each in self.bases_for(cases, repositories)]
         return [
             self.at(base, repositories[case.checkout.commit] if case.checkout else None) if base else None
-            for case, base in zip(cases, self.bases_for(cases, repositories), strict=True)
+            for case, base in zip(cases, bases, strict=True)
         ]
 
     def bases_for(self, cases: Sequence[Case], repositories: Repositories) -> list[Case | None]:
@@ -73,19 +95,22 @@ class Recipes:
         """
         chosen: list[Case | None] = [None] * len(cases)
         groups: defaultdict[tuple[Git | None, str], list[int]] = defaultdict(list)
+        self._has_dependencies |= any(case.image and case.image.from_commit for case in cases)
         for index, case in enumerate(cases):
             if case.checkout:
                 git = repositories[case.checkout.commit]
                 groups[git, self.dependencies_at(git, case.checkout.commit)].append(index)
             elif self._setup:
                 groups[None, digest_of(self._dependencies(_files_of(case, None)))].append(index)
+            elif case.image or self._image:
+                chosen[index] = Case("", {}, image=case.image)
         for (repository, dependencies), members in groups.items():
             checkouts = {index: each for index in members if (each := cases[index].checkout)}
             bases = self._bases(repository, dependencies, checkouts.values()) if repository else {}
             for index in members:
                 workspace = Case("", {}, cases[members[0]].workspace)
                 base = Case("", {}, checkout=Checkout(bases[checkouts[index].commit])) if repository else workspace
-                chosen[index] = base
+                chosen[index] = replace(base, image=cases[index].image)
         return chosen
 
     def _bases(self, git: Git, dependencies: str, checkouts: Collection[Checkout]) -> dict[str, str]:
@@ -108,7 +133,7 @@ class Recipes:
         return bases | {each.commit: hint for each in checkouts if (hint := each.setup_commit or "") in hints}
 
     def dependencies_at(self, git: Git, commit: str) -> str:
-        if self._setup and commit not in self._digests:
+        if self._has_dependencies and commit not in self._digests:
             files = _files_of(Case("", {}, checkout=Checkout(commit)), git)
             self._digests[commit] = digest_of(self._dependencies(files))
         return self._digests.get(commit, "")
@@ -116,10 +141,6 @@ class Recipes:
     def at(self, base: Case, git: Git | None) -> Recipe:
         if (key := digest_of(base)) not in self._made:
             files = _files_of(base, git)
-            python = self._python(files)
-            toolchain = self._own_toolchain.over(toolchain_of(self._tools))
-            toolchain = toolchain.over(Toolchain([str(each) for each in python.needs()] if python else []))
-            programs = [*self._tools.values(), *([Path(python.path)] if python else [])]
             facts: dict[str, object] = {
                 "environment": self._environment,
                 "setup": self._setup,
@@ -127,21 +148,45 @@ class Recipes:
                 "shallow": git.shallow_commits if git else [],
                 "dependency_files": sorted(self._dependencies(files)),
                 "toolchain": self._own_toolchain,
-                "programs": {str(each.resolve()): str(each.stat().st_mtime_ns) for each in programs},
             }
-            self._made[key] = Recipe(
-                base, git, self._setup, toolchain, python, list(not_for_attempts(toolchain, files)), facts
-            )
+            make = self._in_an_image if base.image or self._image or self._is_engine else self._on_this_system
+            self._made[key] = make(base, git, files, facts)
         return self._made[key]
+
+    def _on_this_system(self, base: Case, git: Git | None, files: Collection[str], facts: dict[str, object]) -> Recipe:
+        python = OWN_PYTHON if self._is_python(files) else None
+        if self._setup and self._setup.python:
+            found = find_program(self._setup.python, None, self._config, self._own_toolchain)
+            python = InstalledProgram(str(Path(found.path).resolve()), None, found.search_path)
+        toolchain = self._own_toolchain.over(toolchain_of(self._tools))
+        toolchain = toolchain.over(Toolchain([str(each) for each in python.needs()] if python else []))
+        programs = [*self._tools.values(), *([Path(python.path)] if python else [])]
+        facts["programs"] = {str(each.resolve()): str(each.stat().st_mtime_ns) for each in programs}
+        return Recipe(base, git, self._setup, toolchain, python, list(not_for_attempts(toolchain, files)), facts)
+
+    def _in_an_image(self, base: Case, git: Git | None, files: Collection[str], facts: dict[str, object]) -> Recipe:
+        named = self._setup and self._setup.python
+        is_python = bool(named) or self._is_python(files)
+        source = base.image or self._image or self._usual_image(files, is_python, named or "")
+        python = InstalledProgram(named or "python3", None, ()) if self._setup and is_python else None
+        return Recipe(base, git, self._setup, self._own_toolchain, python, [], facts | {"image": source}, source)
+
+    def _usual_image(self, files: Collection[str], is_python: bool, python: str) -> Image:
+        """The language's official one, in place of the tools that a sandbox takes from this machine."""
+        version = re.search(r"3\.\d+", python)
+        fitting = [f"python:{version[0] if version else sysconfig.get_python_version()}"] * is_python
+        fitting += (image for file, image in _OTHER_PROJECTS.items() if file in files)
+        containers = self._config.containers
+        return Image(containers.image or next(iter(fitting), containers.tools_image), workdir="/workspace")
 
     @cached_property
     def _tools(self) -> dict[str, Path]:
         return installed_tools()
 
     def _dependencies(self, files: Mapping[str, str]) -> dict[str, str]:
-        if self._setup is None:
+        if not self._has_dependencies:
             return {}
-        globs = self._setup.files
+        globs = self._setup.files if self._setup else []
         return {
             ascii(path)[1:-1]: content
             for path, content in files.items()
@@ -151,16 +196,12 @@ class Recipes:
             or (globs and any(fnmatchcase(path, glob) for glob in globs))
         }
 
-    def _python(self, files: Collection[str]) -> InstalledProgram | None:
-        if self._setup and self._setup.python:
-            found = find_program(self._setup.python, None, self._config, self._own_toolchain)
-            return InstalledProgram(str(Path(found.path).resolve()), None, found.search_path)
-        is_python = (
+    def _is_python(self, files: Collection[str]) -> bool:
+        return bool(
             (self._setup and _PYTHON_TOOL.search(self._setup.command))
             or any(map(_PYTHON_PROJECT.fullmatch, files))
-            or (any(path.endswith(".py") for path in files) and not any(each in files for each in _OTHER_PROJECT))
+            or (any(path.endswith(".py") for path in files) and not any(each in files for each in _OTHER_PROJECTS))
         )
-        return OWN_PYTHON if is_python else None
 
 
 def _files_of(case: Case, git: Git | None) -> dict[str, str]:

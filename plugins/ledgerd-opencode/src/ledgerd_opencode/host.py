@@ -12,6 +12,7 @@ class Opencode(Host[OpencodeOptions]):
     """Runs the opencode CLI in the sandbox."""
 
     name = "opencode"
+    npm_package = "opencode-ai"
     version = "1"
     mode = Mode.AGENT
     options_type = OpencodeOptions

@@ -56,6 +56,7 @@ class _ClaudeBase(agent_clis.AgentCli[ClaudeOptions]):
     """What its versions share."""
 
     name = "claude"
+    npm_package = "@anthropic-ai/claude-code"
     options_type = ClaudeOptions
     default_provider = "anthropic"
     stream = ClaudeStream()

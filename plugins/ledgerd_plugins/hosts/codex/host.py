@@ -46,6 +46,7 @@ class _CodexBase(agent_clis.AgentCli[CliOptions]):
     """What its versions share."""
 
     name = "codex"
+    npm_package = "@openai/codex"
     options_type = CliOptions
     stream = CodexStream()
     answer_tools = frozenset()

@@ -45,6 +45,7 @@ _NOT_FROM_A_WORKSPACE = {
 
 class Gemini(agent_clis.AgentCli[CliOptions]):
     name = "gemini"
+    npm_package = "@google/gemini-cli"
     version = "1"
     options_type = CliOptions
     default_provider = "gemini"
