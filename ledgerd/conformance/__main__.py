@@ -13,13 +13,15 @@ from ledgerd.conformance.hosts import check_host
 from ledgerd.conformance.side_effects import SideEffects
 from ledgerd.errors import BadInput
 from ledgerd.registry import Registry
-from ledgerd.study.settings import ArmSection, GraderSection, HostSection
+from ledgerd.study.settings import LATER_HOST_KEYS, ArmSection, GraderSection, HostSection
 from ledgerd.text.toml import field_names, nearest
 from ledgerd_contracts import Options
 
 
 def _own_keys(kind: str, options: type[Options], *sections: type[msgspec.Struct]) -> Check:
-    taken = sorted({name for each in sections for name in field_names(each)} & set(field_names(options)))
+    taken = sorted(
+        {name for each in sections for name in field_names(each)} & {*field_names(options)} - LATER_HOST_KEYS
+    )
     detail = (
         f"ledgerd takes `{', '.join(taken)}` for itself, so it would never arrive"
         if taken

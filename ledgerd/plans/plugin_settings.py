@@ -11,7 +11,7 @@ import msgspec
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.registry import Catalogue, ClassT, described
-from ledgerd.study.settings import GraderSection, HostSection, StudyFile, Table
+from ledgerd.study.settings import LATER_HOST_KEYS, GraderSection, HostSection, StudyFile, Table
 from ledgerd.text.toml import belongs_at_top, convert, field_names
 from ledgerd_contracts import Options, SetupError
 
@@ -38,6 +38,9 @@ def split_settings(
 ) -> tuple[SectionT, ClassT, Options]:
     """`path_of` gives the table in which a key was written."""
     own_keys: list[str] = field_names(section)
+    if named := catalogue.classes.get(str(table.get("plugin"))):
+        its_own = LATER_HOST_KEYS.intersection(field_names(named.options_type))
+        own_keys = [each for each in own_keys if each not in its_own]
     own = {key: value for key, value in table.items() if key in own_keys}
     rest = {key: value for key, value in table.items() if key not in own_keys}
     # With no plugin to own them, other keys are misspellings, perhaps of `plugin` itself.

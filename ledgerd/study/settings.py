@@ -169,6 +169,10 @@ class HostSection(Section):
         return Limits(self.memory_mb, self.cpus, self.disk_mb, self.processes)
 
 
+# A host that was written before these, with an option of the same name, keeps it.
+LATER_HOST_KEYS = {"network", "memory_mb", "cpus", "disk_mb", "processes"}
+
+
 class GraderSection(Section):
     plugin: str
     required: bool = True
