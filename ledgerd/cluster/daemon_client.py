@@ -1,4 +1,4 @@
-"""A worker's signed requests about one attempt, and its connection to the gateway. It holds no provider's key."""
+"""A worker's signed requests about one piece of work, and its connection to the gateway. It has no provider's key."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -29,16 +29,20 @@ BEATS_PER_LEASE = 5
 LONGEST_BEAT_S = 2  # Heartbeats carry cancellation.
 
 
+def beat_interval_s(lease_s: float) -> float:
+    return min(lease_s / BEATS_PER_LEASE, LONGEST_BEAT_S)
+
+
 class DaemonClient:
-    def __init__(self, http: aiohttp.ClientSession, remote: Remote, attempt_id: str, nonce: str) -> None:
-        self._http, self._remote, self._attempt_id, self._nonce = http, remote, attempt_id, nonce
+    def __init__(self, http: aiohttp.ClientSession, remote: Remote, path: str, nonce: str) -> None:
+        self._http, self._remote, self._path, self._nonce = http, remote, path, nonce
         self._signer: Signer | None = None
 
     async def post(
         self, action: str, body: bytes, headers: Mapping[str, str] = {}, **query: str
     ) -> aiohttp.ClientResponse:
         """Sends again only what the daemon says that it turned away unread. Raises Refusal or UNREACHABLE."""
-        url = URL(f"{self._remote.url}/v1/attempts/{self._attempt_id}/{action}").with_query(nonce=self._nonce, **query)
+        url = URL(f"{self._remote.url}/v1/{self._path}/{action}").with_query(nonce=self._nonce, **query)
         for _ in range(MAX_TRIES):
             self._signer = self._signer or await self._new_signer()
             signed = self._signer.headers("POST", url.raw_path_qs, body)
@@ -59,10 +63,14 @@ class DaemonClient:
 
     async def insist(self, action: str, body: object, result: type[ResultT], patience_s: float) -> ResultT:
         """For what is safe to repeat."""
+        return _decoded(await self.fetch(action, patience_s, msgspec.json.encode(body)), result)
+
+    async def fetch(self, action: str, patience_s: float, body: bytes = b"") -> bytes:
+        """The same, with no JSON around what may be large."""
         deadline = now_s() + patience_s
         while True:
             try:
-                return await self.call(action, body, result)
+                return await (await self.post(action, body)).read()
             except UNREACHABLE:
                 if now_s() > deadline:
                     raise
@@ -91,7 +99,7 @@ class WorkerConnection(Connection):
 
     async def keep_beating(self) -> None:
         while True:
-            await asyncio.sleep(min(self._lease_s / BEATS_PER_LEASE, LONGEST_BEAT_S))
+            await asyncio.sleep(beat_interval_s(self._lease_s))
             await self._beat()
 
     async def ask(self, request: ModelRequest) -> Answer:

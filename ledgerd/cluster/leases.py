@@ -2,19 +2,16 @@
 
 import asyncio
 import hmac
-import secrets
 from collections.abc import Iterator
-from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from ledgerd.cluster.messages import Assignment, Claim, Heartbeat
+from ledgerd.cluster.offers import Offer, not_yours
 from ledgerd.core import attempts
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.errors import BadInput, Refusal
 from ledgerd.event_loop import now_s
 from ledgerd.gateway.model_names import checked_for_model
 from ledgerd.gateway.session import Exchange
@@ -24,48 +21,23 @@ from ledgerd.log.ledger import now_ms
 from ledgerd.log.store import Reader
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.trial import Trial
-from ledgerd.repositories.cache import piece_blobs, stored_repositories
-from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.run.attempts.execution import ExecutionResult
 from ledgerd.run.attempts.recorder import AttemptRecorder
 from ledgerd.run.preflight import load_trial
 from ledgerd.run.services import Obstacle, Services
-from ledgerd.study.draft import Draft
-from ledgerd.study.settings import AnalysisSection
-from ledgerd.study.texts import variables
-from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts import Case, Cause, Evidence, Failure, entries
-from ledgerd_contracts.cases import Checkout
-from ledgerd_contracts.codes import Ending, Isolation, Mode, Reason, State
-
-TAKEN = "taken"
+from ledgerd_contracts import Cause, Evidence, Failure, entries
+from ledgerd_contracts.codes import Ending, Reason, State
 
 
 def claim_of(worker: str, nonce: str) -> tuple[str, str]:
     return worker, sha256(nonce.encode()).hexdigest()
 
 
-def not_yours() -> Refusal:
-    return Refusal("This attempt is another worker's, or is not on offer.", code=TAKEN)
-
-
 class Lease:
-    def __init__(
-        self,
-        services: Services,
-        trial: Trial,
-        plan: PlanState,
-        attempt: AttemptState,
-        start: StartingState,
-        placed: asyncio.Event,
-        lease_s: float,
-    ) -> None:
-        self._ledger, self._trial, self._lease_s = services.ledger, trial, lease_s
-        # Only an agent has a workspace, and only its worker is sure to have a sandbox.
-        self._base = start.recipe.base if start.recipe and plan.design.mode is Mode.AGENT else None
-        self.plan, self.attempt, self.placed = plan, attempt, placed
+    def __init__(self, services: Services, trial: Trial, plan: PlanState, attempt: AttemptState, offer: Offer) -> None:
+        self._ledger, self._offer, self._lease_s = services.ledger, offer, offer.materials.lease_s
+        self.plan, self.attempt, self._case = plan, attempt, plan.case_of(attempt.unit)
         self.run = AttemptRecorder(services, trial, plan, attempt)
-        self.ticket = secrets.token_hex(16)
         self.refusal: Reason | None = None
         self._heard_s = 0.0
         self._executed: asyncio.Future[ExecutionResult] = asyncio.get_running_loop().create_future()
@@ -79,7 +51,7 @@ class Lease:
         """The first nonce gets PREPARED. The same one may ask again, if its answer was lost."""
         own = claim_of(worker, nonce)
         if (
-            not hmac.compare_digest(claim.ticket, self.ticket)
+            not hmac.compare_digest(claim.ticket, self._offer.ticket)
             or self.attempt.claim not in (None, own)
             or not self.is_live
         ):
@@ -89,9 +61,9 @@ class Lease:
                 self.refusal = decision
                 raise not_yours()
             self.run.started_ms = now_ms()
-            self.placed.set()
+            self._offer.taken.set()
         self._heard_s = now_s()
-        return self._assignment()
+        return self._offer.materials.assignment(self._case, self.run.arm, self._offer.ready[worker, nonce].sandbox)
 
     def heartbeat(self) -> Heartbeat:
         self._heard_s, session = now_s(), self.run.session
@@ -113,42 +85,7 @@ class Lease:
         return (Reason.CLUSTER_UNAVAILABLE, f"Cause: {failure.detail}") if executed.setup_failed and failure else None
 
     def piece(self, name: str) -> bytes:
-        if self._repository is None or name not in pieces_of([self._repository]):
-            raise BadInput("The attempt's repository has no such piece.")
-        return self._ledger.reader.blob(piece_blobs(self._stored, self.plan.frozen)[name])
-
-    @cached_property
-    def _stored(self) -> list[Repository]:
-        return stored_repositories(self._ledger.reader, self.plan.frozen)
-
-    @property
-    def _repository(self) -> Repository | None:
-        checkout = self.run.case.checkout
-        return next(each for each in self._stored if checkout.commit in each.commits) if checkout else None
-
-    def _assignment(self) -> Assignment:
-        arm, case, draft = self.run.arm, self.run.case, self._trial.draft
-        needed = {*variables(arm.treatment.prompt_template), *arm.private(case)}
-        columns = {name: value for name, value in case.columns.items() if name in needed}
-        columns |= {"follow_ups": later} if (later := arm.follow_ups(case)) else {}
-        own_case = Case("", columns, case.workspace, checkout=case.checkout and Checkout(case.checkout.commit))
-        settings = replace(
-            draft.settings,
-            arms=[(arm.design.name, arm.overrides)],
-            graders={},
-            analysis=AnalysisSection(),
-            review=None,
-            question_order=[],
-        )
-        trees = (case.workspace, arm.treatment.files, self._base.workspace if self._base else {})
-        files = {file.sha256 for tree in trees for file in tree.values()}
-        contents = {digest: draft.contents[digest] for digest in files & draft.contents.keys()}
-        isolation = self.plan.run.isolation if self.plan.run else Isolation.SANDBOX
-        own = Draft(settings, [own_case], [arm.treatment], contents)
-        api, rules = arm.terms.provider.api, self.plan.design.rules
-        return Assignment(
-            own, arm.design, api, isolation, self._lease_s, self._base, self._repository, rules, arm.network
-        )
+        return self._offer.materials.piece(self._case, name)
 
 
 async def adopt(services: Services, plan: PlanState, attempt: AttemptState, executed: ExecutionResult) -> bool:

@@ -1,6 +1,5 @@
-"""All that Dask is given: these functions, an attempt's id and a ticket. They return nothing."""
+"""All that Dask is given: this function, an id and a ticket. It returns nothing."""
 
-from collections.abc import Coroutine
 from importlib import import_module
 
 from ledgerd import event_loop
@@ -10,21 +9,15 @@ class UnfitWorker(Exception):
     """Its arguments are the worker's address and the cause. They are text, which is sure to survive pickling."""
 
 
-def check_worker() -> None:
-    from ledgerd.cluster.worker import reach_daemon
-
-    _run(reach_daemon())
-
-
 def run_attempt(attempt_id: str, ticket: str) -> None:
-    from ledgerd.cluster.worker import work
+    """Or whatever else the ticket is for.
 
-    _run(work(attempt_id, ticket))
-
-
-def _run(body: Coroutine[None, None, None]) -> None:
+    Every version has this function, so a worker of another version gets as far as the daemon, which tells it so.
+    """
+    worker = import_module("distributed").get_worker()
     try:
-        event_loop.run(body)
+        from ledgerd.cluster.worker import work
+
+        event_loop.run(work(attempt_id, ticket, str(worker.name), worker.address))
     except Exception as error:
-        worker = import_module("distributed").get_worker()
         raise UnfitWorker(worker.address, f"Worker {worker.name} says: {str(error) or repr(error)}") from None

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ledgerd.cluster.executor import ClusterExecutors
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, ModelPrices, Provider
 from ledgerd.conformance.side_effects import SideEffects
@@ -95,7 +96,7 @@ class HostHarness:
         ledger.record(keys.enrol_owner, to_base64(self._key.public_key().public_bytes_raw()))
         self._registry.hosts.classes[self._host.name] = self._watched()
         self.services = Services(home, config, self._registry, ledger, Gateway(ledger, config), FairQueue(None))
-        self._runs = Runs(self.services, crash, Cluster(self.services))
+        self._runs = Runs(self.services, crash, ClusterExecutors(self.services, Cluster(self.services)))
         return int(address.rpartition(":")[2])
 
     def freeze(self, **limits: object) -> PlanState:

@@ -21,6 +21,7 @@ from ledgerd.grading.worker import Task
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import now_ms
 from ledgerd.plans.graders import ResolvedGrader, ResolvedGraders
+from ledgerd.run.executor import Executor
 from ledgerd.run.services import Services
 from ledgerd.workspaces.final import FinalWorkspace, Jobs
 from ledgerd.workspaces.start import StartingStates
@@ -45,7 +46,17 @@ _RUN_STOPS = (Cause.CAP_REACHED, Cause.CANCELLED)
 
 
 class GradePostponed(BaseException):
-    """The run lost its authority. The grade is still awaited, and the next run takes it up."""
+    """The run lost its authority or its cluster. The grade is still awaited, and the next run takes it up."""
+
+
+async def run_through_pauses(jobs: Jobs, workspace: FinalWorkspace, job: Job) -> JobResult:
+    tries = 0
+    while True:
+        paused_before, tries = paused_s(), tries + 1
+        result = await jobs.run(workspace, job)
+        # Tests have timeouts of their own, whose clocks ran on through the pause.
+        if result.output.exit_code == 0 or paused_s() - paused_before < PAUSE_S or tries > RUNS_AFTER_PAUSES:
+            return result
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,7 @@ class Grading:
     starts: StartingStates
     graders: ResolvedGraders
     workers: Workers
+    executor: Executor | None = None  # Runs graders' commands in place of the environment.
 
     async def grade(self, attempt: AttemptState) -> dict[str, Grade]:
         # Paid evidence is on disk before any grader sees it, and is read from there.
@@ -75,15 +87,14 @@ class Grading:
         workspace = cache(lambda: FinalWorkspace.stored(reader, attempt, self.starts.of(plan, attempt.unit), restore))
 
         async def run(job: Job) -> JobResult:
-            jobs, tries = Jobs(self.environment, grader.toolchain, case, grader.contents, grader.timeout_s), 0
-            while True:
-                paused_before, tries = paused_s(), tries + 1
-                result = await unless(lambda: withdrawn(plan, now_ms()), jobs.run(workspace(), job))
-                if isinstance(result, Reason):
-                    raise GradePostponed
-                # Tests have timeouts of their own, whose clocks ran on through the pause.
-                if result.output.exit_code == 0 or paused_s() - paused_before < PAUSE_S or tries > RUNS_AFTER_PAUSES:
-                    return result
+            if self.executor:
+                result = await self.executor.run_job(attempt, grader, workspace(), job)
+            else:
+                jobs = Jobs(self.environment, grader.toolchain, case, grader.contents, grader.timeout_s)
+                result = await unless(lambda: withdrawn(plan, now_ms()), run_through_pauses(jobs, workspace(), job))
+            if isinstance(result, Reason):
+                raise GradePostponed
+            return result
 
         model, ask = None, None
         if judge and terms:

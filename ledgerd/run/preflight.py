@@ -43,7 +43,7 @@ class PreparedRun:
     graders: ResolvedGraders
     script: Script | None
     prices: Prices
-    environment: RunEnvironment
+    environment: RunEnvironment  # On a cluster, only its cache is used.
     runs_code: bool  # Otherwise nothing may run in the environment.
 
 
@@ -75,7 +75,7 @@ def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Prepare
         cause = "A subscription is one person's, so only the daemon's owner can sign a plan that uses it."
         raise NotReady(Reason.PROVIDER_UNAVAILABLE, cause)
     runs_code = plan.design.runs_study_code if trial else any(each.runs_study_code for each in designs)
-    is_confined = runs_code and order.isolation is Isolation.SANDBOX
+    is_confined = runs_code and order.isolation is Isolation.SANDBOX and not order.cluster
     environment = require_sandbox(services, draft) if is_confined else unconfined(services.home, services.config)
     script = stored_script(services.ledger.reader, plan.frozen)
     return PreparedRun(trial, draft, graders, script, prices, environment, runs_code)

@@ -21,13 +21,14 @@ from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.plans.trial import Trial
+from ledgerd.run.executor import Executor, Executors
 from ledgerd.run.feature_probe import probe_features
 from ledgerd.run.grading import Grading, Regrading
 from ledgerd.run.machine import SleepInhibitor, fitting_concurrency
 from ledgerd.run.preflight import NotReady, PreparedRun, load_trial, prepare_run, require_sandbox
 from ledgerd.run.probe import probe, stops_a_run
-from ledgerd.run.scheduler import Executor, LookTaker, Scheduler, fault
-from ledgerd.run.services import Services
+from ledgerd.run.scheduler import LookTaker, Scheduler, fault
+from ledgerd.run.services import Obstacle, Services
 from ledgerd.run.setups import prepare_starts
 from ledgerd.scripted.provider import ScriptedProvider
 from ledgerd.text.figures import short
@@ -50,7 +51,7 @@ class Runs:
         self,
         services: Services,
         crash: Callable[[Exception], NoReturn],
-        cluster: Executor,
+        cluster: Executors,
         on_end: Callable[[PlanState, str], None] = lambda plan, detail: None,
         keeps_awake: bool = False,
     ) -> None:
@@ -79,6 +80,8 @@ class Runs:
             return
         if any(not 0 <= unit < plan.design.units for unit in order.only_units or ()):
             raise BadInput("The plan has no such unit.")
+        if order.regrade and not self._cluster.is_set_up:  # Its last run's cluster is gone.
+            order = msgspec.structs.replace(order, cluster=False)
         is_personal = plan.design.unmetered or plan.design.uses_subscription
         if order.cluster and (self._services.config.cluster is None or is_personal):
             cause = "a subscription login stays on the daemon" if is_personal else "ledgerd.toml has no [cluster]"
@@ -149,7 +152,7 @@ class Runs:
     def resume(self, plan: PlanState, regrade: bool = False) -> None:
         """As it last ran. Whatever stands in the way shows in its status."""
         if last := plan.last_run:
-            order = RunOrder(last.concurrency, last.isolation, regrade=regrade, cluster=last.cluster and not regrade)
+            order = RunOrder(last.concurrency, last.isolation, regrade=regrade, cluster=last.cluster)
             try:
                 self.start(plan, order)
             except Problem:
@@ -212,12 +215,11 @@ class Runs:
     async def _run(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> None:
         tell = partial(self.stop_details.__setitem__, plan.digest)
         try:
-            starts = await prepare_starts(self._services, ready.environment, plan, ready.draft, ready.runs_code, tell)
-            tell("")
-            if isinstance(starts, StartingStates):
-                detail = await self._work(plan, ready, order, starts)
+            outcome = await self._prepare_and_work(plan, ready, order, tell)
+            if isinstance(outcome, str):
+                detail = outcome
             else:
-                reason, detail = starts
+                reason, detail = outcome
                 self._ledger.record(runs.halt, plan, reason)
                 self._ledger.record(runs.refuse_units, plan, reason, [] if order.regrade else plan.unstarted_units())
         except Exception as error:
@@ -239,15 +241,28 @@ class Runs:
             self._adopted_in_mid_run.remove(plan.digest)
             self.grade_adopted(plan)
 
-    async def _work(self, plan: PlanState, ready: PreparedRun, order: RunOrder, starts: StartingStates) -> str:
-        """Gives the detail of why it stopped."""
-        async with _rehearsed(ready) as ready, Workers(self._services.variables) as workers:
-            grading = Grading(self._services, ready.environment, plan, starts, ready.graders, workers)
+    async def _prepare_and_work(
+        self, plan: PlanState, ready: PreparedRun, order: RunOrder, tell: Callable[[str], None]
+    ) -> str | Obstacle:
+        """Gives the detail of why it stopped, or what kept it from starting."""
+        runs_code_here = ready.runs_code and not order.cluster
+        starts = await prepare_starts(self._services, ready.environment, plan, ready.draft, runs_code_here, tell)
+        tell("")
+        if not isinstance(starts, StartingStates):
+            return starts
+        async with _rehearsed(ready) as ready:
+            needs_cluster = order.cluster and (ready.trial or ready.runs_code)
+            executor = await self._cluster.open(plan, ready, starts, tell) if needs_cluster else None
+            return executor if isinstance(executor, tuple) else await self._work(plan, ready, order, starts, executor)
+
+    async def _work(
+        self, plan: PlanState, ready: PreparedRun, order: RunOrder, starts: StartingStates, executor: Executor | None
+    ) -> str:
+        async with Workers(self._services.variables) as workers:
+            grading = Grading(self._services, ready.environment, plan, starts, ready.graders, workers, executor)
             work: Scheduler | Regrading
             if ready.trial:
-                work = Scheduler(
-                    grading, self, ready.trial, ready.prices, order, self._cluster if order.cluster else None
-                )
+                work = Scheduler(grading, self, ready.trial, ready.prices, order)
                 self._warnings[plan.digest] = work.warnings
             else:
                 work = Regrading(grading, order.concurrency)
@@ -259,7 +274,7 @@ class Runs:
                 await work.run()
             finally:
                 self._paid.discard(work)
-        return work.stop_detail
+        return (executor and executor.stop_detail) or work.stop_detail
 
 
 def _units_left(plan: PlanState) -> int:

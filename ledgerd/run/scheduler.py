@@ -17,13 +17,13 @@ from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.plans.prices import Prices
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.recorder import AttemptRecorder
+from ledgerd.run.executor import Executor
 from ledgerd.run.feature_probe import obstacle_among, probe_features, warnings_among
 from ledgerd.run.first_failures import FirstFailures
 from ledgerd.run.grading import Grading
 from ledgerd.run.headroom import Headroom
 from ledgerd.run.preflight import changed_program, obstacle_to_run
 from ledgerd.run.services import Obstacle
-from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts.codes import Cause, Mode, Reason, State, Stopping
 from ledgerd_contracts.views import RunOrder
 
@@ -33,16 +33,6 @@ MAX_EXTRA_SLOTS = 8
 
 def fault(error: Exception) -> Obstacle:
     return Reason.INTERNAL_ERROR, f"Cause: {internal_failure(error).detail}."
-
-
-class Executor(Protocol):
-    async def obstacle(self, plan: PlanState) -> Obstacle | None:
-        """Asked before a run reserves anything."""
-
-    async def run(
-        self, trial: Trial, plan: PlanState, attempt: AttemptState, start: StartingState, placed: asyncio.Event
-    ) -> Obstacle | None:
-        """Takes a reserved attempt to its result, or gives why it is still reserved. Sets `placed` at its PREPARED."""
 
 
 class LookTaker:
@@ -78,11 +68,10 @@ class Scheduler:
         trial: Trial,
         prices: Prices,
         order: RunOrder,
-        executor: Executor | None,
     ) -> None:
         self._grading, self._services, self._ledger = grading, grading.services, grading.services.ledger
         self._plan, self._trial, self._prices, self._order = grading.plan, trial, prices, order
-        self._other_runs, self._blocks, self._executor = other_runs, grading.plan.order, executor
+        self._other_runs, self._blocks, self._executor = other_runs, grading.plan.order, grading.executor
         self._slot_freed = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._unplaced: set[asyncio.Event] = set()
@@ -96,7 +85,7 @@ class Scheduler:
         self.in_flight = self._faults = self._slots_taken = 0
         self.stop_detail = ""
         self.waits_for_money = False
-        self.warnings: list[str] = []
+        self.warnings: list[str] = self._executor.warnings if self._executor else []
 
     async def run(self) -> None:
         async with self._tasks:
@@ -121,16 +110,19 @@ class Scheduler:
         for attempt in self._plan.ungraded():
             await self._take_slot()
             self._start(self._grade_left_over(attempt))
-        obstacle = await obstacle_to_run(self._services, self._grading.environment, self._plan, self._trial)
-        has_agents_to_run = self._plan.design.mode is Mode.AGENT and self._plan.unstarted_units()
-        if has_agents_to_run and not obstacle and not withdrawn(self._plan, now_ms()):
-            findings = await probe_features(
-                self._services, self._grading.environment, self._plan, self._trial, self._grading.starts
-            )
+        return self._reason_of(await self._probe()) or await self._dispatch_all()
+
+    async def _probe(self) -> Obstacle | None:
+        if not self._plan.unstarted_units():
+            return None
+        if self._executor:
+            return await self._executor.prepare()
+        environment, starts = self._grading.environment, self._grading.starts
+        obstacle = await obstacle_to_run(self._services, environment, self._plan, self._trial)
+        if self._plan.design.mode is Mode.AGENT and not obstacle and not withdrawn(self._plan, now_ms()):
+            findings = await probe_features(self._services, environment, self._plan, self._trial, starts)
             obstacle, self.warnings[:] = obstacle_among(findings), warnings_among(findings)
-        if self._executor and not obstacle:
-            obstacle = await self._executor.obstacle(self._plan)
-        return self._reason_of(obstacle) or await self._dispatch_all()
+        return obstacle
 
     def _halt(self, reason: Reason | None) -> None:
         if reason and self._plan.run and not self._plan.run.stop:
@@ -272,8 +264,7 @@ class Scheduler:
 
     async def _attempt_elsewhere(self, executor: Executor, attempt: AttemptState, placed: asyncio.Event) -> None:
         try:
-            start = self._grading.starts.of(self._plan, attempt.unit)
-            if refusal := self._reason_of(await executor.run(self._trial, self._plan, attempt, start, placed)):
+            if refusal := self._reason_of(await executor.run(attempt, placed)):
                 self._unplaceable = self._unplaceable or refusal
                 self._halt(refusal)
         finally:

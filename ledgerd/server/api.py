@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from ledgerd.auth.request_signatures import content_digest
+from ledgerd.cluster.messages import TAKEN
 from ledgerd.core.people import Holder
 from ledgerd.core.versions import UnknownVersion
 from ledgerd.errors import BadInput, CheckFailed, Forbidden, Problem, TooFast, TooLarge, Unauthenticated
@@ -58,8 +59,8 @@ class Api:
                 response.force_close()
         await self._app.services.ledger.durable()
         self._app.responses[response.status] += 1
-        is_routine = route.method == "GET" or route.path.startswith("/v1/attempts")
-        if response.status != TooFast.http_status and (code != "ok" or not is_routine):
+        is_routine = route.method == "GET" or route.path.startswith(("/v1/attempts", "/v1/offers"))
+        if response.status != TooFast.http_status and (code not in ("ok", TAKEN) or not is_routine):
             facts = {"route": f"{route.method} {route.path}", "code": code, "key": holder and holder.key}
             logging.info("request", extra={"facts": facts | {"from": request.remote or "socket"}})
         return response

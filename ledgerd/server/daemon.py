@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 from ledgerd import event_loop
+from ledgerd.cluster.executor import ClusterExecutors
 from ledgerd.cluster.placement import Cluster
 from ledgerd.config import Config, load_config
 from ledgerd.core import governance
@@ -81,7 +82,7 @@ async def _serve(home: Home, config: Config, on_demand: bool, address: str | Non
     cluster = Cluster(services)
     on_finish = OnFinish(services)
     runs = Runs(
-        services, crash, cluster, on_finish.tell, keeps_awake=address is None
+        services, crash, ClusterExecutors(services, cluster), on_finish.tell, keeps_awake=address is None
     )  # A team's server does not sleep.
     lifetime = Lifetime(home, config, runs, ledger, on_demand)
     for number in (signal.SIGTERM, signal.SIGINT):

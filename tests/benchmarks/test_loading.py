@@ -5,6 +5,6 @@ import importlib
 import pytest
 
 
-@pytest.mark.parametrize("name", ["speed", "team", "contracts"])
+@pytest.mark.parametrize("name", ["speed", "team", "contracts", "workers"])
 def test_a_benchmark_loads(name):
     assert callable(importlib.import_module(f"tests.benchmarks.{name}").main)

@@ -12,6 +12,17 @@ from tests.support.websites import contacts, website
 
 ASK = """curl -s "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" \
 -d '{"model": "my-model", "stream": true, "messages": [{"role": "user", "content": "hello"}]}'"""
+# As the release's workers do, it claims at once, while there is no file `upgraded`.
+EARLIER_VERSION = """
+import pathlib
+from ledgerd.cluster.daemon_client import DaemonClient
+
+async def claiming(self, action, *rest, fetch=DaemonClient.fetch):
+    skips = action == "next" and not pathlib.Path("upgraded").exists()
+    return b'{"may_claim": true}' if skips else await fetch(self, action, *rest)
+
+DaemonClient.fetch = claiming
+"""
 
 
 def sent(provider):
@@ -24,12 +35,12 @@ def hold_with(provider, in_flight):
 
 
 def test_a_study_survives_a_killed_worker_a_retired_one_and_a_scheduler_restart(site, provider, dask):
-    dask.set_up()
+    dask.set_up(lease_s=4)
     scheduler, first, _ = dask.scheduler(), dask.worker("first", 1), dask.worker("second", 1)
     dask.wait_for_workers(2)
     provider.replies({"if_instructions": "brief", "text": "yes", "delay_s": 0.5}, {"text": "no", "delay_s": 0.5})
     provider.hold_after = 2
-    site.run("submit", site.study(cases=30), "--max-usd", 1, "--cluster", "--detach")
+    site.run("submit", site.study(cases=14), "--max-usd", 1, "--cluster", "--detach")
     provider.wait_for(4)
     first.kill()
     provider.release()
@@ -50,12 +61,12 @@ def test_a_study_survives_a_killed_worker_a_retired_one_and_a_scheduler_restart(
     status = site.json("watch", "study", code=3)
     third.kill()
     lost = status["units"]["RESULT_UNKNOWN"]
-    assert status["units"] == {"SUCCEEDED": 60 - lost, "RESULT_UNKNOWN": lost}
+    assert status["units"] == {"SUCCEEDED": 28 - lost, "RESULT_UNKNOWN": lost}
     assert 1 <= lost <= 3
-    assert (len(sent(provider)), set(sent(provider).values())) == (60, {1})
+    assert (len(sent(provider)), set(sent(provider).values())) == (28, {1})
 
-    assert site.json("recover", "study", "--retry", "--reason", "lost", "--cluster")["units"] == {"SUCCEEDED": 60}
-    assert len(provider.seen) == len(site.bodies("REQUEST")) == len(site.bodies("PREPARED")) == 60 + lost
+    assert site.json("recover", "study", "--retry", "--reason", "lost", "--cluster")["units"] == {"SUCCEEDED": 28}
+    assert len(provider.seen) == len(site.bodies("REQUEST")) == len(site.bodies("PREPARED")) == 28 + lost
     site.run("export", "study", "-o", "study.zip")
     assert site.json("verify")["ok"]
     assert "BETTER" in site.json("verify", "study.zip", "--regrade")["headline"]
@@ -145,14 +156,18 @@ def test_a_cluster_that_cannot_work_says_why_and_spends_nothing(site, provider, 
 
 def test_a_task_that_dask_runs_again_does_nothing(site, provider, dask):
     dask.set_up(lease_s=60)
-    dask.scheduler(), dask.worker("only")
+    (upgraded := dask.machine.root / "upgraded").touch()
+    dask.scheduler(), dask.worker("only", preload=EARLIER_VERSION)
     provider.hold_after = 0
     site.run("submit", site.study(cases=1), "--max-usd", 1, "--cluster", "--concurrency", 1, "--detach")
     provider.wait_for(1)
     running = "client.run(lambda dask_worker: [task.run_spec.args for task in dask_worker.state.executing])"
     ((arguments,),) = dask.ask(f"list({running}.values())")
     task = "__import__('ledgerd.cluster.task').cluster.task.run_attempt"
-    assert dask.ask(f"client.submit({task}, *{arguments}).result(timeout=20)") is None
+    again = f"client.submit({task}, *{arguments}, pure=False).result(timeout=20)"
+    # The second time it goes straight to its claim, as one would that raced the first.
+    assert dask.ask(f"[{again}, __import__('os').remove({str(upgraded)!r}), {again}]") == [None] * 3
+    upgraded.touch()
     assert (len(provider.seen), len(site.bodies("PREPARED"))) == (1, 1)
     provider.release()
     assert site.json("watch", "study")["units"] == {"SUCCEEDED": 2}

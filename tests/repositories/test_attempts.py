@@ -156,6 +156,7 @@ def test_a_laptops_repository_reaches_a_shared_daemon_and_its_workers(site, dask
     }
     assert all(each.get("worker") for each in site.bodies("PREPARED"))
     assert len(list(dask.machine.root.glob("ledgerd/cache/images/*"))) == 1
+    assert (len(site.bodies("SETUP")), list(site.home.cache.glob("images/*"))) == (1, [])
 
     # It needs a setting that the worker lacks.
     site.kill_daemon()
@@ -164,7 +165,8 @@ def test_a_laptops_repository_reaches_a_shared_daemon_and_its_workers(site, dask
     setup = "setup.command = 'echo no index; test $PIP_INDEX_URL'\nrepetitions = 5"
     study = study_of(laptop, history, {"one": commits[:1]}, top=setup, name="lacking")
     said_then = laptop.run("submit", study, "--max-usd", 1, "--cluster", "--concurrency", 1, code=3).stderr
-    assert ("  | no index" in said_then, laptop.json("status", study)["attempts"]) == (True, 2)
+    assert ("  | no index" in said_then, laptop.json("status", study)["attempts"]) == (True, 0)
+    assert "On the worker first: `echo no index" in said_then
 
 
 def test_leftovers_and_edits_of_a_set_up_at_an_earlier_commit_hide_none_of_the_agents_work(site):

@@ -53,6 +53,7 @@ ALLOWED = {
         f"POST /attempts/{{plan}}/{{attempt}}/{each}": "worker"
         for each in ("claim", "heartbeat", "piece", "ask", "relay", "result")
     },
+    **{f"POST /offers/{{ticket}}/{each}": "worker" for each in ("next", "heartbeat", "piece", "changes", "report")},
 }
 
 
@@ -67,7 +68,11 @@ def test_every_route_with_every_role_with_none_and_with_a_revoked_key(site):
     site.run("revoke-key", "gone")
     for name, roles in ALLOWED.items():
         method, path = name.split()
-        request = method, "/v1" + path.format(plan=plan, packet="0" * 12, attempt=0), b"{}" * (method == "POST")
+        request = (
+            method,
+            "/v1" + path.format(plan=plan, packet="0" * 12, attempt=0, ticket="0" * 32),
+            b"{}" * (method == "POST"),
+        )
         keyless = [revoked.send(*request), stranger.send(*request), stranger.send(*request, headers={})]
         assert [each.status_code == 401 for each in keyless] == [roles is not None] * 3, name
         for role, caller in callers.items():

@@ -30,7 +30,7 @@ from pathlib import Path
 
 FORK = "FORK_IN_TESTS"
 PROJECT = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())
-SCRIPTS = {str(Path(sys.executable).with_name(name)) for name in PROJECT["project"]["scripts"]}
+SCRIPTS = {str(Path(sys.executable).with_name(name)) for name in (*PROJECT["project"]["scripts"], "dask")}
 # Python sets the first for itself where it finds no locale.
 AT_START = {"LC_CTYPE": "C.UTF-8"}
 READ_AT_START = re.compile(r"(?!PYTHONPATH$|PYTHONDONTWRITEBYTECODE$)(PYTHON|LD_|LANG|LC_|SSL_|TZ$)")

@@ -212,6 +212,7 @@ def regrade(
     isolation: options.IsolationOption = Isolation.SANDBOX,
     rehearse: options.Rehearse = False,
     json: options.Json = False,
+    here: Annotated[bool, typer.Option("--here", help="Run graders' commands on the daemon, not its cluster.")] = False,
 ) -> None:
     """Grade errors again from stored evidence, and apply a folder's changed graders as an amendment.
 
@@ -235,7 +236,8 @@ def regrade(
     if status.grades_awaited:
         if max_microusd is not None:
             status = signing.authorize(client, status, signing.Caps(max_microusd), isolation)
-        status = plans.start_run(client, status, concurrency, RunOrder(isolation=isolation, regrade=True))
+        order = RunOrder(isolation=isolation, regrade=True, cluster=status.cluster and not here)
+        status = plans.start_run(client, status, concurrency, order)
     elif not amendment:
         tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
     results.conclude(plans.Plan(client, status.plan), json=json)

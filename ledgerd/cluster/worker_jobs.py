@@ -1,0 +1,149 @@
+"""Does a job on a worker, with that machine's own programs, tools and sandbox."""
+
+import asyncio
+import dataclasses
+from dataclasses import dataclass
+from functools import cache
+
+from msgspec.structs import replace
+
+from ledgerd.cluster.daemon_client import DaemonClient
+from ledgerd.cluster.leftovers import own_prefix
+from ledgerd.cluster.messages import (
+    Assignment,
+    GradingJob,
+    JobReport,
+    Piece,
+    ProbeJob,
+    ProbeReport,
+    SetUpJob,
+    Source,
+    WorkerFinding,
+    WorkerJob,
+)
+from ledgerd.config import Config, Policy, Provider, environment_named
+from ledgerd.environments.locks import locked
+from ledgerd.environments.selection import RunEnvironment, confined, unconfined
+from ledgerd.errors import Refusal
+from ledgerd.gateway.scrubbing import Scrubber
+from ledgerd.home import Home
+from ledgerd.plans.arms import Arm, resolve_arm
+from ledgerd.registry import Registry
+from ledgerd.repositories.cache import remove_unused, unpack
+from ledgerd.run.feature_probe import probe_arm
+from ledgerd.run.grading import run_through_pauses
+from ledgerd.run.probe import failed_probe, probe_hosts
+from ledgerd.run.setups import SetUpReport, report_of
+from ledgerd.study.trees import require_placeable
+from ledgerd.workspaces.changes import entries_in
+from ledgerd.workspaces.final import FinalWorkspace, Jobs
+from ledgerd.workspaces.setup.building import Builder
+from ledgerd.workspaces.setup.recipes import Recipes
+from ledgerd.workspaces.start import StartingState
+from ledgerd_contracts import Mode, Unavailable
+from ledgerd_contracts.codes import Isolation, Reason
+
+FETCH_PATIENCE_S = 60
+
+_tidy_once = cache(remove_unused)
+
+
+@dataclass(frozen=True)
+class Machine:
+    home: Home
+    config: Config
+    registry: Registry
+
+    async def do(self, client: DaemonClient, job: WorkerJob) -> JobReport:
+        """Raises if this machine lacks something that the job needs, so that another worker gets it."""
+        match job:
+            case SetUpJob():
+                _, report = await self._prepared(client, job.source, await self.environment(job.source))
+                return JobReport(set_up=report)
+            case ProbeJob():
+                return JobReport(probe=await self._probe(client, job))
+            case GradingJob():
+                return await self._grade(client, job)
+
+    def arm(self, assignment: Assignment) -> Arm:
+        draft, frozen = assignment.draft, assignment.arm
+        (name, overrides), (treatment,) = draft.settings.arms[0], draft.treatments
+        gateway = {frozen.provider: Provider(assignment.provider_api, "")} if frozen.provider else {}
+        policy = Policy(network=list(map(str, assignment.network.policy)) if assignment.network else None)
+        config, rules = replace(self.config, providers=self.config.providers | gateway, policy=policy), assignment.rules
+        arm = resolve_arm(name, draft.settings, overrides, treatment, True, config, self.registry, rules, frozen)
+        if arm.network and assignment.network:
+            providers = [*assignment.network.providers, *arm.network.providers]
+            arm = dataclasses.replace(arm, network=dataclasses.replace(arm.network, providers=providers))
+        if arm.design != frozen:
+            ours, theirs = (
+                f"{each.host} {each.host_version} {each.program_version or ''}" for each in (arm.design, frozen)
+            )
+            raise Refusal(f"the host is {ours.strip()}, and the plan froze {theirs.strip()}.")
+        return arm
+
+    async def environment(self, source: Source, runs_code: bool = True, sandbox: str | None = None) -> RunEnvironment:
+        if not runs_code or source.isolation is Isolation.NONE:
+            return unconfined(self.home, self.config, own_prefix())
+        config = replace(self.config, sandbox=sandbox) if sandbox else self.config
+        found = await asyncio.to_thread(confined, self.home, config, self.registry, own_prefix(), source.needs_images)
+        if isinstance(found, Unavailable):
+            raise Refusal(f"there is no sandbox. {found.fix.rstrip('.')}.")
+        return found
+
+    async def start(self, client: DaemonClient, source: Source, environment: RunEnvironment) -> StartingState:
+        """Its set-up was a job of its own, so it runs here only if its image has gone since."""
+        start, report = await self._prepared(client, source, environment)
+        if report and report.problem:
+            raise Refusal(f"the set-up failed: {report.problem}", code=Reason.SETUP_FAILED)
+        return start
+
+    async def _prepared(
+        self, client: DaemonClient, source: Source, environment: RunEnvironment
+    ) -> tuple[StartingState, SetUpReport | None]:
+        """A worker fetches each repository once and prepares each image once, and keeps both."""
+        draft, loop, git = source.draft, asyncio.get_running_loop(), None
+        (case,), (treatment,) = draft.cases, draft.treatments
+        require_placeable(draft.trees(), draft.contents)
+        if source.base is None:
+            return StartingState(case, treatment, draft.contents), None
+        await asyncio.to_thread(_tidy_once, environment.cache)
+
+        def fetch(name: str) -> bytes:
+            asked = client.insist("piece", name, Piece, FETCH_PATIENCE_S)
+            return asyncio.run_coroutine_threadsafe(asked, loop).result().data
+
+        if source.repository:
+            async with locked(environment.cache / "setups" / "fetching"):
+                git = await asyncio.to_thread(unpack, source.repository, fetch, environment.cache)
+        recipes = Recipes.of_study(draft.settings, self.config, environment.name)
+        recipe = await asyncio.to_thread(recipes.at, source.base, git)
+        built = await Builder(environment, self.config, draft.contents).build(recipe)
+        return StartingState(case, treatment, draft.contents, git, recipe), report_of(environment, recipe, built)
+
+    async def _probe(self, client: DaemonClient, job: ProbeJob) -> ProbeReport:
+        """For a host that runs no agent, it is enough that its version is right and that graders have a sandbox."""
+        arms = [await asyncio.to_thread(self.arm, each) for each in job.arms]
+        environment = await self.environment(job.arms[0], job.runs_code)
+        if arms[0].host.mode is not Mode.AGENT:
+            return ProbeReport(environment.name, [], [])
+        scrubber = Scrubber(secret for each in self.config.providers.values() for secret in each.secrets())
+        hosts = await probe_hosts(environment, arms, self.home.path, scrubber) if environment.is_sandboxed else []
+        features = []
+        if not failed_probe(hosts):
+            for arm, assignment, skipped in zip(arms, job.arms, job.known_faults, strict=True):
+                start = await self.start(client, assignment, environment)
+                features += await probe_arm(environment, arm, start, skipped)
+        return ProbeReport(environment.name, WorkerFinding.of(hosts), WorkerFinding.of(features))
+
+    async def _grade(self, client: DaemonClient, job: GradingJob) -> JobReport:
+        environment = await self.environment(job.source)
+        toolchain = environment_named(self.config, job.environment, ("graders", "environment"))
+        start = await self.start(client, job.source, environment)
+        archive = await client.fetch("changes", FETCH_PATIENCE_S)
+        workspace = FinalWorkspace(start, await asyncio.to_thread(entries_in, archive))
+        jobs = Jobs(environment, toolchain, job.case, job.source.draft.contents | job.contents, job.timeout_s)
+        try:
+            return JobReport(graded=await run_through_pauses(jobs, workspace, job.job))
+        except OSError as error:
+            return JobReport(error=str(error))
