@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 Address = IPv4Address | IPv6Address
 
 WEB_PORTS = (80, 443)
-ANY_PUBLIC = "*"  # In the operator's policy only.
+ANY_PUBLIC = "*"  # In the operator's policy, and for a task's verifier. Never for an agent.
 # These count as providers whether or not the operator has configured them.
 _VENDORS = (
     *("api.anthropic.com", "api.openai.com", "*.api.openai.com", "chatgpt.com", "openrouter.ai"),
@@ -123,13 +123,14 @@ class Allowlist:
     hosts: Sequence[Host]
     policy: Sequence[Host] = (Host(ANY_PUBLIC),)
     providers: Sequence[Host] = ()
+    listed_where: str = "under `network` in study.toml"
 
     def refusal(self, host: Host) -> str | None:
         """Why it may not be reached, as far as its name shows."""
         if self._is_provider(host) or (host.address and self._is_provider_at(host, host.address)):
             return "it is a model provider, which agents reach only through the gateway"
-        if not any(each.covers(host) for each in self.hosts):
-            return "it is not under `network` in study.toml"
+        if not any(each.name == ANY_PUBLIC or each.covers(host) for each in self.hosts):
+            return f"it is not {self.listed_where}"
         if not any(each.name == ANY_PUBLIC or each.covers(host) for each in self.policy):
             allowed = ", ".join(map(str, self.policy)) or "no host"
             return f"the operator's policy does not allow it. `network` under [policy] in ledgerd.toml has {allowed}"

@@ -11,6 +11,7 @@ from msgspec import Meta
 from ledgerd_contracts.files import Tree
 from ledgerd_contracts.images import Image, Limits
 from ledgerd_contracts.records import Record
+from ledgerd_contracts.tasks import ContainerTask
 
 CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?\Z")]
 _FOLLOW_UP = re.compile(r"follow[ _-]?ups?[ _-]?([0-9]{0,4})")
@@ -36,6 +37,7 @@ class Case(Record):
     hidden_deletions: tuple[str, ...] = ()  # and the old ones that are taken away.
     image: Image | None = None  # In place of the study's.
     limits: Limits = Limits()  # Where `[host]` sets none.
+    task: ContainerTask | None = None  # Its agent works on the whole container, and gets no repository.
 
     def follow_ups(self, shown: Collection[str] = ()) -> list[Any]:
         """The user's later turns: a list in `follow_ups`, or `follow_up_1` and so on, unless a prompt shows those."""

@@ -142,6 +142,7 @@ class Cause(StrEnum):
     NONZERO_EXIT = "nonzero_exit"
     NOT_DELIVERED = "not_delivered"
     CONTAMINATED = "contaminated"
+    CHANGES_TOO_LARGE = "changes_too_large"
     UNAUTHORIZED = "unauthorized"
     CAP_REACHED = "cap_reached"
     PAUSED = "paused"

@@ -12,6 +12,7 @@ from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.hosts import OptionsT, ProviderApi
 from ledgerd_contracts.models import Answer, ModelRequest
+from ledgerd_contracts.network import Contact
 from ledgerd_contracts.options import Options
 from ledgerd_contracts.programs import Output
 from ledgerd_contracts.records import Record, ScoreName
@@ -33,7 +34,10 @@ class JudgeModel(Record):
 
 
 class Job(Record):
-    """A command for `Bench.run_job`. It runs in the workspace, and finds `files` in `$HOME/.ledgerd`."""
+    """A command for `Bench.run_job`. It runs in the workspace, and finds `files` in `$HOME/.ledgerd`.
+
+    For a case with a `task`, it runs where that task's verifier does, and `results` also has the reward files.
+    """
 
     argv: list[str]
     stdin: bytes = b""
@@ -47,6 +51,7 @@ class JobResult(Record):
     output: Output
     results: dict[str, bytes] = {}  # The files that it wrote in `$HOME/.ledgerd/results`, a folder that starts empty.
     reports: dict[str, bytes] = {}  # Only those that this job wrote.
+    network: tuple[Contact, ...] = ()  # The hosts that a task's verifier asked for.
 
 
 class Bench(Protocol):

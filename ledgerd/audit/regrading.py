@@ -53,7 +53,7 @@ class _Regrader:
         draft, environment = stored_study(self._archive, self._plan.frozen), self._regrade.environment
         require_placeable(draft.trees(), draft.contents)
         repositories = open_stored(self._archive, self._plan.frozen, self._regrade.scratch)
-        if environment is None or draft.settings.setup:
+        if environment is None or draft.settings.setup or draft.images():
             return StartingStates(draft, repositories, [])
         recipes = Recipes(None, Toolchain(), Config(), environment.name).for_cases(draft.cases, repositories)
         for recipe in filter(None, recipes):
@@ -70,6 +70,8 @@ class _Regrader:
             raise Skipped("it is model-labelled, or otherwise not deterministic")
         if plugin.runs_study_code and self._starts.draft.settings.setup:
             raise Skipped("it needs the study's set-up, which uses the network")
+        if plugin.runs_study_code and self._starts.draft.images():
+            raise Skipped("it needs the study's container images, which come from the network")
         try:
             return stored_grader(self._archive, self._plan, self._starts.draft, name, Config(), registry)
         except BadInput as error:

@@ -38,6 +38,7 @@ _CAUSES: dict[Cause, tuple[Party, bool]] = {
     Cause.DEFAULT_LIMIT: (_OURS, False),
     Cause.NOT_DELIVERED: (_OURS, False),
     Cause.CONTAMINATED: (_OURS, False),
+    Cause.CHANGES_TOO_LARGE: (_OURS, False),
     Cause.RESTORED: (_OURS, False),
 }
 

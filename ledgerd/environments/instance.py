@@ -77,6 +77,8 @@ class EnvironmentInstance:
         self._listeners: list[asyncio.Task[asyncio.Server]] = []
         self._accepting: set[asyncio.Task[object]] = set()
         self.process: Capture | None = None  # The latest program's.
+        self.home_files: set[str] = set()  # All that its programs were given.
+        self.own_names: Sequence[str] = ()  # Further names of its own loopback, which the proxy cannot reach.
         self.on_output: Callable[[], None] = lambda: None
         # Hears of a limit, or of the instance's loss. Without it, what is not the program's own doing raises OSError.
         self.on_failure: Callable[[Failure], None] | None = None
@@ -143,12 +145,15 @@ class EnvironmentInstance:
     async def execute(self, program: Program, timeout_s: float | None = None) -> Output:
         self.process = capture = Capture(program.is_last_line, self.on_output, program.has_answered)
         if program.home_files:
+            self.home_files.update(program.home_files)
             await self.put("home", [Entry(name, data=data) for name, data in program.home_files.items()])
         timer = asyncio.get_running_loop().call_later(timeout_s, capture.end) if timeout_s else None
         own = {self._spec.program.path: self.backend.program} if self._spec.program else {}
         argv, had_passed = [own.get(each) or each for each in program.argv], self.backend.passed_limit
         try:
             variables = self._variables() | dict(program.variables)
+            for name in ("NO_PROXY", "no_proxy") if self._proxy and self.own_names else ():
+                variables[name] = ",".join([variables[name], *self.own_names])
             output = await self._run(argv, variables, program.stdin, capture, is_limited=not had_passed)
         except OSError as error:
             if self.on_failure is None:

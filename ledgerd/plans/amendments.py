@@ -20,6 +20,7 @@ from ledgerd.study.draft import Draft, frozen_bytes
 from ledgerd.study.texts import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts.plans import Amendment, GraderDesign
+from ledgerd_contracts.tasks import ContainerTask, Verifier
 
 
 def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, registry: Registry) -> Amendment | None:
@@ -67,11 +68,21 @@ def _as_the_agent_saw_it(draft: Draft) -> Draft:
     shown = {name for each in draft.treatments for name in variables(each.prompt_template)} | {"world"}
     cases = [
         msgspec.structs.replace(
-            case, judge={}, hidden={}, hidden_deletions=(), columns={key: case.columns.get(key) for key in shown}
+            case,
+            task=case.task and _without_grading(case.task),
+            judge={},
+            hidden={},
+            hidden_deletions=(),
+            columns={key: case.columns.get(key) for key in shown},
         )
         for case in draft.cases
     ]
     return Draft(msgspec.structs.replace(draft.settings, graders={}), cases, draft.treatments)
+
+
+def _without_grading(task: ContainerTask) -> ContainerTask:
+    """A verifier's own image stays, since only the frozen plan's images are prepared."""
+    return msgspec.structs.replace(task, verifier=Verifier(image=task.verifier.image))
 
 
 def _unchanged(design: GraderDesign, draft: Draft, earlier: list[tuple[Draft, tuple[GraderDesign, ...]]]) -> str | None:

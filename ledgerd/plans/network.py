@@ -1,11 +1,11 @@
 """An arm's `network`: checked against the operator's policy and providers, and warned of where it can spoil cases."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
-from ledgerd.allowlist import ANY_PUBLIC, Allowlist, Host, parse_host, parse_policy
+from ledgerd.allowlist import ANY_PUBLIC, Allowlist, parse_host
 from ledgerd.config import Config
+from ledgerd.environments.policy import allowlist_under
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.study.settings import HostSection
 from ledgerd_contracts import Case, HostClass, Mode
@@ -30,21 +30,13 @@ def resolve_network(settings: HostSection, host: HostClass, config: Config, key:
     if len(settings.network) > MAX_HOSTS:
         raise BadInput(f"`network` takes up to {MAX_HOSTS} hosts. Cover several with *.example.org", key=key)
     try:
-        hosts = sorted(set(map(parse_host, settings.network)), key=str)
-        policy = parse_policy([ANY_PUBLIC] if config.policy.network is None else config.policy.network)
+        allowlist = allowlist_under(config, sorted(set(map(parse_host, settings.network)), key=str))
     except ValueError as error:
         raise BadInput(f"in `network`, {error}.", key=key) from None
-    allowlist = Allowlist(hosts, policy, list(_provider_hosts(config)))
-    for each in hosts:
+    for each in allowlist.hosts:
         if refusal := allowlist.refusal(each):
             raise BadInput(f"`network` cannot have {each}: {refusal}.", key=key)
     return allowlist
-
-
-def _provider_hosts(config: Config) -> Iterator[Host]:
-    for provider in config.providers.values():
-        with suppress(ValueError):  # No list can have such a name either.
-            yield parse_host(provider.base_url)
 
 
 def network_warnings(arms: Sequence[ArmDesign], cases: Sequence[Case]) -> list[str]:
@@ -56,3 +48,28 @@ def network_warnings(arms: Sequence[ArmDesign], cases: Sequence[Case]) -> list[s
         "published there, an agent can fetch a later version with the solution in it. Install what the cases need "
         "in [setup] instead."
     ]
+
+
+def task_warnings(arms: Sequence[ArmDesign], cases: Sequence[Case], config: Config) -> list[str]:
+    """Where Harbor tasks ask for more of the network than they will get."""
+    tasks = {case.id: case.task for case in cases if case.task}
+    warnings = []
+    if short := [name for name, task in tasks.items() if any({*task.agent.network} - {*arm.network} for arm in arms)]:
+        warnings.append(
+            f"{_some(short)} would give the agent more of the network than `network` does. `trialctl check` says which "
+            "hosts the solutions use."
+        )
+    allowed = {ANY_PUBLIC} if config.policy.network is None else {*config.policy.network}
+    if ANY_PUBLIC not in allowed and (
+        short := [name for name, task in tasks.items() if {*task.verifier.phase.network} - allowed]
+    ):
+        warnings.append(
+            f"{_some(short)} would give the verifier more of the network than the operator's policy does. One that "
+            "cannot download its tools gives no grade."
+        )
+    return warnings
+
+
+def _some(tasks: Sequence[str]) -> str:
+    more = f" and {len(tasks) - 3:,} more" * (len(tasks) > 3)
+    return f"In Harbor, the task{'s' * (len(tasks) > 1)} {', '.join(tasks[:3])}{more}"

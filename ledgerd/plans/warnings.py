@@ -12,7 +12,7 @@ from ledgerd.errors import BadInput
 from ledgerd.plans.arm_features import feature_warnings, files_of
 from ledgerd.plans.conversations import unsent_follow_ups
 from ledgerd.plans.forecast import BYTES_PER_TOKEN
-from ledgerd.plans.network import network_warnings
+from ledgerd.plans.network import network_warnings, task_warnings
 from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.review_settings import review_warnings
 from ledgerd.plans.trial import Trial
@@ -88,6 +88,7 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     warnings += _unpriced_subagents(trial)
     warnings += unsent_follow_ups(trial.draft, design.turns)
     warnings += network_warnings(design.arms, trial.draft.cases)
+    warnings += task_warnings(design.arms, trial.draft.cases, config)
     warnings += review_warnings(trial.draft)
     if design.unmetered:
         warnings.append(

@@ -59,7 +59,8 @@ async def prepare_starts(
     except (OSError, DamagedBlob, ProgramProblem, BadInput) as error:
         return Reason.SETUP_FAILED, f"Cause: {str(error).rstrip('.')}."
     builder = Builder(environment, services.config, draft.contents)
-    distinct = {recipe.image: recipe for recipe in starts.recipes[: 1 if only_first else None] if recipe}
+    needed = filter(None, starts.recipes[: 1 if only_first else None])
+    distinct = {each.image: each for recipe in needed for each in recipe.with_verifier()}
     for number, recipe in enumerate(distinct.values(), 1):
         tell(f"set-up {number} of {len(distinct)}")
         pinned = plan.image_ids.get(services.ledger.blob(frozen_bytes(recipe.facts)).digest)

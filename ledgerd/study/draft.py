@@ -19,7 +19,7 @@ from ledgerd.study.settings import (
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
-from ledgerd_contracts.images import Image
+from ledgerd_contracts.images import Image, Limits
 
 
 class Treatment(Section):
@@ -53,6 +53,14 @@ class Settings(Section):
     retries: Retries | None = None
     image: Image | None = None
 
+    @property
+    def limits(self) -> Limits:
+        """Those of `[host]`. What is wrong with one is said when the arms are resolved."""
+        try:
+            return msgspec.convert({key: self.host.get(key) for key in Limits.__struct_fields__}, Limits)
+        except msgspec.ValidationError:
+            return Limits()
+
 
 class Draft(Section):
     settings: Settings
@@ -66,7 +74,8 @@ class Draft(Section):
 
     def images(self) -> list[Image]:
         """If there is one, it needs a container engine."""
-        return [each for each in (self.settings.image, *(case.image for case in self.cases)) if each]
+        verifiers = (case.task.verifier.image for case in self.cases if case.task)
+        return [each for each in (self.settings.image, *(case.image for case in self.cases), *verifiers) if each]
 
     def trees(self) -> list[Tree]:
         return [

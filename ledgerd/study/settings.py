@@ -124,6 +124,7 @@ class StudyFile(Section):
     retries: Retries | None = None
     setup: SetupTable | None = None
     repository: str | dict[str, str] | None = None  # Where the cases' clone is; or each one's, by its name in them.
+    leave_out: list[str] = []  # Ids of cases, with * and ?.
 
 
 class ArmSection(Section):

@@ -33,6 +33,7 @@ refs workspace .git && refs origin ../origin.git &&
 git --git-dir=.git --no-replace-objects log --no-show-signature -{MAX_COMMITS} \
     --format='commit %H %s' --all --not "$0"
 """
+_HAS_STATUS = "as-found"  # In place of an owner's name, for a member whose mode, owner and time are to be put back.
 _MEMBER_TYPES: dict[Kind, bytes] = {
     "file": tarfile.REGTYPE,
     "link": tarfile.SYMTYPE,
@@ -215,6 +216,8 @@ def archive_of(entries: Iterable[Entry]) -> bytes:
             data, member = entry.data if isinstance(entry.data, bytes) else b"", tarfile.TarInfo(entry.path)
             member.type, member.size, member.linkname = _MEMBER_TYPES[entry.kind], len(data), entry.link
             member.mode = 0o755 if entry.executable or entry.kind == "folder" else 0o644
+            if entry.status:
+                member.uname, (member.mode, member.uid, member.gid, member.mtime) = _HAS_STATUS, entry.status
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
 
@@ -237,6 +240,7 @@ def entries_in(archive: bytes) -> list[Entry]:
                 file.read() if each.isfile() and (file := opened.extractfile(each)) else b"",
                 bool(each.mode & 0o100),
                 each.linkname,
+                (each.mode, each.uid, each.gid, int(each.mtime)) if each.uname == _HAS_STATUS else None,
             )
             for each in opened
         ]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+from ledgerd.allowlist import Allowlist, parse_policy
 from ledgerd.config import Toolchain
 from ledgerd.core.state import PlanState
 from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
@@ -15,11 +16,13 @@ from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import LINK, SUBMODULE, Git, TreeEntry, fields, lines_in
 from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.trees import entries_of
-from ledgerd.workspaces import checkout
+from ledgerd.workspaces import checkout, tasks
 from ledgerd.workspaces.setup.recipes import Recipe
 from ledgerd_contracts import Case
 from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.files import Tree
+from ledgerd_contracts.images import Limits
+from ledgerd_contracts.tasks import Phase
 
 # Running a project's tests makes these, whether or not its .gitignore says so.
 USUALLY_IGNORED = (
@@ -57,14 +60,27 @@ class StartingState:
     contents: Mapping[str, bytes]
     git: Git | None = None
     recipe: Recipe | None = None  # Needed only to run something.
+    limits: Limits = field(default_factory=Limits)  # For graders' commands: the study's, and never an arm's.
 
     def with_setup(self, spec: InstanceSpec) -> InstanceSpec:
+        spec = replace(spec, limits=spec.limits and spec.limits.over(self.case.limits))
         if (recipe := self.recipe) is None:
             return spec
+        if self.case.task:
+            spec = replace(spec, image=recipe.image, has_venv=bool(recipe.python))
+            return tasks.spec_for(self.case.task.agent, spec)
         variables = _NO_UPDATES if spec.allowlist else _NO_UPDATES | _OFFLINE
         toolchain = spec.toolchain.over(recipe.toolchain).over(Toolchain(variables=variables))
         return replace(
             spec, toolchain=toolchain, image=recipe.image, has_venv=bool(recipe.python), hidden=recipe.hidden
+        )
+
+    def allowlist(self, phase: Phase) -> Allowlist | None:
+        """The network that a task asks for. Never for its agent."""
+        if not (phase.network and self.recipe):
+            return None
+        return replace(
+            self.recipe.policy, hosts=parse_policy(phase.network), listed_where="among the task's `allowed_hosts`"
         )
 
     def paths(self) -> set[str]:
@@ -91,6 +107,9 @@ class StartingState:
     async def lay_out(self, instance: EnvironmentInstance) -> Layout:
         """In an instance whose spec came from `with_setup`. Raises OSError."""
         placed = list(entries_of(self._placed, self.contents))
+        if task := self.case.task:
+            await tasks.prepare(instance, task.agent, task.skills, placed)
+            return Layout()
         exclude = Entry(_EXCLUDE, data=lines_in(USUALLY_IGNORED))
         if self.git and self.case.checkout and self.recipe and self.recipe.commit:
             base, commit = self.recipe.commit, self.case.checkout.commit
@@ -149,4 +168,4 @@ class StartingStates:
     def at(self, index: int, treatment: Treatment) -> StartingState:
         case, recipe = self.draft.cases[index], self.recipes[index] if self.recipes else None
         git = self.repositories[case.checkout.commit] if case.checkout else None
-        return StartingState(case, treatment, self.draft.contents, git, recipe)
+        return StartingState(case, treatment, self.draft.contents, git, recipe, self.draft.settings.limits)

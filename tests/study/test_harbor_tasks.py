@@ -3,6 +3,9 @@ import shutil
 import pytest
 
 from ledgerd.errors import BadInput
+from ledgerd_contracts.images import Limits
+from ledgerd_contracts.tasks import Phase
+from ledgerd_plugins.graders.command import SCRIPT
 from trialctl.study.reader import Study
 
 GRADERS = '[graders.tests]\nplugin = "command"'
@@ -74,24 +77,94 @@ def test_the_reward_file_decides_and_not_the_exit_code(site, sandbox):
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "cause"),
+    ("file", "text"),
     [
-        ("environment/Dockerfile", "FROM debian\n\nRUN make", "Dockerfile, line 3: .*`RUN make`"),
-        ("environment/Dockerfile", "FROM debian\nRUN make \\", "Dockerfile, line 2: .*`RUN make`"),
-        ("environment/Dockerfile", "FROM postgres:16", "its image `postgres:16`"),
-        ("environment/Dockerfile", "FROM debian\nCOPY data /srv/", "copies `/srv/in.txt`"),
-        ("environment/docker-compose.yaml", "services: {}", "has a docker-compose.yaml"),
-        ("task.toml", "[environment]\ngpus = 1", "environment.gpus"),
-        ("task.toml", '[verifier]\nenvironment_mode = "separate"', "separate"),
-        ("task.toml", '[[steps]]\nname = "one"', "steps"),
-        ("tests/test.sh", "# pip install nothing\napt-get install -y curl", "test.sh, line 2: .*`apt-get`"),
-        ("instruction.md", f"Write {REWARD}.txt", "outside its working folder"),
+        ("environment/Dockerfile", "FROM debian\nRUN make \\"),
+        ("environment/Dockerfile", "FROM postgres:16"),
+        ("environment/Dockerfile", "FROM debian\nCOPY data /srv/"),
+        ("task.toml", '[verifier]\nenvironment_mode = "separate"'),
+        ("tests/test.sh", "apt-get install -y curl"),
+        ("instruction.md", f"Write {REWARD}.txt"),
     ],
 )
-def test_a_task_that_needs_its_container_is_refused_with_the_reason(site, file, text, cause):
-    with pytest.raises(BadInput, match=cause) as caught:
-        Study(study_of(site, {"copy": {file: text}}))
-    assert caught.value.code == "needs_container"
+def test_where_one_task_needs_its_container_all_get_theirs(site, file, text):
+    needing, plain = Study(study_of(site, {"copy": {file: text}, "plain": {}})).draft.cases
+    assert (bool(needing.task), bool(needing.image), needing.workspace) == (True, True, {})
+    assert (plain.columns["prompt"], list(plain.image.context)) == (TASK["instruction.md"][19:], ["data/in.txt"])
+
+
+def test_a_tasks_settings_are_read_in_their_old_and_new_spellings(site):
+    old = """[metadata]
+commit = "abc"
+[agent]
+timeout_sec = 30
+user = 1000
+[environment]
+docker_image = "published:1"
+memory = "2G"
+storage = "512M"
+allow_internet = false
+env = { MODE = "${LOCAL_KEY:-plain}" }
+colour = "red"
+"""
+    new = """artifacts = ["/app/out.txt", { source = "/data", exclude = ["*.tmp"] }]
+[verifier]
+network_mode = "allowlist"
+allowed_hosts = ["*.Example.org"]
+[verifier.environment]
+memory_mb = 256
+[environment]
+cpus = 0.5
+workdir = "/srv"
+"""
+    tasks = {
+        "new": {"task.toml": new, "tests/Dockerfile": "FROM debian\nCOPY test.sh /tests/"},
+        "old": {"task.toml": old, "tests/.harborignore": "*.txt"},
+    }
+    study = Study(study_of(site, tasks, top="edition = 2"))
+    new, old = study.draft.cases
+    assert (old.image.name, old.limits, list(old.judge)) == ("published:1", Limits(2048, None, 512), [SCRIPT])
+    assert old.task.agent == Phase("1000", {"MODE": "plain"}, (), 30)
+    assert old.task.verifier.phase == Phase(None, {"MODE": "plain"}, (), 600)
+    assert (new.image.workdir, new.limits.cpus, new.task.agent.network, new.judge) == ("/srv", 0.5, ("*",), {})
+    verifier = new.task.verifier
+    assert (verifier.is_separate, verifier.limits.memory_mb, verifier.phase.network) == (True, 256, ("*.example.org",))
+    assert (list(verifier.image.context), verifier.artifacts[1].exclude) == (["test.sh"], ("*.tmp",))
+    assert any("environment.colour" in note for note in study.notes)
+
+
+def test_all_tasks_that_cannot_run_are_named_at_once_with_the_line_that_leaves_them_out(site):
+    tasks = {
+        "compose": {"environment/docker-compose.yaml": "services: {}", "task.toml": "[environment]\ngpus = 1"},
+        "fine": {},
+        "judged": {"task.toml": '[verifier.env]\nKEY = "${OPENAI_API_KEY}"'},
+        "no-image": {"environment/Dockerfile": None},
+        "steps": {"task.toml": '[[steps]]\nname = "one"', "instruction.md": None},
+        "tiny": {"task.toml": "[environment]\nmemory_mb = -1"},
+        "typo": {"task.toml": '[agent]\ntimeout_sec = "long"'},
+        "windows": {"task.toml": '[environment]\nos = "Windows"'},
+    }
+    with pytest.raises(BadInput, match="7 of 8 tasks cannot run") as caught:
+        Study(study_of(site, tasks))
+    *reasons, _, line = caught.value.message.split("\n")[1:]
+    wanted = [
+        "GPU; it has a compose file",
+        "OPENAI_API_KEY",
+        "Dockerfile",
+        "steps",
+        "memory_mb",
+        "timeout_sec",
+        "Linux",
+    ]
+    assert all(each in reason for each, reason in zip(wanted, reasons, strict=True))
+    assert [case.id for case in Study(study_of(site, tasks, top=line)).draft.cases] == ["fine"]
+
+
+def test_leave_out_takes_patterns_for_any_cases_and_none_may_miss(site):
+    assert [case.id for case in Study(site.study(cases=3, top='leave_out = ["c[01]"]')).draft.cases] == ["c2"]
+    for written, said in (("d1", "no case has an id like"), ("*", "leaves no case")):
+        with pytest.raises(BadInput, match=said):
+            Study(site.study(top=f'leave_out = ["{written}"]'))
 
 
 @pytest.mark.parametrize(

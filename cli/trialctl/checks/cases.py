@@ -1,14 +1,18 @@
 """Grades each case untouched and with its known solution, to find those that could tell no agent from another."""
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import as_completed
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 
 from msgspec import Struct
 
+from ledgerd.allowlist import parse_host
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput, CheckFailed, Refusal
+from ledgerd.grading.bench import run_until
 from ledgerd.plans.graders import ResolvedGrader, resolve_grader
 from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.run.first_failures import NOTHING_RAN
@@ -26,6 +30,8 @@ from ledgerd_contracts.files import FileChange, WorkspaceChanges
 from ledgerd_contracts.project_files import is_prose
 from trialctl.checks import solution_leaks
 from trialctl.checks.local_runs import LocalRuns, local_runs
+from trialctl.checks.task_solutions import solve
+from trialctl.study.cases.files import leaving_out
 from trialctl.study.reader import Study
 
 SHOWN_LINES = 12
@@ -40,6 +46,7 @@ class CaseCheck(Struct):
     leaks: list[str] = []  # Where the agent could read the solution.
     doubts: list[str] = []  # For the user to judge.
     output: str = ""  # The reason of the grade that went wrong.
+    network: list[str] = []  # The hosts that a task's solution reached.
 
     @property
     def is_sound(self) -> bool:
@@ -49,6 +56,8 @@ class CaseCheck(Struct):
 class StudyCheck(Struct):
     ok: bool
     cases: list[CaseCheck]
+    network: list[str] = []  # For `[host]`, where solutions reached hosts that some arm cannot.
+    left_out: list[str] = []  # The study's `leave_out`.
 
 
 def file_changes(start: StartingState, changes: Sequence[Entry]) -> tuple[FileChange, ...]:
@@ -61,6 +70,7 @@ def file_changes(start: StartingState, changes: Sequence[Entry]) -> tuple[FileCh
             each.link or None,
         )
         for each in changes
+        if each.kind != "folder"
     )
 
 
@@ -102,11 +112,27 @@ class Checker:
             if was_run:
                 tell(f"[{number}/{len(cases)}] {found.id}: {'ok' if found.is_sound else 'PROBLEM'}")
         checked = [each.result()[0] for each in futures]
-        return StudyCheck(all(each.is_sound for each in checked), checked)
+        return StudyCheck(
+            all(each.is_sound for each in checked), checked, self._network_for(checked), self._study.left_out
+        )
+
+    def _network_for(self, checked: Sequence[CaseCheck]) -> list[str]:
+        settings, used = self._draft.settings, {host for each in checked for host in each.network}
+        with suppress(ValueError, TypeError):  # `plan` says what is wrong with a list.
+            lists = [[*map(parse_host, (settings.host | own).get("network", []))] for _, own in settings.arms]
+            if all(any(each.covers(parse_host(host)) for each in listed) for listed in lists for host in used):
+                return []
+        return sorted({*used, *map(str, settings.host.get("network", []))})
 
     def _set_up(self, cases: Sequence[int]) -> None:
-        recipes = list({each.image: each for index in cases if (each := self._recipes[index])}.values())
-        if fresh := sum(bool(each.setup) and not self._runs.environment.backend.has(each.image) for each in recipes):
+        """A case's own image is left to that case, so that all of those that fail are named."""
+        shared = [index for index in cases if not self._draft.cases[index].image]
+        if len(shared) < len(cases):
+            tell(f"Preparing the images of {count(len(cases) - len(shared), 'case')}, unless that was done before.")
+        recipes = list({each.image: each for index in shared if (each := self._recipes[index])}.values())
+        if any(each.source for each in recipes):
+            tell(f"Preparing {count(len(recipes), 'image')}, unless the engine has done that before.")
+        elif fresh := sum(bool(each.setup) and not self._runs.environment.backend.has(each.image) for each in recipes):
             tell(f"Running the set-up for {count(fresh, 'set')} of dependency files.")
         futures = [self._runs.pool.submit(self._runs.build, each, self._draft.contents) for each in recipes]
         for recipe, future in zip(recipes, futures, strict=True):
@@ -120,28 +146,48 @@ class Checker:
         start = StartingStates(self._draft, self._study.repositories, self._recipes).at(index, Treatment())
         graders = [each for each in self._graders if each.design.applies_to(index)]
         try:
+            if problem := self._unbuilt(start):
+                found.problems.append("Its image cannot be prepared.")
+                found.output = problem
+                return found, True
             known = self._study.solutions.get(case.id)
-            solution = as_recorded(start, known.changes()) if known else None
-            lines = solution_leaks.telling_lines(start, solution or [])
+            solution = known.changes() if known else None
+            if case.task:
+                lines = solution_leaks.telling_lines_of_script(start, solution or [])
+            else:
+                solution = solution and as_recorded(start, solution)
+                lines = solution_leaks.telling_lines(start, solution or [])
             found.leaks += solution_leaks.quotes(start, lines, self._texts)
             record = self._runs.environment.cache / "checks" / self._name(start, solution, graders)
             if remember and record.exists():
                 found.untouched, found.solved = Outcome.FAIL, Outcome.PASS
+                found.network = record.read_text().split()
                 return found, False
+            remarks: list[str] = []
+            if case.task and known and solution:
+                work = solve(self._runs.environment, start, case.task.agent, solution, known.variables)
+                solved = run_until(self._runs.stopping.is_set, work)
+                solution, found.network, remarks = solved.changes, solved.hosts, solved.remarks
             for treatment in self._treatments:
                 if not found.problems:
                     self._grade(found, replace(start, treatment=treatment), solution, graders)
-            toolchain = graders[0].toolchain if graders else None
+            found.doubts = [*found.doubts, *remarks * (found.solved not in (None, Outcome.PASS))]
+            toolchain = graders[0].toolchain if graders and not case.task else None
             if toolchain and (
                 copy := solution_leaks.later_copy(start, lines, self._runs.bench(start, [], toolchain, 600))
             ):
                 found.leaks.append(copy)
             if found.solved is Outcome.PASS and found.is_sound:
                 record.parent.mkdir(parents=True, exist_ok=True)
-                record.touch()
+                record.write_text("\n".join(found.network))
         except OSError as error:
             found.problems.append(f"It cannot be checked: {error}")
         return found, True
+
+    def _unbuilt(self, start: StartingState) -> str:
+        recipes = start.recipe.with_verifier() if start.recipe else []
+        built = ((each, self._runs.build(each, self._draft.contents)) for each in recipes)
+        return next((result.explained(each) for each, result in built if result.problem), "")
 
     def _grade(
         self, found: CaseCheck, start: StartingState, solution: list[Entry] | None, graders: list[ResolvedGrader]
@@ -180,11 +226,13 @@ class Checker:
 
     def _name(self, start: StartingState, solution: list[Entry] | None, graders: list[ResolvedGrader]) -> str:
         tables = [(each.design.version, self._draft.settings.graders[each.design.name]) for each in graders]
+        recipes = start.recipe.with_verifier() if start.recipe else []
         solved = sha256(ascii(solution).encode()).hexdigest()
         return digest_of(
             [
                 start.case,
-                start.recipe and start.recipe.image,
+                [self._runs.environment.images.get(each.image, each.image) for each in recipes],
+                start.limits,
                 self._runs.environment.name,
                 solved,
                 tables,
@@ -218,7 +266,18 @@ def describe(found: StudyCheck) -> str:
         "not graded, since only a model or a person can": len(fine) - graded,
     }
     summary = "; ".join(f"{number:,} {words}" for words, number in groups.items() if number)
-    return "\n".join([*parts, *[""] * bool(parts), f"Checked {count(len(found.cases), 'case')}: {summary}."])
+    lines = [*parts, *[""] * bool(parts), f"Checked {count(len(found.cases), 'case')}: {summary}."]
+    if fine and (unsound := [each.id for each in found.cases if each.problems]):
+        lines += ["To go on without those with a problem, put this at the top of study.toml:"]
+        lines += [f"  {leaving_out([*found.left_out, *unsound])}"]
+    return "\n".join([*lines, *_about_network(found)])
+
+
+def _about_network(found: StudyCheck) -> list[str]:
+    users = [each.id for each in found.cases if each.network]
+    names = ", ".join(users[:3]) + f" and {len(users) - 3} more" * (len(users) > 3)
+    advice = f"The solutions of {names} use the network. To give the agents the same, put this under [host]:"
+    return [advice, f"  network = {json.dumps(found.network)}"] * bool(found.network)
 
 
 def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> list[int]:
@@ -228,12 +287,12 @@ def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> li
     cases = [
         index
         for index, case in enumerate(study.draft.cases)
-        if case.id in study.solutions and (case.checkout or is_meant)
+        if case.id in study.solutions and (case.checkout or case.task or is_meant)
     ]
     if not cases:
         return []
     try:
-        with local_runs(isolation) as runs:
+        with local_runs(isolation, needs_images=bool(study.draft.images())) as runs:
             checker = Checker(study, runs)
             tell(f"Checking {count(len(cases), 'case')} first. Keep this terminal open until the run has started.")
             found = checker.check(cases, remember=True)
@@ -249,6 +308,8 @@ def before_submitting(study: Study, isolation: Isolation, is_shared: bool) -> li
     if any(each.problems for each in found.cases):
         advice = "Correct or delete those cases and submit again, or run them as they are with --no-check."
         raise CheckFailed(f"{describe(found)}\nThis command spent nothing. {advice}")
+    if found.network:
+        tell("Warning: " + "\n".join(_about_network(found)))
     for case in found.cases:
         for leak in case.leaks:
             tell(f"Warning: the case {case.id} may be no fair test. {leak}")

@@ -53,12 +53,22 @@ class LocalRuns:
         return LocalBench(FinalWorkspace(start, changes), jobs, self.stopping.is_set)
 
 
+def sandbox_runs_images() -> bool:
+    home = Home.from_environment()
+    environment = confined(home, load_config(home), Registry(), PREFIX)
+    return not isinstance(environment, Unavailable) and environment.backend.runs_images
+
+
 @contextmanager
-def local_runs(isolation: Isolation = Isolation.SANDBOX, jobs: int | None = None) -> Iterator[LocalRuns]:
+def local_runs(
+    isolation: Isolation = Isolation.SANDBOX, jobs: int | None = None, needs_images: bool = False
+) -> Iterator[LocalRuns]:
     home, registry = Home.from_environment(), Registry()
     config = load_config(home)
     is_confined = isolation is Isolation.SANDBOX
-    environment = confined(home, config, registry, PREFIX) if is_confined else unconfined(home, config, PREFIX)
+    environment = (
+        confined(home, config, registry, PREFIX, needs_images) if is_confined else unconfined(home, config, PREFIX)
+    )
     if isinstance(environment, Unavailable):
         message = f"A repository's code runs only in a sandbox, and none is available. {environment.fix}."
         raise Refusal(f"{message} This command spent nothing.", code="sandbox_unavailable")

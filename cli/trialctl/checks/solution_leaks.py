@@ -13,6 +13,7 @@ from ledgerd_contracts.environments import Entry
 from ledgerd_contracts.project_files import is_prose, is_test
 
 SHORTEST_QUOTE = 12
+SHORTEST_OF_A_SCRIPT = 60
 SHORTEST_IN_A_COPY = 20  # Thousands of other projects' files are searched, so chance matters more.
 SHARE_IN_A_COPY = 0.7
 MOST_LINES = 500
@@ -39,6 +40,12 @@ def telling_lines(start: StartingState, solution: Sequence[Entry]) -> dict[str, 
             if SHORTEST_QUOTE <= len(line) <= 1000 and not _SAYS_NOTHING.match(line) and _spaced(line) not in before
         ][:MOST_LINES]
     return found
+
+
+def telling_lines_of_script(start: StartingState, files: Sequence[Entry]) -> dict[str, list[str]]:
+    """A script's short lines are commands that anyone's instructions may name."""
+    found = telling_lines(start, files)
+    return {path: [line for line in lines if len(line) >= SHORTEST_OF_A_SCRIPT] for path, lines in found.items()}
 
 
 def _spaced(text: str) -> str:

@@ -18,7 +18,7 @@ from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.images import Image
 from trialctl.study.agent_files import AgentFiles
 from trialctl.study.cases.commits import RepositoryCases
-from trialctl.study.cases.files import CaseFile, read_cases
+from trialctl.study.cases.files import CaseFile, kept_ids, read_cases
 from trialctl.study.cases.folders import read_case_folders
 from trialctl.study.folder import Folder, Trees
 from trialctl.study.images import Images
@@ -81,6 +81,7 @@ class Study:
             commits = RepositoryCases(file, self._folder.root, trees, shown)
             self._cases = self._read_cases(file.cases, trees, shown, commits.has_agent)
             commits.attach(self._cases)
+            self.left_out = file.leave_out
             self.repositories, self.solutions = self._cases.repositories, self._cases.solutions
             self._agent_files = self._source_of_agent_files()
             of_cases = self._folder.files_read() - of_graders
@@ -187,9 +188,12 @@ class Study:
             source, sheet = chosen.groups()
         path = self._folder.locate(source, ("cases",))
         if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
-            return read_case_folders(self._folder, trees, source, shown)
+            return read_case_folders(self._folder, trees, self._file, source, shown)
         cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet, for_agents)
         cases.judge_only.append(path)
+        kept = kept_ids([case.id for case in cases.cases], self._file.leave_out)
+        cases.places = [place for case, place in zip(cases.cases, cases.places, strict=True) if case.id in kept]
+        cases.cases = [case for case in cases.cases if case.id in kept]
         return cases
 
 

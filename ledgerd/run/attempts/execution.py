@@ -17,7 +17,9 @@ from ledgerd.plans.arms import Arm
 from ledgerd.registry import described
 from ledgerd.run.attempts.host_context import HostContext, agent_files_at, instance_spec, login_files
 from ledgerd.run.attempts.tracing import shallow
+from ledgerd.study.settings import HostSection
 from ledgerd.workspaces import changes
+from ledgerd.workspaces.containers import ContainerSnapshot, TooLarge
 from ledgerd.workspaces.start import Layout, StartingState
 from ledgerd_contracts import Cause, Evidence, Failure, Mode, Truncation
 from ledgerd_contracts.files import WorkspaceChanges
@@ -70,7 +72,7 @@ class Execution:
         try:
             async with EnvironmentInstance(self.environment, spec, endpoint.handle, endpoint.token) as instance:
                 layout = Layout() if arm.setup.contained else await start.lay_out(instance)
-                before = await asyncio.to_thread(changes.Snapshot, instance.backend, start, layout)
+                before = await asyncio.to_thread(self._snapshot, instance, layout)
                 context = HostContext(self.connection, instance, login_files(arm), arm.private(start.case))
                 evidence = await self._supervised(context, instance)
                 return await self._with_changes(evidence, context, instance, layout, before)
@@ -79,9 +81,14 @@ class Execution:
             await self.connection.close(failure)
             return ExecutionResult(Evidence(failure=failure))
 
+    def _snapshot(self, instance: EnvironmentInstance, layout: Layout) -> changes.Snapshot | ContainerSnapshot:
+        if self.start.case.task and not self.arm.setup.contained:
+            return ContainerSnapshot(instance.backend, instance.home_files)
+        return changes.Snapshot(instance.backend, self.start, layout)
+
     async def _supervised(self, context: HostContext, instance: EnvironmentInstance | None) -> Evidence:
         paused_before = paused_s()
-        evidence = await Supervisor(self.connection, self.arm, instance).supervise(
+        evidence = await Supervisor(self.connection, self.arm, instance, self._timeouts_s()).supervise(
             asyncio.create_task(self._run_host(context))
         )
         # Its own clocks ran on, so a timeout of its own may have ended it.
@@ -90,6 +97,14 @@ class Execution:
             evidence = replace(evidence, failure=Failure(Cause.PAUSED, detail))
         await self.connection.close(evidence.failure)
         return evidence
+
+    def _timeouts_s(self) -> tuple[float, float]:
+        """In all, and without a sign of life. A task that allows an hour may well take it over one command."""
+        settings, task = self.arm.settings, self.start.case.task
+        if task is None or task.agent.timeout_s is None or "timeout_s" in self.arm.overrides:
+            return settings.timeout_s, settings.idle_timeout_s
+        is_usual = settings.idle_timeout_s == HostSection("").idle_timeout_s
+        return task.agent.timeout_s, task.agent.timeout_s if is_usual else settings.idle_timeout_s
 
     async def _run_host(self, context: HostContext) -> Evidence:
         arm, case = self.arm, self.start.case
@@ -106,11 +121,14 @@ class Execution:
         context: HostContext,
         instance: EnvironmentInstance,
         layout: Layout,
-        before: changes.Snapshot,
+        before: changes.Snapshot | ContainerSnapshot,
     ) -> ExecutionResult:
         outputs = list(context.outputs)
         try:
             found = await asyncio.to_thread(before.compare)
+        except TooLarge as error:
+            found = changes.Changes()
+            self.connection.fail(Failure(Cause.CHANGES_TOO_LARGE, str(error)))
         except Exception as error:
             found = changes.Changes()
             self.connection.fail(internal_failure(error))
@@ -133,8 +151,11 @@ class Execution:
 
 
 class Supervisor:
-    def __init__(self, connection: Connection, arm: Arm, instance: EnvironmentInstance | None) -> None:
+    def __init__(
+        self, connection: Connection, arm: Arm, instance: EnvironmentInstance | None, timeouts_s: tuple[float, float]
+    ) -> None:
         self._connection, self._arm, self._instance = connection, arm, instance
+        self._timeout_s, self._idle_timeout_s = timeouts_s
         self._started = now_s()
         self._last_sign_s = 0.0
         connection.on_answer = self._note_sign_of_life
@@ -171,12 +192,12 @@ class Supervisor:
         self._last_sign_s = self._own_time_s()
 
     def _reason_to_end(self) -> Failure | None:
-        settings, process = self._arm.settings, self._instance and self._instance.process
+        process = self._instance and self._instance.process
         # A one-request host's answer is being paid for either way, so it is left to arrive and count.
         if (self._arm.makes_one_request and self._connection.is_waiting) or (process and process.said_its_last):
             return None
-        if self._own_time_s() > settings.timeout_s:
-            return Failure(Cause.TIMEOUT, f"it ran for more than {settings.timeout_s:g} s")
-        if process and self._own_time_s() - self._last_sign_s > settings.idle_timeout_s:
-            return Failure(Cause.TIMEOUT, f"it printed and asked nothing for {settings.idle_timeout_s:g} s")
+        if self._own_time_s() > self._timeout_s:
+            return Failure(Cause.TIMEOUT, f"it ran for more than {self._timeout_s:g} s")
+        if process and self._own_time_s() - self._last_sign_s > self._idle_timeout_s:
+            return Failure(Cause.TIMEOUT, f"it printed and asked nothing for {self._idle_timeout_s:g} s")
         return self._connection.withdrawal()

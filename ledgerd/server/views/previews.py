@@ -32,10 +32,12 @@ from ledgerd.server.views.units import arm_texts
 from ledgerd.study.draft import Draft, Submission, frozen_bytes
 from ledgerd.study.settings import Table, note_about
 from ledgerd.study.texts import as_text, render
+from ledgerd.text.figures import count
 from ledgerd.text.refusals import refusal
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.images import Image
 from ledgerd_contracts.plans import Design
+from ledgerd_contracts.tasks import ContainerTask
 from ledgerd_contracts.views import Briefing, Forecast, Preview
 
 USUAL_EFFECT = 0.15
@@ -83,14 +85,29 @@ def _image_tables(draft: Draft) -> dict[str, Table]:
     """Each different image, under a heading that says whose it is."""
     users: dict[bytes, tuple[Image, list[str]]] = {}
     for case in draft.cases:
-        for image in filter(None, [case.image or draft.settings.image]):
-            users.setdefault(frozen_bytes(image), (image, []))[1].append(case.id)
+        images = {case.id: case.image or draft.settings.image}
+        images |= {f"the verifier of {case.id}": case.task.verifier.image} if case.task else {}
+        for user, image in images.items():
+            if image:
+                users.setdefault(frozen_bytes(image), (image, []))[1].append(user)
     tables = {}
     for image, ids in users.values():
-        whose = "every case" if len(ids) == len(draft.cases) else ids[0] + f" and {len(ids) - 1} more" * (len(ids) > 1)
+        whose = (
+            "every case"
+            if len(ids) == len(draft.cases) > 1 and len(users) == 1
+            else ids[0] + f" and {len(ids) - 1} more" * (len(ids) > 1)
+        )
         table = msgspec.to_builtins(image) | ({"context": " ".join(sorted(image.context))} if image.context else {})
         tables[f"image of {whose}"] = table
     return tables
+
+
+def _task_table(task: ContainerTask) -> Table:
+    """The verifier's image has a table of its own."""
+    table: Table = msgspec.to_builtins(
+        msgspec.structs.replace(task, verifier=msgspec.structs.replace(task.verifier, image=None))
+    )
+    return table
 
 
 def _images(draft: Draft) -> list[str]:
@@ -103,9 +120,15 @@ def _images(draft: Draft) -> list[str]:
             f"The {heading} is {table.get('name') or f'built with the network, by a Dockerfile from {bases}'}."
         )
     more = len(notes) - SHOWN_IMAGES
-    return notes[:SHOWN_IMAGES] + [
-        f"There are {more} more images, which `trialctl plan NAME` shows once it is frozen."
-    ] * (more > 0)
+    online = sum(bool(case.task and case.task.verifier.phase.network) for case in draft.cases)
+    about_verifiers = [f"The verifiers of {count(online, 'task')} use the network, through ledgerd's proxy."] * bool(
+        online
+    )
+    return (
+        about_verifiers
+        + notes[:SHOWN_IMAGES]
+        + [f"There are {more} more images, which `trialctl plan NAME` shows once it is frozen."] * (more > 0)
+    )
 
 
 def _switched_off(trial: Trial) -> list[str]:
@@ -248,6 +271,7 @@ async def briefing_of(app: App, plan: PlanState) -> Briefing:
     tables = {"host": draft.settings.host} | {f"grader {name}": each for name, each in draft.settings.graders.items()}
     tables |= {"setup, with the network": msgspec.to_builtins(setup)} if (setup := draft.settings.setup) else {}
     tables |= _image_tables(draft)
+    tables |= {f"task {each.id}": _task_table(each.task) for each in draft.cases if each.task}
     commands = {as_text(each.columns["test_command"]) for each in draft.cases if "test_command" in each.columns}
     tables |= {"the cases": {"test_command": "\n".join(sorted(commands))}} if commands else {}
     folders = [[(name, getattr(each, name)) for each in draft.cases] for name in ("workspace", "judge", "hidden")]

@@ -1,17 +1,19 @@
 """Works out which cases can share one prepared image, and all that goes into each."""
 
+import dataclasses
 import re
 import sysconfig
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ledgerd.allowlist import Allowlist
 from ledgerd.config import ENGINES, Config, Toolchain, environment_named
+from ledgerd.environments.policy import allowlist_under
 from ledgerd.environments.programs import OWN_PYTHON, InstalledProgram, find_program
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import SUBMODULE, Git
@@ -23,7 +25,9 @@ from ledgerd_contracts import Case
 from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.images import Image
 from ledgerd_contracts.project_files import is_dependency_file, paths_named_by
+from ledgerd_contracts.tasks import ContainerTask, Verifier
 
+_NO_HOST = Allowlist((), ())
 _PYTHON_TOOL = re.compile(r"(?<![\w.-])(pip|python|uv|poetry|pdm|hatch|pipenv|tox|flit)[\d.]*(?![\w-])")
 _PYTHON_PROJECT = re.compile(r"pyproject\.toml|setup\.py|Pipfile|requirements.*\.txt")
 _OTHER_PROJECTS = {
@@ -35,7 +39,7 @@ _OTHER_PROJECTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Recipe:
     base: Case  # Whose commit or workspace the set-up runs on.
     git: Git | None
@@ -45,6 +49,11 @@ class Recipe:
     hidden: list[Path]
     facts: dict[str, object]  # All that its result depends on, as far as we know.
     source: Image | None = None  # The container image that it starts from.
+    policy: Allowlist = _NO_HOST  # The operator's, under which a task's verifier gets its hosts.
+    verifier: "Recipe | None" = None  # For a task whose verifier has an image of its own.
+
+    def with_verifier(self) -> list["Recipe"]:
+        return [self, *filter(None, [self.verifier])]
 
     @cached_property
     def image(self) -> str:
@@ -111,7 +120,7 @@ class Recipes:
                 workspace = Case("", {}, cases[members[0]].workspace)
                 base = Case("", {}, checkout=Checkout(bases[checkouts[index].commit])) if repository else workspace
                 chosen[index] = replace(base, image=cases[index].image)
-        return chosen
+        return [_with_verifier(base, case) for base, case in zip(chosen, cases, strict=True)]
 
     def _bases(self, git: Git, dependencies: str, checkouts: Collection[Checkout]) -> dict[str, str]:
         commits = {each.commit for each in checkouts}
@@ -139,9 +148,13 @@ class Recipes:
         return self._digests.get(commit, "")
 
     def at(self, base: Case, git: Git | None) -> Recipe:
+        if base.task and (image := base.task.verifier.image):
+            facts: dict[str, object] = {"environment": self._environment, "image": image}
+            verifier = Recipe(Case("", {}), None, None, Toolchain(), None, [], facts, image)
+            return dataclasses.replace(self.at(replace(base, task=None), git), verifier=verifier)
         if (key := digest_of(base)) not in self._made:
             files = _files_of(base, git)
-            facts: dict[str, object] = {
+            facts = {
                 "environment": self._environment,
                 "setup": self._setup,
                 "at": base.checkout.commit if base.checkout else key,
@@ -169,7 +182,17 @@ class Recipes:
         is_python = bool(named) or self._is_python(files)
         source = base.image or self._image or self._usual_image(files, is_python, named or "")
         python = InstalledProgram(named or "python3", None, ()) if self._setup and is_python else None
-        return Recipe(base, git, self._setup, self._own_toolchain, python, [], facts | {"image": source}, source)
+        return Recipe(
+            base,
+            git,
+            self._setup,
+            self._own_toolchain,
+            python,
+            [],
+            facts | {"image": source},
+            source,
+            allowlist_under(self._config, ()),
+        )
 
     def _usual_image(self, files: Collection[str], is_python: bool, python: str) -> Image:
         """The language's official one, in place of the tools that a sandbox takes from this machine."""
@@ -202,6 +225,11 @@ class Recipes:
             or any(map(_PYTHON_PROJECT.fullmatch, files))
             or (any(path.endswith(".py") for path in files) and not any(each in files for each in _OTHER_PROJECTS))
         )
+
+
+def _with_verifier(base: Case | None, case: Case) -> Case | None:
+    image = case.task.verifier.image if case.task else None
+    return replace(base, task=ContainerTask(verifier=Verifier(image=image))) if base and image else base
 
 
 def _files_of(case: Case, git: Git | None) -> dict[str, str]:

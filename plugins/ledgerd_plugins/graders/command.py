@@ -19,6 +19,7 @@ from ledgerd_contracts import (
     hookimpl,
 )
 from ledgerd_plugins.graders.common import with_left_out
+from ledgerd_plugins.graders.harbor import reward_grade, verified
 from ledgerd_plugins.runners import job_for, results_of, watching
 from ledgerd_plugins.runners.results import NOT_FOUND, TIMED_OUT, is_known_tool, lacking, no_test_ran
 
@@ -27,7 +28,6 @@ SHOWN_LINES = 30
 
 SCRIPT = "harbor-tests/test.sh"  # In judge/, where freezing puts a Harbor task's tests.
 NO_REWARD = "ledgerd-reward none"  # None was written, and none was meant to be. The exit code decides.
-FULL_REWARD = 1
 
 # Freezing has renamed the task's /tests and /logs/verifier to these places. Only the sandbox has a /tmp of its own.
 _COLLECT = r"""
@@ -76,10 +76,13 @@ class FirstCommand(Grader[CommandOptions]):
             raise SetupError("`command` is empty, so it would pass everything.", "command")
 
     def check(self, case: Case) -> None:
-        if self.options.command is None and USUAL_SCRIPT not in case.judge and SCRIPT not in case.judge:
+        if self.options.command is None and USUAL_SCRIPT not in case.judge and not (SCRIPT in case.judge or case.task):
             raise SetupError(f"this case has no judge/{USUAL_SCRIPT}. Add it, or give the grader a `command`.")
 
     def examine(self, case: Case, evidence: Evidence, bench: Bench) -> Grade:
+        if case.task:
+            own = self.options.command
+            return verified(case, evidence, bench, ["/bin/sh", "-c", own] if isinstance(own, str) else own)
         command = self.options.command or ["bash", f"judge/{USUAL_SCRIPT}"]
         return with_left_out(self._run(command, case, evidence, bench), evidence)
 
@@ -170,30 +173,12 @@ def _collecting_reward(argv: list[str] | None) -> list[str]:
 def _reward_grade(report: str, said: str) -> Grade:
     if report == "ledgerd-reward unconfined":
         return Grade(Outcome.ERROR, "A Harbor task's paths exist only in the sandbox. Run it without --isolation none.")
-    try:
-        scores = _rewards(report)
-        passed = scores.get("reward", min(scores.values())) >= FULL_REWARD
-        given = ", ".join(f"{name} {value:g}" for name, value in scores.items())
-        outcome, reason = Outcome.PASS if passed else Outcome.FAIL, f"The tests gave {given}.\n{said}".strip()
-        grade = msgspec.convert({"outcome": outcome, "reason": reason, "scores": scores}, Grade)
-    except ValueError as error:
-        grade = Grade(Outcome.ERROR, f"The tests gave no valid reward: {error}.\n{said}".strip())
+    found = _REPORT.fullmatch(report)
+    grade = reward_grade(found[1], found[2], said) if found else reward_grade("", "", said)
     # Such a script writes 0 when its test runner is missing, which is none of the agent's doing.
     if grade.outcome is not Outcome.PASS and (lacking := _LACKING.search(said)):
         return Grade(Outcome.ERROR, f"The sandbox has no `{lacking[1] or lacking[2]}`. An `environment` can add it.")
     return grade
-
-
-def _rewards(report: str) -> dict[str, float]:
-    if not (found := _REPORT.fullmatch(report)):
-        raise ValueError("they wrote neither reward.txt nor reward.json in /logs/verifier")
-    if found[1] == "txt":
-        return {"reward": float(found[2])}
-    rewards = msgspec.json.decode(found[2], type=dict[str, float | bool])
-    scores = {re.sub(r"[^A-Za-z0-9_-]", "_", name)[:40]: float(value) for name, value in rewards.items()}
-    if not scores or len(scores) < len(rewards):
-        raise ValueError("reward.json is empty, or has names that differ only in punctuation")
-    return scores
 
 
 @hookimpl

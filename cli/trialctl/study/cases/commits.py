@@ -72,6 +72,8 @@ class RepositoryCases:
     def _with_checkout(self, case: Case, source: Path, found: CaseFile) -> Case:
         columns, is_swe = case.columns, is_swe_bench(case.columns)
         name, written = _first(columns, _REPOSITORY), _first(columns, _COMMIT)
+        if case.task:  # Its metadata may well say which commit it was made from.
+            return case
         if written is None:
             if name and self._means_it and not case.workspace:
                 raise ValueError("this case names a repository, but no `commit` at which the agent starts")

@@ -1,8 +1,10 @@
 """Cases from a file: CSV, TSV, a workbook, JSON or JSONL."""
 
+import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from ledgerd.errors import BadInput
@@ -34,6 +36,23 @@ class CaseFile:
     hidden: dict[str, Tree] = field(default_factory=dict)  # A case folder's own hidden tests.
     setups: dict[str, tuple[str, ImageTable, TomlFile]] = field(default_factory=dict)  # With the case's folder.
     unsent: list[Path] = field(default_factory=list)  # Solutions, which no image may copy either.
+
+
+def kept_ids(ids: Collection[str], patterns: Sequence[str]) -> set[str]:
+    """Those that `leave_out` does not name."""
+    kept = set(ids)
+    for pattern in patterns:
+        if not (named := {each for each in ids if each == pattern or fnmatchcase(each, pattern)}):
+            raise BadInput(f"no case has an id like `{pattern}`. {nearest(pattern, ids)}", key=("leave_out",))
+        kept -= named
+    if not kept:
+        raise BadInput("`leave_out` leaves no case.", key=("leave_out",))
+    return kept
+
+
+def leaving_out(ids: Iterable[str]) -> str:
+    """A line for study.toml."""
+    return f"leave_out = {json.dumps(list(ids), ensure_ascii=False)}"
 
 
 def is_swe_bench(columns: Collection[str]) -> bool:

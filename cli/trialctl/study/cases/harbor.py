@@ -1,238 +1,182 @@
-"""A Harbor task as a case. Its container's paths are renamed to the sandbox's, in all of its text alike."""
+"""A Harbor task as a case that runs in the task's own container."""
 
-import hashlib
-import json
 import posixpath
 import re
-import shlex
-from collections.abc import Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
+from pathspec import GitIgnoreSpec
 
 from ledgerd.errors import BadInput
-from ledgerd.study.trees import merged, workspace_path
+from ledgerd.study.settings import StudyFile
+from ledgerd.study.trees import entries_of
 from ledgerd.text.toml import TomlFile
 from ledgerd_contracts import Case
-from ledgerd_contracts.files import File, Tree
+from ledgerd_contracts.files import Tree
+from ledgerd_contracts.images import Image, Limits
+from ledgerd_contracts.tasks import TESTS_FOLDER, Artifact, CollectStep, ContainerTask, Phase, Verifier
 from trialctl.study.cases.files import CaseFile, case_of
+from trialctl.study.cases.harbor_settings import EnvironmentTable, TaskFile, unknown_keys, variables_of
 from trialctl.study.cases.inspect_samples import add_metadata
+from trialctl.study.cases.solutions import Solution
 from trialctl.study.folder import Folder, Trees
+from trialctl.study.images import context_of
 
 KEY = ("cases",)
-USUAL_WORKDIR = "/app"
-WORKSPACE = "/workspace"
-# The `command` grader knows a Harbor task by this folder of judge/, and makes these two places.
-TESTS_FOLDER = "harbor-tests"
-_GRADING_PATHS = {"/tests": "/tmp/harbor/tests", "/logs/verifier": "/tmp/harbor/verifier"}
+CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.I)
+IGNORE_FILE = ".harborignore"
 
-NOTE = (
-    f"Harbor tasks run in the sandbox, not in their image: with this system's programs, no network, {WORKSPACE} as "
-    "their working folder, and the study's time limits. They cannot be graded under --isolation none."
-)
-_CONTAINER_KEYS = {
-    "environment": ("gpus", "tpu", "mcp_servers", "env", "skills_dir", "healthcheck", "allowed_hosts"),
-    "verifier": ("env", "environment", "collect", "allowed_hosts"),
-    "agent": ("allowed_hosts",),
-}
-_PATH_START = r"(?<![\w./~*})\]])"
-_PATH_END = r"(?![\w>-]|\.\w)"
-_OUTSIDE = re.compile(rf"{_PATH_START}/(?:app|data|etc|home|logs|mnt|opt|outputs?|root|srv|tmp|var)/[\w./-]*\w")
-_DOWNLOAD = re.compile(
-    r"^[^#\n]*?\b((?:apt-get|apt|apk|dnf|yum|pip3?|npm|conda|uv) +(?:-\S+ +)*(?:install|add|update|sync)\b|uvx\b"
-    r"|(?:curl|wget|git clone)\b[^\n]{0,200}?https?://(?!localhost|127\.))",
-    re.M,
-)
-_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.I)
 
-PLAIN_IMAGES = ("ubuntu", "debian", "alpine", "python")
-_PLAIN_IMAGE = re.compile(rf"(docker\.io/)?(library/)?({'|'.join(PLAIN_IMAGES)})([:@]\S+)?")
-# Harbor replaces the image's command, and the others only describe it.
-_WITHOUT_EFFECT = ("CMD", "LABEL", "MAINTAINER", "EXPOSE")
+class CannotRun(Exception):
+    """With the reasons, as clauses about the task."""
 
 
 class HarborTask:
-    def __init__(self, folder: Folder, trees: Trees, path: str, parts: Mapping[str, str]) -> None:
-        self._folder, self._trees, self._path, self._parts = folder, trees, path, parts
-        self._settings_file = folder.label(parts.get("task.toml", path))
-        text = folder.text(parts["task.toml"], KEY) if "task.toml" in parts else ""
-        self._settings: dict[str, Any] = msgspec.to_builtins(TomlFile(self._settings_file, text).table)
+    def __init__(self, folder: Folder, trees: Trees, study: StudyFile, path: str, parts: Mapping[str, str]) -> None:
+        self._folder, self._trees, self._study, self._path, self._parts = folder, trees, study, path, parts
+        self._environment, self._tests = (parts.get(name, f"{path}/{name}") for name in ("environment", "tests"))
 
     def case(self, name: str, shown: Collection[str], found: CaseFile) -> Case:
-        self._require_plain_settings()
-        label = self._folder.label(self._path)
+        """Raises CannotRun."""
+        try:
+            text = self._folder.text(self._parts["task.toml"], KEY) if "task.toml" in self._parts else ""
+            table = msgspec.to_builtins(TomlFile("task.toml", text).table)
+            try:
+                self._file = msgspec.convert(table, TaskFile, strict=False)
+            except msgspec.ValidationError as error:
+                raise CannotRun(f"its task.toml is not valid: {str(error).replace('$.', '')}") from None
+            if obstacles := list(dict.fromkeys([*self._file.obstacles(), *self._compose_files()])):
+                raise CannotRun("; ".join(obstacles))
+            case = self._case(name, shown, found)
+            self._require_valid(case)
+        except (BadInput, ValueError) as error:
+            raise CannotRun(str(error).rstrip(".")) from None
+        notes = [f"Some Harbor tasks set `{key[:80]}`, which has no effect." for key in unknown_keys(table)]
+        found.notes += [each for each in notes if each not in found.notes]
+        return case
+
+    def _compose_files(self) -> list[str]:
+        names = (f"{part}/docker-compose.yaml" for part in ("environment", "tests"))
+        return [f"it has a compose file, {name}" for name in names if self._folder.has(f"{self._path}/{name}")]
+
+    @staticmethod
+    def _require_valid(case: Case) -> None:
+        try:
+            msgspec.convert(msgspec.to_builtins(replace(case, columns={})), Case)
+        except msgspec.ValidationError as error:
+            raise CannotRun(f"a value of its task.toml is out of range: {str(error).replace('$.', '')}") from None
+
+    def _case(self, name: str, shown: Collection[str], found: CaseFile) -> Case:
+        folder, environment = self._folder, self._file.environment
         if "instruction.md" not in self._parts:
-            raise BadInput("this Harbor task has no instruction.md. Add it.", file=label)
-        tests, (workdir, files) = self._tests(), self._workspace()
-        instruction = _CANARY.sub("", self._folder.text(self._parts["instruction.md"], KEY))
-        renamed = {workdir: WORKSPACE}
-        self._require_work_inside(instruction, tests, workdir)
-        columns = {"id": name, "prompt": _with_paths(instruction, renamed)}
-        add_metadata(columns, self._section("metadata"))
-        try:
-            case = case_of(columns, 0, shown)
-        except ValueError as error:
-            raise BadInput(str(error), file=label) from None
+            raise CannotRun("it has no instruction.md")
+        prompt = CANARY.sub("", folder.text(self._parts["instruction.md"], KEY))
+        if not prompt.strip():  # As in a task that Harbor has just made. `check` can still try the rest.
+            found.notes.append(f"{folder.label(self._parts['instruction.md'])} is empty, so the agent is told nothing.")
+        columns = {"id": name, "prompt": prompt if prompt.strip() else "(no instruction)"}
+        add_metadata(columns, self._file.metadata)
+        case = case_of(columns, 0, shown)
+        image = self._image(environment.docker_image, self._environment, environment)
+        if image is None and not (self._study.setup and (self._study.setup.image or self._study.setup.dockerfile)):
+            raise CannotRun("it has no environment/Dockerfile or `docker_image`, and the study no `image` in [setup]")
+        # With nothing to build, Harbor copies the folder into the working one.
+        is_copied = "environment" in self._parts and not folder.has(f"{self._environment}/Dockerfile")
+        verifier = self._verifier()
         hidden = self._parts.keys() & {"tests", "solution", "task.toml"}
-        found.judge_only += [self._folder.locate(self._parts[part], KEY) for part in sorted(hidden)]
-        found.notes += [NOTE] * (NOTE not in found.notes)
-        return msgspec.structs.replace(
+        found.judge_only += [folder.locate(self._parts[part], KEY) for part in sorted(hidden)]
+        if "solution" in self._parts and folder.has(f"{self._parts['solution']}/solve.sh"):
+            found.solutions[case.id] = self._solution(self._parts["solution"])
+        skills = environment.skills_dir and posixpath.normpath(environment.skills_dir)
+        return replace(
             case,
-            workspace={path: self._rewritten(file, renamed) for path, file in files.items()},
-            judge={
-                f"{TESTS_FOLDER}/{path}": self._rewritten(file, renamed | _GRADING_PATHS)
-                for path, file in tests.items()
-            },
+            workspace=self._trees.read(self._environment, ".", KEY) if is_copied else {},
+            judge={}
+            if verifier.image
+            else {f"{TESTS_FOLDER}/{path}": file for path, file in self._tests_tree().items()},
+            image=image,
+            limits=environment.limits(),
+            task=ContainerTask(self._agent(), verifier, skills or None),
         )
 
-    def _section(self, name: str) -> dict[str, Any]:
-        section = self._settings.get(name, {})
-        if not isinstance(section, dict):
-            raise BadInput(f"`{name}` must be a table.", file=self._settings_file)
-        return section
+    def _image(self, name: str | None, folder: str, table: EnvironmentTable) -> Image | None:
+        """As in Harbor, a published image goes before the Dockerfile that it was built from."""
+        image = Image(name, workdir=table.workdir or None, timeout_s=table.build_timeout_sec)
+        if name or not self._folder.has(dockerfile := f"{folder}/Dockerfile"):
+            return image if name else None
+        context = context_of(self._folder, self._trees, dockerfile, KEY)
+        return replace(image, name=None, dockerfile=self._folder.text(dockerfile, KEY), context=context)
 
-    def _require_plain_settings(self) -> None:
-        causes = [
-            f"it sets `{name}.{key}`"
-            for name, keys in _CONTAINER_KEYS.items()
-            for key in keys
-            if self._section(name).get(key)
-        ]
-        causes += ["it has several `steps`"] * bool(self._settings.get("steps"))
-        causes += ["it is not for Linux"] * (str(self._section("environment").get("os", "linux")).lower() != "linux")
-        causes += ["its verifier is `separate`"] * (self._section("verifier").get("environment_mode") == "separate")
-        if causes:
-            raise needs_container(causes[0], self._settings_file)
-        if image := self._section("environment").get("docker_image"):
-            require_plain_image(str(image), self._settings_file)
-
-    def _tests(self) -> Tree:
-        source = self._parts.get("tests")
-        tests = self._trees.read(source, ".", KEY, for_agent=False) if source else {}
-        if "test.sh" not in tests:
-            raise BadInput("this Harbor task has no tests/test.sh. Add it.", file=self._folder.label(self._path))
-        file = self._folder.label(f"{source}/test.sh")
-        script = self._folder.read(f"{source}/test.sh", KEY).decode(errors="replace")
-        if "\r\n" in script:
-            raise BadInput("this script has Windows line ends, which bash cannot run. Save it with LF.", file=file)
-        if download := _DOWNLOAD.search(script):
-            cause = f"its tests download with `{download[1].split()[0]}`, and the sandbox has no network"
-            raise needs_container(cause, file, script.count("\n", 0, download.end()) + 1)
-        return tests
-
-    def _workspace(self) -> tuple[str, Tree]:
-        source = self._parts.get("environment")
-        context = self._trees.read(source, ".", KEY) if source else {}
-        for name in context:
-            if re.fullmatch(r"(docker-)?compose\.ya?ml|\.dockerignore", name):
-                raise needs_container(f"it has a {name}", self._folder.label(f"{source}/{name}"))
-        file, layout = self._settings_file, ContainerPaths(None, {})
-        if "Dockerfile" in context:
-            file = self._folder.label(f"{source}/Dockerfile")
-            layout = layout_of(self._folder.text(f"{source}/Dockerfile", KEY), file, context)
-        workdir = posixpath.normpath(
-            str(self._section("environment").get("workdir") or layout.workdir or USUAL_WORKDIR)
+    def _agent(self) -> Phase:
+        agent, environment = self._file.agent, self._file.environment
+        return Phase(
+            _user(agent.user),
+            variables_of(environment.env),
+            agent.hosts(environment.network()),
+            None if "timeout_s" in self._study.host else agent.timeout_sec,
+            environment.readiness(),
         )
-        if not workdir.startswith("/") or workdir in ("/", "/tmp", "/usr", "/etc", "/tests", "/logs"):
-            raise needs_container(f"it works in `{workdir}`, not in a folder of its own", file)
-        if "Dockerfile" not in context:
-            return workdir, context
-        for path in layout.files:
-            if not path.startswith(f"{workdir}/"):
-                raise needs_container(f"it copies `{path}`, which is not inside its working folder {workdir}", file)
-        files = {str(workspace_path(path[len(workdir) + 1 :], KEY)): each for path, each in layout.files.items()}
-        return workdir, merged(files, key=KEY)
 
-    def _require_work_inside(self, instruction: str, tests: Tree, workdir: str) -> None:
-        """Only the workspace is kept for grading, so such a task could never pass."""
-        for path in _OUTSIDE.findall(instruction):
-            is_tested = any(path.encode() in self._trees.contents.get(each.sha256, b"") for each in tests.values())
-            if is_tested and not f"{path}/".startswith(f"{workdir}/"):
-                cause = f"it is about `{path}`, which is outside its working folder {workdir}"
-                raise needs_container(cause, self._folder.label(self._parts["instruction.md"]))
+    def _verifier(self) -> Verifier:
+        table, environment = self._file.verifier, self._file.verifier.environment or self._file.environment
+        is_separate = table.environment_mode == "separate" or table.environment is not None
+        commands = [each for each in self._study.graders.values() if each.get("plugin") == "command"]
+        phase = Phase(
+            _user(table.user),
+            variables_of(environment.env | table.env),
+            table.hosts(environment.network()),
+            None if any("timeout_s" in each for each in commands) else table.timeout_sec,
+            environment.readiness(),
+        )
+        collections = tuple(CollectStep(each.command, each.timeout_sec) for each in table.collect)
+        if not is_separate:
+            return Verifier(phase, collections=collections)
+        image = self._image(table.environment.docker_image if table.environment else None, self._tests, environment)
+        if image and image.dockerfile and self._folder.has(f"{self._tests}/test.sh"):
+            self._require_unix_lines()
+        artifacts = tuple(
+            Artifact(each) if isinstance(each, str) else Artifact(each.source, tuple(each.exclude))
+            for each in self._file.artifacts
+        )
+        limits = environment.limits() if table.environment else Limits()
+        return Verifier(phase, True, image, limits, artifacts, collections)
 
-    def _rewritten(self, file: File, renamed: Mapping[str, str]) -> File:
-        data = self._trees.contents.get(file.sha256, b"\0")
-        if b"\0" in data:  # A link, or a binary file, whose offsets must not move.
-            return file
-        data = _with_paths(data.decode(errors="surrogateescape"), renamed).encode(errors="surrogateescape")
-        digest = hashlib.sha256(data).hexdigest()
-        self._trees.contents[digest] = data
-        return File(digest, file.executable)
+    def _tests_tree(self) -> Tree:
+        if not self._folder.has(f"{self._tests}/test.sh"):
+            raise CannotRun("it has no tests/test.sh")
+        self._require_unix_lines()
+        return self._without_ignored(self._trees, self._tests)
 
+    def _require_unix_lines(self) -> None:
+        if b"\r\n" in self._folder.read(f"{self._tests}/test.sh", KEY):
+            raise CannotRun("its tests/test.sh has Windows line ends, which bash cannot run")
 
-def _with_paths(text: str, renamed: Mapping[str, str]) -> str:
-    paths = "|".join(map(re.escape, renamed))
-    return re.sub(f"{_PATH_START}({paths}){_PATH_END}", lambda match: renamed[match[1]], text)
+    def _solution(self, source: str) -> Solution:
+        trees = Trees(self._folder)  # It is never sent, so it counts towards no limit of the study's.
+        variables = variables_of(self._file.solution.env)
+        return Solution(
+            frozenset(), lambda: list(entries_of(self._without_ignored(trees, source), trees.contents)), variables
+        )
 
+    def _without_ignored(self, trees: Trees, source: str) -> Tree:
+        rules: dict[PurePosixPath, GitIgnoreSpec] = {}
 
-class ContainerPaths(NamedTuple):
-    workdir: str | None
-    files: Tree  # By absolute path.
+        def is_kept(path: str, is_folder: bool) -> bool:
+            place = PurePosixPath(path)
+            for above in place.parents:  # The nearest rules decide.
+                if above not in rules:
+                    name = f"{source}/{above}/{IGNORE_FILE}"
+                    text = self._folder.text(name, KEY) if self._folder.has(name) else ""
+                    rules[above] = GitIgnoreSpec.from_lines(text.split("\n"))
+                if (
+                    ignored := rules[above].check_file(f"{place.relative_to(above)}{'/' * is_folder}").include
+                ) is not None:
+                    return not ignored
+            return place.name != IGNORE_FILE
 
-
-def needs_container(cause: str, file: str, line: int | None = None) -> BadInput:
-    advice = "Leave the task out, or make it do without; the operator can supply programs as an `environment`."
-    message = f"this task needs its container, and ledgerd starts none: {cause}. {advice}"
-    return BadInput(message, code="needs_container", file=file, line=line)
-
-
-def require_plain_image(image: str, file: str, line: int | None = None) -> None:
-    if not _PLAIN_IMAGE.fullmatch(image):
-        raise needs_container(f"its image `{image[:80]}` is none of {', '.join(PLAIN_IMAGES)}", file, line)
-
-
-def layout_of(text: str, file: str, context: Tree) -> ContainerPaths:
-    workdir, has_base = None, False
-    files: Tree = {}
-    for line, word, rest in _instructions(text):
-        if word in _WITHOUT_EFFECT:
-            continue
-        try:
-            arguments = _arguments(rest) if word in ("FROM", "WORKDIR", "COPY") else []
-            if word == "FROM" and arguments and not has_base:
-                require_plain_image(next((each for each in arguments if not each.startswith("--")), ""), file, line)
-                has_base = True
-            elif word == "WORKDIR" and len(arguments) == 1 and "$" not in rest:
-                workdir = posixpath.normpath(posixpath.join(workdir or "/", arguments[0]))
-            elif word == "COPY" and len(arguments) > 1 and not re.search(r"^--|<<|\$", rest):
-                for source in arguments[:-1]:
-                    files |= _copied(context, source, posixpath.join(workdir or "/", arguments[-1]), files, workdir)
-            else:
-                raise needs_container(f"it has `{word} {rest[:60]}`", file, line)
-        except ValueError as error:
-            raise BadInput(f"this {word} cannot be followed: {error}.", file=file, line=line) from None
-    return ContainerPaths(workdir, files)
+        return trees.read(source, ".", KEY, for_agent=False, only=is_kept)
 
 
-def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
-    lines = enumerate(map(str.strip, text.split("\n")), 1)
-    meant = ((number, line) for number, line in lines if line and not line.startswith("#"))
-    for number, line in meant:
-        parts = [line]
-        while parts[-1].endswith("\\"):
-            parts[-1:] = [parts[-1][:-1], next(meant, (0, ""))[1]]
-        word, rest, *_ = *" ".join(parts).split(maxsplit=1), "", ""
-        yield number, word.upper(), rest.strip()
-
-
-def _arguments(text: str) -> list[str]:
-    return [str(each) for each in json.loads(text)] if text.startswith('["') else shlex.split(text)
-
-
-def _copied(context: Tree, source: str, target: str, present: Tree, workdir: str | None) -> Tree:
-    """A folder gives its contents. A file keeps its name if the target is a folder."""
-    pattern, place = PurePosixPath(source.lstrip("/")).parts, posixpath.normpath(target)
-    is_folder = target.endswith(("/", "/.")) or place == workdir or any(at.startswith(f"{place}/") for at in present)
-    copied = {}
-    for path, file in context.items():
-        parts = path.split("/")
-        if len(parts) >= len(pattern) and all(map(fnmatchcase, parts, pattern)):
-            if file.link is not None:
-                raise ValueError(f"`{path}` is a link. Replace it with a copy")
-            copied[posixpath.join(place, *(parts[len(pattern) :] or parts[-1:] * is_folder))] = file
-    if not copied:
-        raise ValueError(f"environment/ has no file in `{source}`")
-    return copied
+def _user(written: str | int | None) -> str | None:
+    return None if written is None else str(written)

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ledgerd.repositories.git import EXECUTABLE, LINK, SUBMODULE, Git, TreeEntry, lines_in
@@ -22,6 +22,7 @@ _QUOTED = re.compile(r'"([ !#-\[\]-~]|\\[0-3][0-7]{2}|\\[tn"\\])*"')
 class Solution:
     paths: frozenset[str]
     changes: Callable[[], list[Entry]]  # Read only when they are needed. Raises GitError.
+    variables: Mapping[str, str] = field(default_factory=dict)  # For a task's script, whose files `changes` gives.
 
 
 def split_commit(git: Git, commit: str, solution: str, test_command: str) -> tuple[list[Entry], Solution]:
