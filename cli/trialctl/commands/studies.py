@@ -114,6 +114,11 @@ def mine(
     junit: Annotated[str | None, typer.Option(metavar="GLOB", help="The JUnit XML that the tests write.")] = None,
     python: Annotated[str | None, typer.Option(metavar="PROGRAM", help="The Python for the set-up.")] = None,
     timeout: Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For one run of the tests.")] = 180,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="A container image to run them in.")] = None,
+    dockerfile: Annotated[Path | None, typer.Option(metavar="PATH", help="Builds the image to run them in.")] = None,
+    devcontainer: Annotated[
+        bool | None, typer.Option("--devcontainer/--no-devcontainer", help="Run them in the repository's devcontainer.")
+    ] = None,
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
@@ -126,7 +131,21 @@ def mine(
 
     try:
         result, summary, step = mine(
-            MineOptions(repository, folder, setup, test, junit, python, cases, since, timeout, jobs)
+            MineOptions(
+                repository,
+                folder,
+                setup,
+                test,
+                junit,
+                python,
+                cases,
+                since,
+                timeout,
+                jobs,
+                image,
+                dockerfile,
+                devcontainer,
+            )
         )
     except KeyboardInterrupt:
         tell("Stopped. The cases so far are kept, and the same command goes on from there.")
@@ -154,7 +173,7 @@ def check(
     from trialctl.checks.local_runs import local_runs
 
     read = lookup.read_study(study)
-    with local_runs(isolation, jobs) as runs:
+    with local_runs(isolation, jobs, bool(read.draft.images())) as runs:
         found = Checker(read, runs).check(range(len(read.draft.cases)))
     output.result(json, found, describe)
     if not found.ok:

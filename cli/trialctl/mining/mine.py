@@ -20,8 +20,10 @@ from ledgerd.study.settings import SetupSection
 from ledgerd.text.figures import count
 from ledgerd.text.terminal import quoted, tell
 from ledgerd.workspaces.setup.recipes import Recipes
-from trialctl.checks.local_runs import local_runs, usual_jobs
+from trialctl.checks.local_runs import local_runs, sandbox_runs_images, usual_jobs
 from trialctl.display.output import table
+from trialctl.mining import containers
+from trialctl.mining.containers import Container
 from trialctl.mining.history import Rejection, changes
 from trialctl.mining.miner import Mined, Miner
 from trialctl.mining.proposals import optional_imports, propose
@@ -58,6 +60,9 @@ class MineOptions:
     since: str | None
     timeout_s: float
     jobs: int | None
+    image: str | None = None
+    dockerfile: Path | None = None
+    devcontainer: bool | None = None  # None: if it has one, and the sandbox is a container engine.
 
 
 class MineResult(Struct):
@@ -72,16 +77,28 @@ def mine(order: MineOptions) -> tuple[MineResult, str, str]:
         raise BadInput(f"--since: `{order.since}` is no commit, branch or tag of this repository.")
     folder, jobs = StudyFolder(order.folder, git.path), order.jobs or usual_jobs()
     try:
-        commands = _commands(git, order, folder.earlier_commands)
+        container = _container(git, order, folder.earlier_commands)
+        commands = _commands(git, order, folder.earlier_commands, container)
+        if given := commands.image:
+            tell(f"Image:  {container.source if container else given.image or given.dockerfile}")
         tell(f"Set-up: {commands.setup or '(none)'}\nTests:  {commands.test}")
         warnings = list(warnings_about(git, commands))
+        if container and container.unsupported:
+            warnings.append(
+                f"These keys of {container.source} have no effect here: {', '.join(container.unsupported)}. If the "
+                "tests need what they provide, have --setup install it."
+            )
         for warning in warnings:
             tell(f"Warning: {warning}")
-        with local_runs(jobs=jobs) as runs, closing(changes(git, order.since)) as history:
-            folder.begin(commands)
+        with (
+            local_runs(jobs=jobs, needs_images=bool(commands.image)) as runs,
+            closing(changes(git, order.since)) as history,
+        ):
+            folder.begin(commands, container.files if container else ())
+            image, contents = folder.image()
             setup = SetupSection(commands.setup, python=commands.python) if commands.setup else None
-            recipes = Recipes(setup, Toolchain(), runs.config, runs.environment.name)
-            validator = Validator(runs, git, recipes, commands.test, commands.junit, order.timeout_s)
+            recipes = Recipes(setup, Toolchain(), runs.config, runs.environment.name, image)
+            validator = Validator(runs, git, recipes, commands.test, commands.junit, order.timeout_s, contents)
             mined = Miner(validator, folder, order.cases, jobs, tell).mine(history)
             if mined.cases:
                 folder.write_study(runs.config, order.timeout_s)
@@ -110,8 +127,36 @@ def _opened(given: Path) -> Git:
     return git
 
 
-def _commands(git: Git, order: MineOptions, earlier: Commands | None) -> Commands:
-    if earlier:
+def _container(git: Git, order: MineOptions, earlier: Commands | None) -> Container | None:
+    if sum([order.image is not None, order.dockerfile is not None, bool(order.devcontainer)]) > 1:
+        raise BadInput("Give only one of --image, --dockerfile and --devcontainer.")
+    if order.image is not None:
+        return containers.named_image(order.image)
+    if order.dockerfile is not None:
+        return containers.from_dockerfile(git, order.dockerfile)
+    found = containers.devcontainers_of(git)
+    if order.devcontainer:
+        if not found:
+            raise BadInput("it has no .devcontainer/devcontainer.json at HEAD.", file=str(order.repository))
+        return containers.from_devcontainer(git, found[0])
+    if earlier or order.devcontainer is False:
+        return None
+    if found and sandbox_runs_images():
+        # One that we cannot build whole would more likely end the evening than the usual image.
+        with suppress(BadInput):
+            if not (proposed := containers.from_devcontainer(git, found[0])).unsupported:
+                tell("Note: using the repository's devcontainer. To do without it, give --no-devcontainer.")
+                return proposed
+    if found:
+        tell(f"Note: the repository has {found[0]}. To mine in that container, give --devcontainer.")
+    elif git.tree("HEAD", ["Dockerfile"]):
+        tell("Note: the repository has a Dockerfile. To mine in its image, give --dockerfile Dockerfile.")
+    return None
+
+
+def _commands(git: Git, order: MineOptions, earlier: Commands | None, container: Container | None) -> Commands:
+    image = container.table if container else earlier.image if earlier else None
+    if earlier and earlier.image == image:
         usual_setup: str | None = earlier.setup
         usual_test: str | None = earlier.test
     else:
@@ -119,6 +164,10 @@ def _commands(git: Git, order: MineOptions, earlier: Commands | None) -> Command
         usual_setup, usual_test = proposal.setup, proposal.test
         if usual_setup and "pip install" in usual_setup and (names := _optional_imports(git) - {*usual_setup.split()}):
             usual_setup = f"pip install {' '.join(sorted(names))}; {usual_setup}"
+        if container and container.commands:
+            # Each has a shell of its own in a devcontainer. They seldom install all that the tests need.
+            own = [f"({each})" if re.search(r"\b(cd|exit)\b|&&", each) else each for each in container.commands]
+            usual_setup = "\n".join(dict.fromkeys([*own, usual_setup or ""]))
     setup, test = usual_setup if order.setup is None else order.setup, order.test or usual_test
     if not (test and test.strip()):
         message = (
@@ -128,7 +177,7 @@ def _commands(git: Git, order: MineOptions, earlier: Commands | None) -> Command
     junit, python = (order.junit or (earlier and earlier.junit), order.python or (earlier and earlier.python))
     if python and not (setup or "").strip():
         raise BadInput("--python makes a set-up's virtual environment, so it needs --setup.")
-    return Commands((setup or "").strip(), test.strip(), junit or None, python or None)
+    return Commands((setup or "").strip(), test.strip(), junit or None, python or None, image)
 
 
 def _optional_imports(git: Git) -> set[str]:

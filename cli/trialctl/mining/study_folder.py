@@ -3,6 +3,7 @@
 import re
 import shutil
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,9 +12,16 @@ import tomli_w
 from ledgerd.config import Config
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing, replacing_folder
-from ledgerd.study.settings import LATEST
+from ledgerd.repositories.git import Git
+from ledgerd.study.settings import LATEST, ImageTable
+from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.images import Image
+from trialctl.mining.containers import IMAGE_FOLDER
 from trialctl.mining.history import Change
 from trialctl.mining.validation import Validated
+from trialctl.study.cases.files import CaseFile
+from trialctl.study.folder import Folder, Trees
+from trialctl.study.images import Images
 from trialctl.study.reader import STUDY_FILE
 
 RECORD = "mined.json"
@@ -44,6 +52,7 @@ class Commands(msgspec.Struct, frozen=True):
     test: str
     junit: str | None = None
     python: str | None = None
+    image: ImageTable | None = None
 
 
 class MinedCase(msgspec.Struct):
@@ -77,18 +86,31 @@ class StudyFolder:
     def earlier_commands(self) -> Commands | None:
         return self._record.commands if self._record else None
 
-    def begin(self, commands: Commands) -> None:
-        if self._record and self._record.commands != commands and self._record.kept:
-            message = (
-                "its cases were mined with other commands. Leave those options out to go on, or name a new folder."
-            )
-            raise BadInput(message, file=str(self.path))
-        self._state = self._record if self._record and self._record.commands == commands else _Record(commands)
+    def begin(self, commands: Commands, image_files: Sequence[Entry] = ()) -> None:
+        is_same_image = all(_holds(self.path / IMAGE_FOLDER / each.path, each.data) for each in image_files)
+        is_same = self._record is not None and self._record.commands == commands and is_same_image
+        if self._record and not is_same and self._record.kept:
+            message = "its cases were mined with other commands or another image. Leave those options out to go on"
+            raise BadInput(f"{message}, or name a new folder.", file=str(self.path))
+        self._state = self._record if self._record and is_same else _Record(commands)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise BadInput(f"cannot make this folder: {error.strerror}.", file=str(self.path)) from None
         self._save()
+        if not is_same_image:
+            shutil.rmtree(self.path / IMAGE_FOLDER, ignore_errors=True)
+            with replacing_folder(self.path / IMAGE_FOLDER) as draft:
+                for each in image_files:
+                    (draft / each.path).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / each.path).write_bytes(each.data if isinstance(each.data, bytes) else b"")
+                    (draft / each.path).chmod(0o755 if each.executable else 0o644)
+
+    def image(self) -> tuple[Image | None, dict[str, bytes]]:
+        """With its files' contents. It is read as `check` and `submit` will read it, so that they find it built."""
+        folder, cases = Folder(self.path), CaseFile(repositories={"HEAD": Git(self._repository)})
+        trees, table = Trees(folder), self._state.commands.image
+        return Images(folder, trees, cases, ()).read(table, ".", has_commits=True) if table else None, trees.contents
 
     def earlier(self, solution: str) -> MinedCase | tuple[str, str] | None:
         """A case stays as the user has left it, also if that is deleted."""
@@ -109,7 +131,9 @@ class StudyFolder:
             "repository": str(self._repository),
             "commit": change.commit,
             "solution": change.solution,
-            **({"setup_commit": tried.setup_commit} if self._state.commands.setup else {}),
+            **(
+                {"setup_commit": tried.setup_commit} if self._state.commands.setup or self._state.commands.image else {}
+            ),
             "test_command": tried.test_command,
             **({"junit": junit} if (junit := self._state.commands.junit) else {}),
             "fail_to_pass": tried.fail_to_pass,
@@ -130,13 +154,14 @@ class StudyFolder:
         if (self.path / STUDY_FILE).exists():
             return
         commands, host = self._state.commands, _host(config)
-        setup = {"command": commands.setup} | ({"python": commands.python} if commands.python else {})
+        setup = msgspec.to_builtins(commands.image or {}) | {"command": commands.setup, "python": commands.python}
+        setup = {key: value for key, value in setup.items() if value}
         heading = "\n[setup]                        # runs with the network; attempts have none\n"
         name = re.sub(r"[^A-Za-z0-9.+_-]+", "-", self._repository.name.removesuffix(".git")).strip(".+-")[:50]
         text = _STUDY.format(
             edition=LATEST,
             name=tomli_w.dumps({"name": f"{name or 'my'}-agent-files"}),
-            setup=heading + tomli_w.dumps(setup) if commands.setup else "",
+            setup=heading + tomli_w.dumps({"setup": setup}, multiline_strings=True).partition("\n")[2] if setup else "",
             host=f'plugin = "{host}"',
             subscription=_HOSTS[host],
             timeout=f"timeout_s = {3 * timeout_s:.0f}\n" if timeout_s > 200 else "",
@@ -147,6 +172,10 @@ class StudyFolder:
     def _save(self) -> None:
         with replacing(self.path / RECORD) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(self._state)) + b"\n")
+
+
+def _holds(file: Path, data: object) -> bool:
+    return file.is_file() and file.read_bytes() == data
 
 
 def _host(config: Config) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -58,6 +58,7 @@ class Validator:
     test_command: str
     junit: str | None
     timeout_s: float
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # Of the files that its Dockerfile is given.
     longest_s: dict[bool, float] = field(default_factory=dict)  # Of finished runs, by whether it was the whole suite.
     is_slow: bool = False
 
@@ -82,7 +83,7 @@ class Validator:
         case = Case("", {}, checkout=Checkout(change.commit), hidden=hidden, hidden_deletions=deleted)
         start = StartingState(case, Treatment(), trees.contents, self.git, recipe)
         solution = as_recorded(start, solution)
-        if (built := self.runs.build(recipe, {})).problem:
+        if (built := self.runs.build(recipe, self.contents)).problem:
             raise Unfit(SETUP_FAILS, f"The set-up {built.problem}.", built.output)
         command, after = self._first_run(start, solution, change)
         befores, afters = [self._run(start, [], command)], [after]
