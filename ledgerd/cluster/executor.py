@@ -5,11 +5,12 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from hashlib import sha256
 
 from ledgerd.cluster.leases import Lease
-from ledgerd.cluster.materials import Materials
+from ledgerd.cluster.materials import Materials, Worker
 from ledgerd.cluster.messages import JobReport
-from ledgerd.cluster.offers import Need, Offer, Worker
+from ledgerd.cluster.offers import Need, Offer
 from ledgerd.cluster.placement import MOST_LOSSES, Cluster
 from ledgerd.core import runs
 from ledgerd.core.authority import cannot_start_attempts, withdrawn
@@ -24,7 +25,6 @@ from ledgerd.run.preflight import PreparedRun
 from ledgerd.run.probe import failed_probe, record_findings
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.run.setups import record_setup
-from ledgerd.study.draft import digest_of
 from ledgerd.text.terminal import inert
 from ledgerd.workspaces.changes import archive_of
 from ledgerd.workspaces.final import FinalWorkspace
@@ -58,9 +58,8 @@ class ClusterExecutors:
             bases = await asyncio.to_thread(recipes.bases_for, draft.cases, starts.repositories)
         except OSError as error:
             return Reason.SETUP_FAILED, f"Cause: {str(error).rstrip('.')}."
-        bases = bases if ready.runs_code else [None] * len(bases)
         materials = Materials(self.services, plan, draft, bases, self.cluster.settings.lease_s)
-        return ClusterExecutor(self.services, self.cluster, plan, ready.trial, materials, tell)
+        return ClusterExecutor(self.services, self.cluster, plan, ready, materials, tell)
 
 
 class ClusterExecutor:
@@ -69,12 +68,12 @@ class ClusterExecutor:
         services: Services,
         cluster: Cluster,
         plan: PlanState,
-        trial: Trial | None,
+        ready: PreparedRun,
         materials: Materials,
         tell: Callable[[str], None],
     ) -> None:
         self._services, self._cluster, self._plan, self._materials = services, cluster, plan, materials
-        self._trial, self._tell = trial, tell
+        self._trial, self._runs_code, self._tell = ready.trial, ready.runs_code, tell
         self._workers: dict[tuple[str, str], Worker] = {}
         self._set_up_of = cache(self._set_up)
         self.stop_detail = ""
@@ -172,15 +171,18 @@ class ClusterExecutor:
         return [*self._set_up_of(0), Need("probe", 0, job, self._on_probe)]
 
     def _set_up(self, case: int) -> list[Need]:
-        base = self._materials.bases[case]
-        return [Need(digest_of(base), case, partial(self._materials.set_up, case), self._on_set_up)] if base else []
+        """Even a case with no set-up needs an image, on a worker whose sandbox is an engine."""
+        arms = self._trial.arms if self._trial and self._plan.design.mode is Mode.AGENT else []
+        name, job = self._materials.base_name(case), partial(self._materials.set_up, case, arms)
+        return [Need(name, case, job, partial(self._on_set_up, name))] * self._runs_code
 
-    def _on_set_up(self, worker: Worker, report: JobReport) -> None:
-        if report.set_up is None:
-            raise BadInput("This is no report of a set-up.")
-        record_setup(self._services, self._plan, report.set_up)
-        if report.set_up.problem:
-            self._fail(worker, (Reason.SETUP_FAILED, report.set_up.problem))
+    def _on_set_up(self, name: str, worker: Worker, report: JobReport) -> None:
+        for each in report.set_ups:
+            record_setup(self._services, self._plan, each)
+            if each.facts and each.built.image_id:
+                worker.image_ids.setdefault(name, {})[sha256(each.facts).hexdigest()] = each.built.image_id
+        if problem := next((each.problem for each in report.set_ups if each.problem), report.error):
+            self._fail(worker, (Reason.SETUP_FAILED, problem))
 
     def _on_probe(self, worker: Worker, report: JobReport) -> None:
         if (probed := report.probe) is None:
@@ -189,7 +191,7 @@ class ClusterExecutor:
         if probed.hosts:
             record_findings(self._services, self._plan, probed.sandbox, probed.hosts)
         features = record_features(self._services, self._plan, probed.sandbox, probed.features)
-        self.warnings[:] = dict.fromkeys([*self.warnings, *warnings_among(features)])
+        self.warnings[:] = dict.fromkeys([*self.warnings, *warnings_among([*probed.hosts, *features])])
         if obstacle := failed_probe(probed.hosts) or obstacle_among(features):
             self._fail(worker, obstacle)
 

@@ -1,7 +1,10 @@
 """Picks out of a study just what a worker needs for one job or attempt."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from hashlib import sha256
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -16,7 +19,7 @@ from ledgerd.repositories.cache import piece_blobs, stored_repositories
 from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.run.feature_probe import known_faults
 from ledgerd.run.services import Services
-from ledgerd.study.draft import Draft, Treatment
+from ledgerd.study.draft import Draft, Treatment, digest_of
 from ledgerd.study.settings import AnalysisSection
 from ledgerd.study.texts import variables
 from ledgerd_contracts import Case, Job
@@ -27,22 +30,37 @@ from ledgerd_contracts.files import Tree
 FOR_AGENTS = ("workspace", "image", "limits")  # A case's fields that go to an attempt's worker as they are.
 
 
+@dataclass
+class Worker:
+    """One worker process, as one run knows it."""
+
+    name: str
+    address: str
+    done: set[str] = field(default_factory=set)  # The names of needs.
+    doing: dict[str, asyncio.Event] = field(default_factory=dict)  # Each is set when its job ends.
+    sandbox: str | None = None
+    image_ids: dict[str, dict[str, str]] = field(default_factory=dict)  # By base and recipe, as it reported them.
+    failure: str = ""  # Of its set-up or probe.
+
+
 class Materials:
     def __init__(
         self, services: Services, plan: PlanState, draft: Draft, bases: list[Case | None], lease_s: float
     ) -> None:
         self._reader, self._plan, self._draft = services.ledger.reader, plan, draft
-        self.bases, self.lease_s = bases, lease_s
+        self._bases, self.lease_s = bases, lease_s
+        self.base_name = cache(lambda case: digest_of(bases[case]))
+        self._recipe_of = cache(lambda facts_blob: sha256(self._reader.blob(facts_blob)).hexdigest())
         self.max_result_bytes = services.config.server.upload_mb * 2**20
         self._isolation = plan.run.isolation if plan.run else Isolation.SANDBOX
         self._needs_images = bool(draft.images())
 
-    def assignment(self, case: int, arm: Arm, sandbox: str | None = None) -> Assignment:
+    def assignment(self, case: int, arm: Arm, worker: Worker) -> Assignment:
         whole = self._draft.cases[case]
         needed = {*variables(arm.treatment.prompt_template), *arm.private(whole)}
         columns = {name: value for name, value in whole.columns.items() if name in needed}
         columns |= {"follow_ups": later} if (later := arm.follow_ups(whole)) else {}
-        source = self._source(case, arm.treatment, columns, has_workspace=self._plan.design.mode is Mode.AGENT)
+        source = self._source(case, worker, arm.treatment, columns, self._plan.design.mode is Mode.AGENT)
         settings = replace(source.draft.settings, arms=[(arm.design.name, arm.overrides)])
         return Assignment(
             **asdict(replace(source, draft=replace(source.draft, settings=settings))),
@@ -51,20 +69,24 @@ class Materials:
             lease_s=self.lease_s,
             rules=self._plan.design.rules,
             network=arm.network,
-            sandbox=sandbox,
+            sandbox=worker.sandbox,
             max_result_bytes=self.max_result_bytes,
         )
 
-    def set_up(self, case: int) -> SetUpJob:
-        return SetUpJob(self._source(case, Treatment(), {}))
+    def set_up(self, case: int, arms: Sequence[Arm], worker: Worker) -> SetUpJob:
+        logged = {self._recipe_of(blob): image_id for blob, image_id in self._plan.image_ids.items()}
+        whole = [self.assignment(case, arm, worker) for arm in arms] if self._needs_images else []
+        bare = [replace(each, draft=replace(each.draft, cases=[], contents={}), base=None) for each in whole]
+        return SetUpJob(replace(self._source(case, worker, Treatment(), {}), image_ids=logged), bare)
 
-    def probe(self, trial: Trial) -> ProbeJob:
+    def probe(self, trial: Trial, worker: Worker) -> ProbeJob:
+        arms = [self.assignment(0, arm, worker) for arm in trial.arms]
         faults = [known_faults(text.features) for text in trial.arm_texts]
-        return ProbeJob([self.assignment(0, arm) for arm in trial.arms], faults, self._plan.design.runs_study_code)
+        return ProbeJob(arms, faults, self._plan.design.runs_study_code)
 
-    def grading(self, attempt: AttemptState, grader: ResolvedGrader, job: Job) -> GradingJob:
+    def grading(self, attempt: AttemptState, grader: ResolvedGrader, job: Job, worker: Worker) -> GradingJob:
         index, treatments = self._plan.case_of(attempt.unit), self._draft.treatments
-        source, case = self._source(index, treatments[attempt.unit % len(treatments)], {}), grader.cases[index]
+        source, case = self._source(index, worker, treatments[attempt.unit % len(treatments)], {}), grader.cases[index]
         contents = _contents(Draft(source.draft.settings, [case], []).trees(), grader.contents)
         others = {digest: data for digest, data in contents.items() if digest not in source.draft.contents}
         return GradingJob(source, case, others, grader.settings.environment, grader.timeout_s, job)
@@ -74,8 +96,10 @@ class Materials:
             raise BadInput("The case's repository has no such piece.")
         return self._reader.blob(piece_blobs(self._stored, self._plan.frozen)[name])
 
-    def _source(self, index: int, treatment: Treatment, columns: dict[str, Any], has_workspace: bool = True) -> Source:
-        case, base = self._draft.cases[index], self.bases[index] if has_workspace else None
+    def _source(
+        self, index: int, worker: Worker, treatment: Treatment, columns: dict[str, Any], has_workspace: bool = True
+    ) -> Source:
+        case, base = self._draft.cases[index], self._bases[index] if has_workspace else None
         shown = {name: getattr(case, name) for name in FOR_AGENTS}
         own = Case("", columns, checkout=case.checkout and Checkout(case.checkout.commit), **shown)
         settings = replace(
@@ -88,6 +112,7 @@ class Materials:
             base=base,
             repository=self._repository(index),
             needs_images=self._needs_images,
+            image_ids=worker.image_ids.get(self.base_name(index), {}),
         )
 
     @cached_property

@@ -41,6 +41,7 @@ class Source(Struct, frozen=True, kw_only=True):
     base: Case | None = None  # What its image is prepared from.
     repository: Repository | None = None  # The worker asks for the pieces that it lacks.
     needs_images: bool = False  # Some case of the study does, and all of them run in one kind of environment.
+    image_ids: dict[str, str] = {}  # By recipe, the container images that this trial has used so far.
 
 
 class Assignment(Source, frozen=True, kw_only=True):
@@ -57,6 +58,7 @@ class Assignment(Source, frozen=True, kw_only=True):
 
 class SetUpJob(Struct, frozen=True, tag=True):
     source: Source
+    arms: list[Assignment] = []  # With no case. Their programs must run in a container image that it makes.
 
 
 class ProbeJob(Struct, frozen=True, tag=True):
@@ -103,12 +105,12 @@ class ProbeReport(Struct, frozen=True):
 
 
 class JobReport(Struct, frozen=True):
-    """It has the one field that goes with its job."""
+    """It has the field that goes with its job."""
 
-    set_up: SetUpReport | None = None
+    set_ups: list[SetUpReport] = []  # Empty if this worker's sandbox needs nothing prepared.
     probe: ProbeReport | None = None
     graded: JobResult | None = None
-    error: str = ""  # A grader's command could not be run.
+    error: str = ""  # A grader's command, or an arm's program in a new image, could not be run.
 
 
 class Piece(Struct, frozen=True):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ledgerd.cluster.materials import Materials
+from ledgerd.cluster.materials import Materials, Worker
 from ledgerd.cluster.messages import PROTOCOL, TAKEN, GradingJob, Introduction, JobReport, NextStep, WorkerJob
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.event_loop import now_s
@@ -34,22 +34,10 @@ def other_version() -> Refusal:
     )
 
 
-@dataclass
-class Worker:
-    """One worker process, as one run knows it."""
-
-    name: str
-    address: str
-    done: set[str] = field(default_factory=set)  # The names of needs.
-    doing: dict[str, "HeldJob"] = field(default_factory=dict)
-    sandbox: str | None = None
-    failure: str = ""  # Of its set-up or probe.
-
-
 class Need(NamedTuple):
     name: str
     case: int  # Whose repository its worker may fetch.
-    job: Callable[[], WorkerJob]
+    job: Callable[[Worker], WorkerJob]
     on_report: Callable[[Worker, JobReport], None]
 
 
@@ -59,7 +47,6 @@ class HeldJob:
     worker: Worker
     job: WorkerJob
     heard_s: float = field(default_factory=now_s)
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @dataclass
@@ -98,13 +85,13 @@ class Offer:
             raise not_yours()
         if other := worker.doing.get(need.name):
             with suppress(TimeoutError):
-                await asyncio.wait_for(other.ended.wait(), LONGEST_WAIT_S)
+                await asyncio.wait_for(other.wait(), LONGEST_WAIT_S)
             return NextStep()
         # Dask runs a task again only when it has lost the worker that had it.
         self.losses += bool(self.held)
         self.release()
-        self.held[caller] = worker.doing[need.name] = held = HeldJob(need, worker, need.job())
-        return self._step(held)
+        self.held[caller], worker.doing[need.name] = HeldJob(need, worker, need.job(worker)), asyncio.Event()
+        return self._step(self.held[caller])
 
     def held_by(self, caller: Caller) -> HeldJob:
         if caller not in self.held:
@@ -141,8 +128,7 @@ class Offer:
         """A worker that still has the job learns at its next heartbeat that it has lost it."""
         while self.held:
             held = self.held.popitem()[1]
-            del held.worker.doing[held.need.name]
-            held.ended.set()
+            held.worker.doing.pop(held.need.name).set()
 
     def _step(self, held: HeldJob) -> NextStep:
         return NextStep(held.job, lease_s=self.materials.lease_s, max_result_bytes=self.materials.max_result_bytes)

@@ -22,6 +22,7 @@ from ledgerd.cluster.messages import (
     WorkerJob,
 )
 from ledgerd.config import Config, Policy, Provider, environment_named
+from ledgerd.environments.instance import EnvironmentInstance
 from ledgerd.environments.locks import locked
 from ledgerd.environments.selection import RunEnvironment, confined, unconfined
 from ledgerd.errors import Refusal
@@ -30,6 +31,7 @@ from ledgerd.home import Home
 from ledgerd.plans.arms import Arm, resolve_arm
 from ledgerd.registry import Registry
 from ledgerd.repositories.cache import remove_unused, unpack
+from ledgerd.run.attempts.host_context import instance_spec
 from ledgerd.run.feature_probe import probe_arm
 from ledgerd.run.grading import run_through_pauses
 from ledgerd.run.probe import failed_probe, probe_hosts
@@ -40,7 +42,7 @@ from ledgerd.workspaces.final import FinalWorkspace, Jobs
 from ledgerd.workspaces.setup.building import Builder
 from ledgerd.workspaces.setup.recipes import Recipes
 from ledgerd.workspaces.start import StartingState
-from ledgerd_contracts import Mode, Unavailable
+from ledgerd_contracts import Case, Mode, Unavailable
 from ledgerd_contracts.codes import Isolation, Reason
 
 FETCH_PATIENCE_S = 60
@@ -58,8 +60,7 @@ class Machine:
         """Raises if this machine lacks something that the job needs, so that another worker gets it."""
         match job:
             case SetUpJob():
-                _, report = await self._prepared(client, job.source, await self.environment(job.source))
-                return JobReport(set_up=report)
+                return await self._set_up(client, job)
             case ProbeJob():
                 return JobReport(probe=await self._probe(client, job))
             case GradingJob():
@@ -93,20 +94,33 @@ class Machine:
 
     async def start(self, client: DaemonClient, source: Source, environment: RunEnvironment) -> StartingState:
         """Its set-up was a job of its own, so it runs here only if its image has gone since."""
-        start, report = await self._prepared(client, source, environment)
-        if report and report.problem:
-            raise Refusal(f"the set-up failed: {report.problem}", code=Reason.SETUP_FAILED)
+        start, reports = await self._prepared(client, source, environment)
+        for problem in (each.problem for each in reports if each.problem):
+            raise Refusal(f"the set-up failed: {problem}", code=Reason.SETUP_FAILED)
         return start
+
+    async def _set_up(self, client: DaemonClient, job: SetUpJob) -> JobReport:
+        environment = await self.environment(job.source)
+        start, reports = await self._prepared(client, job.source, environment)
+        for assignment in () if any(each.problem for each in reports) else job.arms:
+            spec = start.with_setup(instance_spec(await asyncio.to_thread(self.arm, assignment)))
+            try:
+                async with EnvironmentInstance(environment, spec):
+                    pass
+            except OSError as error:
+                return JobReport(reports, error=f"The agent's program cannot start in the image: {error}.")
+        return JobReport(reports)
 
     async def _prepared(
         self, client: DaemonClient, source: Source, environment: RunEnvironment
-    ) -> tuple[StartingState, SetUpReport | None]:
+    ) -> tuple[StartingState, list[SetUpReport]]:
         """A worker fetches each repository once and prepares each image once, and keeps both."""
         draft, loop, git = source.draft, asyncio.get_running_loop(), None
         (case,), (treatment,) = draft.cases, draft.treatments
         require_placeable(draft.trees(), draft.contents)
-        if source.base is None:
-            return StartingState(case, treatment, draft.contents), None
+        base = source.base or (Case("", {}) if environment.backend.runs_images else None)
+        if base is None:
+            return StartingState(case, treatment, draft.contents), []
         await asyncio.to_thread(_tidy_once, environment.cache)
 
         def fetch(name: str) -> bytes:
@@ -117,9 +131,11 @@ class Machine:
             async with locked(environment.cache / "setups" / "fetching"):
                 git = await asyncio.to_thread(unpack, source.repository, fetch, environment.cache)
         recipes = Recipes.of_study(draft.settings, self.config, environment.name)
-        recipe = await asyncio.to_thread(recipes.at, source.base, git)
-        built = await Builder(environment, self.config, draft.contents).build(recipe)
-        return StartingState(case, treatment, draft.contents, git, recipe), report_of(environment, recipe, built)
+        recipe = await asyncio.to_thread(recipes.at, base, git)
+        built = await Builder(environment, self.config, draft.contents).build(
+            recipe, source.image_ids.get(recipe.image)
+        )
+        return StartingState(case, treatment, draft.contents, git, recipe), [report_of(environment, recipe, built)]
 
     async def _probe(self, client: DaemonClient, job: ProbeJob) -> ProbeReport:
         """For a host that runs no agent, it is enough that its version is right and that graders have a sandbox."""
@@ -127,12 +143,13 @@ class Machine:
         environment = await self.environment(job.arms[0], job.runs_code)
         if arms[0].host.mode is not Mode.AGENT:
             return ProbeReport(environment.name, [], [])
+        # First, so that an engine is probed in the case's own image.
+        starts = [await self.start(client, each, environment) for each in job.arms]
         scrubber = Scrubber(secret for each in self.config.providers.values() for secret in each.secrets())
         hosts = await probe_hosts(environment, arms, self.home.path, scrubber) if environment.is_sandboxed else []
         features = []
         if not failed_probe(hosts):
-            for arm, assignment, skipped in zip(arms, job.arms, job.known_faults, strict=True):
-                start = await self.start(client, assignment, environment)
+            for arm, start, skipped in zip(arms, starts, job.known_faults, strict=True):
                 features += await probe_arm(environment, arm, start, skipped)
         return ProbeReport(environment.name, WorkerFinding.of(hosts), WorkerFinding.of(features))
 

@@ -8,6 +8,8 @@ from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
 from pathlib import Path
 
+from ledgerd.environments.limits import usable_memory
+
 MEMORY_PER_ATTEMPT = 2**30  # An agent's CLI, and the tests that it runs.
 MOST_BY_DEFAULT = 8  # More would mostly meet the provider's rate limit.
 INHIBITOR_TIMEOUT_S = 3
@@ -23,24 +25,18 @@ _INHIBITOR = (
 
 def fitting_concurrency(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """A core for each attempt, since one that shares its core runs into its timeout sooner."""
-    import psutil
-
-    cores, memory = os.cpu_count() or 1, psutil.virtual_memory().total
-    if sys.platform == "linux":
-        cores, memory = _within_cgroup(cgroups, len(os.sched_getaffinity(0)), memory)
-    return max(1, min(cores, memory // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
+    cores = _usable_cores(cgroups) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, min(cores, usable_memory(cgroups) // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
 
 
-def _within_cgroup(cgroups: Path, cores: int, memory: int) -> tuple[int, int]:
+def _usable_cores(cgroups: Path) -> int:
     """A container sees the whole machine, and only its cgroup says what it may use. "max" and -1 are no limit."""
+    cores = len(os.sched_getaffinity(0))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join((cgroups / each).read_text() for each in files).split())
             cores = min(cores, quota // period) if quota > 0 else cores
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            memory = min(memory, int((cgroups / file).read_text()))
-    return cores, memory
+    return cores
 
 
 class SleepInhibitor:

@@ -20,12 +20,14 @@ from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.stored import stored_script, stored_study
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.host_context import HostContext, instance_spec, login_files
+from ledgerd.run.feature_probe import warnings_among
 from ledgerd.run.probe import failed_probe, probe
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.scripted.script import Script
 from ledgerd.study.draft import Draft
 from ledgerd_contracts import Mode, Unavailable
 from ledgerd_contracts.codes import Isolation, Reason
+from ledgerd_contracts.images import Limits
 from ledgerd_contracts.views import RunOrder
 
 LOGIN_TIMEOUT_S = 60
@@ -75,10 +77,24 @@ def prepare_run(services: Services, plan: PlanState, order: RunOrder) -> Prepare
         cause = "A subscription is one person's, so only the daemon's owner can sign a plan that uses it."
         raise NotReady(Reason.PROVIDER_UNAVAILABLE, cause)
     runs_code = plan.design.runs_study_code if trial else any(each.runs_study_code for each in designs)
+    if runs_code and order.isolation is Isolation.NONE and draft.images():
+        raise BadInput(
+            "This study names a container image, and --isolation none would run it on this machine's own programs "
+            "instead. Nothing was spent. Leave that flag out, with Docker or Podman installed."
+        )
     is_confined = runs_code and order.isolation is Isolation.SANDBOX and not order.cluster
     environment = require_sandbox(services, draft) if is_confined else unconfined(services.home, services.config)
     script = stored_script(services.ledger.reader, plan.frozen)
     return PreparedRun(trial, draft, graders, script, prices, environment, runs_code)
+
+
+def unapplied_limits(trial: Trial, isolation: Isolation) -> list[str]:
+    """A warning, if there is need of one."""
+    given = [*(arm.settings.limits for arm in trial.arms), *(case.limits for case in trial.draft.cases)]
+    names = ", ".join(f"`{name}`" for name in Limits.__struct_fields__ if any(getattr(each, name) for each in given))
+    return [f"With --isolation none, nothing holds an attempt to {names}."] * bool(
+        names and isolation is Isolation.NONE
+    )
 
 
 def _offer_of_a_subscription(services: Services, plan: PlanState, problem: str) -> str:
@@ -114,14 +130,17 @@ def require_sandbox(services: Services, draft: Draft) -> RunEnvironment:
 
 
 async def obstacle_to_run(
-    services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial
+    services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial, warnings: list[str]
 ) -> Obstacle | None:
+    """Adds to the warnings."""
     if plan.design.mode is not Mode.AGENT or not plan.unstarted_units():
         return None
     for arm in {(arm.host, arm.login): arm for arm in trial.arms if arm.login}.values():
         if problem := await _login_problem(environment, arm):
             return Reason.NOT_A_SUBSCRIPTION, f"Cause: {services.gateway.scrubber.error_text(problem)}."
-    return failed_probe(await probe(services, environment, plan, trial)) if environment.is_sandboxed else None
+    findings = await probe(services, environment, plan, trial) if environment.is_sandboxed else []
+    warnings += warnings_among(findings)
+    return failed_probe(findings)
 
 
 async def _login_problem(environment: RunEnvironment, arm: Arm) -> str | None:

@@ -195,22 +195,37 @@ class Runs:
             environment = require_sandbox(services, trial.draft)
         except NotReady as refused:
             raise refusal(refused.reason, plan.digest, refused.detail) from None
-        findings = await probe(services, environment, plan, trial)
-        if all(each.ok for each in findings):
-            findings += await self._probe_features(environment, plan, trial)
+        findings = await self._findings(environment, plan, trial)
         return ProbeView(plan.digest, not any(map(stops_a_run, findings)), findings)
 
-    async def _probe_features(self, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
+    async def _findings(self, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
+        services = self._services
         if lacks_authority(plan, now_ms(), Isolation.SANDBOX):
-            untried = sorted({each.label for text in trial.arm_texts for each in text.features})
-            fix = f"They are the study's code. To allow it: trialctl authorize {short(plan.digest)} --max-usd 0"
-            return [Finding("study", UNTRIED, False, f"not tried: {', '.join(untried)}", WARNING, fix)] * bool(untried)
-        starts = await prepare_starts(
-            self._services, environment, plan, trial.draft, True, lambda _: None, only_first=True
-        )
+            return await self._unsigned_findings(environment, plan, trial)
+        # An engine is probed in the first case's image, so that comes first.
+        findings = [] if environment.backend.runs_images else await probe(services, environment, plan, trial)
+        if any(map(stops_a_run, findings)):
+            return findings
+        starts = await prepare_starts(services, environment, plan, trial.draft, True, lambda _: None, only_first=True)
         if not isinstance(starts, StartingStates):
-            return [Finding("study", "set-up", False, starts[1] or starts[0])]
-        return await probe_features(self._services, environment, plan, trial, starts)
+            return [*findings, Finding("study", "set-up", False, starts[1] or starts[0])]
+        findings = findings or await probe(services, environment, plan, trial)
+        if not any(map(stops_a_run, findings)):
+            findings += await probe_features(services, environment, plan, trial, starts)
+        return findings
+
+    async def _unsigned_findings(self, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
+        allowing = f"To allow it: trialctl authorize {short(plan.digest)} --max-usd 0"
+        if trial.draft.images():
+            return [
+                Finding("study", UNTRIED, False, "not tried: its image", None, f"It is the study's code. {allowing}")
+            ]
+        findings = await probe(self._services, environment, plan, trial)
+        untried = ", ".join(sorted({each.label for text in trial.arm_texts for each in text.features}))
+        if untried and not any(map(stops_a_run, findings)):
+            fix = f"They are the study's code. {allowing}"
+            findings.append(Finding("study", UNTRIED, False, f"not tried: {untried}", WARNING, fix))
+        return findings
 
     async def _run(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> None:
         tell = partial(self.stop_details.__setitem__, plan.digest)

@@ -22,7 +22,7 @@ from ledgerd.run.feature_probe import obstacle_among, probe_features, warnings_a
 from ledgerd.run.first_failures import FirstFailures
 from ledgerd.run.grading import Grading
 from ledgerd.run.headroom import Headroom
-from ledgerd.run.preflight import changed_program, obstacle_to_run
+from ledgerd.run.preflight import changed_program, obstacle_to_run, unapplied_limits
 from ledgerd.run.services import Obstacle
 from ledgerd_contracts.codes import Cause, Mode, Reason, State, Stopping
 from ledgerd_contracts.views import RunOrder
@@ -74,7 +74,7 @@ class Scheduler:
         self._other_runs, self._blocks, self._executor = other_runs, grading.plan.order, grading.executor
         self._slot_freed = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        self._unplaced: set[asyncio.Event] = set()
+        self._unplaced: dict[int, asyncio.Event] = {}  # By unit.
         self._unplaceable: Reason | None = None
         self._looks = LookTaker(self._ledger, self._plan)
         self._first_failures = FirstFailures(self._plan, order.checked_cases)
@@ -86,6 +86,7 @@ class Scheduler:
         self.stop_detail = ""
         self.waits_for_money = False
         self.warnings: list[str] = self._executor.warnings if self._executor else []
+        self.warnings += unapplied_limits(trial, order.isolation)
 
     async def run(self) -> None:
         async with self._tasks:
@@ -95,7 +96,7 @@ class Scheduler:
                 refusal = self._reason_of(fault(error))
             # Halting before workers have claimed what is reserved would split its blocks.
             while self._unplaced:
-                await self._unplaced.pop().wait()
+                await self._unplaced.popitem()[1].wait()
             self._halt(refusal := self._unplaceable or refusal)
         for attempt in filter(self._plan.to_open, self._plan.attempts):
             await self._grade_left_over(attempt)
@@ -118,10 +119,11 @@ class Scheduler:
         if self._executor:
             return await self._executor.prepare()
         environment, starts = self._grading.environment, self._grading.starts
-        obstacle = await obstacle_to_run(self._services, environment, self._plan, self._trial)
+        obstacle = await obstacle_to_run(self._services, environment, self._plan, self._trial, self.warnings)
         if self._plan.design.mode is Mode.AGENT and not obstacle and not withdrawn(self._plan, now_ms()):
             findings = await probe_features(self._services, environment, self._plan, self._trial, starts)
-            obstacle, self.warnings[:] = obstacle_among(findings), warnings_among(findings)
+            obstacle = obstacle_among(findings)
+            self.warnings += warnings_among(findings)
         return obstacle
 
     def _halt(self, reason: Reason | None) -> None:
@@ -147,7 +149,7 @@ class Scheduler:
         """A block's attempts all start before the next block is reserved, so a cap never splits one."""
         plan, block = self._plan, self._blocks[position]
         units = [plan.design.units_of(position)[arm] for arm in block.arms]
-        if not any(map(plan.is_unstarted, units)):
+        if not any(map(self._is_to_dispatch, units)):
             return None
         holds = {
             unit: self._trial.hold_microusd(self._trial.arms[arm], block.case, self._prices)
@@ -156,7 +158,7 @@ class Scheduler:
         # A reservation left by a crash goes on as it is, unless prices have risen past its hold.
         short = [unit for unit in sorted(holds) if self._is_reserved_below(unit, holds[unit])]
         self._ledger.record(runs.refuse_units, plan, Reason.DRIFT, short)
-        for unit in filter(plan.is_unstarted, units):
+        for unit in filter(self._is_to_dispatch, units):
             await self._take_slot()
             refusal = self._reason_of(changed_program(self._trial))
             if not refusal and unit == units[0]:
@@ -170,6 +172,10 @@ class Scheduler:
                 return refusal
         return None
 
+    def _is_to_dispatch(self, unit: int) -> bool:
+        """A block comes round again for each retry, and one of its units may still be waiting for a worker."""
+        return self._plan.is_unstarted(unit) and unit not in self._unplaced
+
     async def _pause(self, position: int) -> Reason | None:
         while self._first_failures.may_pause(position) and self.in_flight:
             await self._other_runs.next_change()
@@ -177,7 +183,7 @@ class Scheduler:
 
     def _dispatch(self, attempt: AttemptState) -> Reason | None:
         if self._executor:
-            self._unplaced.add(placed := asyncio.Event())
+            self._unplaced[attempt.unit] = placed = asyncio.Event()
             self._start(self._attempt_elsewhere(self._executor, attempt, placed))
         elif isinstance(decision := self._ledger.decide(attempts.prepare, self._plan, attempt), Reason):
             return decision
@@ -269,7 +275,7 @@ class Scheduler:
                 self._halt(refusal)
         finally:
             placed.set()
-            self._unplaced.discard(placed)
+            self._unplaced.pop(attempt.unit, None)
         if not attempt.adopted:
             await self._follow_up(attempt)
 

@@ -34,7 +34,7 @@ def probe(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = F
     client, status, _ = lookup.frozen(study, launch.Need.PLAN, rehearse=rehearse, expect=None, new_plan=True)
     result = client.probe(status.plan)
     if any(each.name == UNTRIED for each in result.checks) and not status.running:
-        tell("Signing for $0, to start the study's hooks and MCP servers in the sandbox.")
+        tell("Signing for $0, to start the study's image, hooks and MCP servers in the sandbox.")
         with suppress(Refusal):  # The finding says who can sign.
             signing.authorize(client, status, signing.Caps(0, PROBE_VALIDITY_MS), Isolation.SANDBOX)
             result = client.probe(status.plan)
