@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from ledgerd.cluster.messages import Assignment, GradingJob, ProbeJob, SetUpJob, Source
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.environments.policy import allowlist_under
 from ledgerd.errors import BadInput
 from ledgerd.plans.arms import Arm
 from ledgerd.plans.graders import ResolvedGrader
@@ -26,6 +27,7 @@ from ledgerd_contracts import Case, Job
 from ledgerd_contracts.cases import Checkout
 from ledgerd_contracts.codes import Isolation, Mode
 from ledgerd_contracts.files import Tree
+from ledgerd_contracts.tasks import Verifier
 
 FOR_AGENTS = ("workspace", "image", "limits")  # A case's fields that go to an attempt's worker as they are.
 
@@ -53,14 +55,14 @@ class Materials:
         self._recipe_of = cache(lambda facts_blob: sha256(self._reader.blob(facts_blob)).hexdigest())
         self.max_result_bytes = services.config.server.upload_mb * 2**20
         self._isolation = plan.run.isolation if plan.run else Isolation.SANDBOX
-        self._needs_images = bool(draft.images())
+        self._needs_images, self._policy = bool(draft.images()), allowlist_under(services.config, ())
 
     def assignment(self, case: int, arm: Arm, worker: Worker) -> Assignment:
         whole = self._draft.cases[case]
         needed = {*variables(arm.treatment.prompt_template), *arm.private(whole)}
         columns = {name: value for name, value in whole.columns.items() if name in needed}
         columns |= {"follow_ups": later} if (later := arm.follow_ups(whole)) else {}
-        source = self._source(case, worker, arm.treatment, columns, self._plan.design.mode is Mode.AGENT)
+        source = self._source(case, worker, arm.treatment, columns)
         settings = replace(source.draft.settings, arms=[(arm.design.name, arm.overrides)])
         return Assignment(
             **asdict(replace(source, draft=replace(source.draft, settings=settings))),
@@ -77,7 +79,7 @@ class Materials:
         logged = {self._recipe_of(blob): image_id for blob, image_id in self._plan.image_ids.items()}
         whole = [self.assignment(case, arm, worker) for arm in arms] if self._needs_images else []
         bare = [replace(each, draft=replace(each.draft, cases=[], contents={}), base=None) for each in whole]
-        return SetUpJob(replace(self._source(case, worker, Treatment(), {}), image_ids=logged), bare)
+        return SetUpJob(replace(self._source(case, worker, Treatment()), image_ids=logged), bare)
 
     def probe(self, trial: Trial, worker: Worker) -> ProbeJob:
         arms = [self.assignment(0, arm, worker) for arm in trial.arms]
@@ -86,7 +88,7 @@ class Materials:
 
     def grading(self, attempt: AttemptState, grader: ResolvedGrader, job: Job, worker: Worker) -> GradingJob:
         index, treatments = self._plan.case_of(attempt.unit), self._draft.treatments
-        source, case = self._source(index, worker, treatments[attempt.unit % len(treatments)], {}), grader.cases[index]
+        source, case = self._source(index, worker, treatments[attempt.unit % len(treatments)]), grader.cases[index]
         contents = _contents(Draft(source.draft.settings, [case], []).trees(), grader.contents)
         others = {digest: data for digest, data in contents.items() if digest not in source.draft.contents}
         return GradingJob(source, case, others, grader.settings.environment, grader.timeout_s, job)
@@ -97,11 +99,19 @@ class Materials:
         return self._reader.blob(piece_blobs(self._stored, self._plan.frozen)[name])
 
     def _source(
-        self, index: int, worker: Worker, treatment: Treatment, columns: dict[str, Any], has_workspace: bool = True
+        self, index: int, worker: Worker, treatment: Treatment, columns: dict[str, Any] | None = None
     ) -> Source:
-        case, base = self._draft.cases[index], self._bases[index] if has_workspace else None
-        shown = {name: getattr(case, name) for name in FOR_AGENTS}
-        own = Case("", columns, checkout=case.checkout and Checkout(case.checkout.commit), **shown)
+        """With `columns`, it is for an attempt, which gets no verifier's image, and a workspace only for an agent."""
+        case, base = self._draft.cases[index], self._bases[index]
+        if columns is not None:
+            base = replace(base, task=None) if base and self._plan.design.mode is Mode.AGENT else None
+        own = Case(
+            "",
+            columns or {},
+            checkout=case.checkout and Checkout(case.checkout.commit),
+            task=case.task and replace(case.task, verifier=Verifier()),
+            **{name: getattr(case, name) for name in FOR_AGENTS},
+        )
         settings = replace(
             self._draft.settings, arms=[], graders={}, analysis=AnalysisSection(), review=None, question_order=[]
         )
@@ -111,6 +121,7 @@ class Materials:
             isolation=self._isolation,
             base=base,
             repository=self._repository(index),
+            policy=self._policy,
             needs_images=self._needs_images,
             image_ids=worker.image_ids.get(self.base_name(index), {}),
         )

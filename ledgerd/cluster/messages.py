@@ -41,6 +41,7 @@ class Source(Struct, frozen=True, kw_only=True):
     base: Case | None = None  # What its image is prepared from.
     repository: Repository | None = None  # The worker asks for the pieces that it lacks.
     needs_images: bool = False  # Some case of the study does, and all of them run in one kind of environment.
+    policy: Allowlist | None = None  # The daemon's, under which a task's verifier gets its hosts.
     image_ids: dict[str, str] = {}  # By recipe, the container images that this trial has used so far.
 
 

@@ -120,7 +120,7 @@ class Machine:
         require_placeable(draft.trees(), draft.contents)
         base = source.base or (Case("", {}) if environment.backend.runs_images else None)
         if base is None:
-            return StartingState(case, treatment, draft.contents), []
+            return StartingState(case, treatment, draft.contents, limits=draft.settings.limits), []
         await asyncio.to_thread(_tidy_once, environment.cache)
 
         def fetch(name: str) -> bytes:
@@ -132,10 +132,15 @@ class Machine:
                 git = await asyncio.to_thread(unpack, source.repository, fetch, environment.cache)
         recipes = Recipes.of_study(draft.settings, self.config, environment.name)
         recipe = await asyncio.to_thread(recipes.at, base, git)
-        built = await Builder(environment, self.config, draft.contents).build(
-            recipe, source.image_ids.get(recipe.image)
-        )
-        return StartingState(case, treatment, draft.contents, git, recipe), [report_of(environment, recipe, built)]
+        if source.policy:
+            providers = [*source.policy.providers, *recipe.policy.providers]
+            recipe = dataclasses.replace(recipe, policy=dataclasses.replace(source.policy, providers=providers))
+        builder = Builder(environment, self.config, draft.contents)
+        reports = [
+            report_of(environment, each, await builder.build(each, source.image_ids.get(each.image)))
+            for each in recipe.with_verifier()
+        ]
+        return StartingState(case, treatment, draft.contents, git, recipe, draft.settings.limits), reports
 
     async def _probe(self, client: DaemonClient, job: ProbeJob) -> ProbeReport:
         """For a host that runs no agent, it is enough that its version is right and that graders have a sandbox."""
