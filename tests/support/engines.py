@@ -22,50 +22,14 @@ from tests.support.waiting import wait_until
 
 IMAGE = "localhost/tests/base:1"  # Has a shell and curl, but neither git nor Python.
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_PROGRAMS = [
-    "sh",
-    "bash",
-    "curl",
-    "env",
-    "cat",
-    "ls",
-    "cp",
-    "mv",
-    "rm",
-    "mkdir",
-    "ln",
-    "chmod",
-    "chown",
-    "touch",
-    "head",
-    "tail",
-    "tr",
-    "cut",
-    "wc",
-    "sort",
-    "seq",
-    "sleep",
-    "id",
-    "stat",
-    "readlink",
-    "dirname",
-    "basename",
-    "uname",
-    "date",
-    "mktemp",
-    "tee",
-    "true",
-    "false",
-    "grep",
-    "sed",
-    "find",
-    "xargs",
-    "dd",
-    "nproc",
-    "setsid",
-    "timeout",
-    "sha256sum",
-]
+_PROGRAMS = """sh bash curl env cat ls cp mv rm mkdir mkfifo ln chmod chown touch head tail tr cut wc sort seq sleep id
+stat readlink dirname basename uname date mktemp tee true false grep sed find xargs dd nproc setsid timeout sha256sum"""
+# Each is bounded, so that a limit that fails costs a test and not the machine.
+EATERS = {
+    "memory_mb": "head -c 400M /dev/zero | tail -c 400M | sleep 900",
+    "disk_mb": "head -c 60M /dev/zero > large; sleep 900",
+    "processes": "for each in $(seq 200); do sleep 900 & done; wait",
+}
 _FILES = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nsomeone:x:1234:1234::/home/someone:/bin/sh\n",
     "etc/group": "root:x:0:\nsomeone:x:1234:\n",
@@ -104,7 +68,7 @@ def root_file_system(programs=_PROGRAMS):
         for name, text in _FILES.items():
             add(name, text.encode())
         needed = set()
-        for name in programs:
+        for name in programs.split():
             archive.add(path := shutil.which(name, path=PATH), f"usr/bin/{name}")
             loader, found = libraries(path)
             needed |= {*found.values(), *filter(None, [loader])}
