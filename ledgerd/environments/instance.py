@@ -111,6 +111,8 @@ class EnvironmentInstance:
             serve_connection=self._serve_connection if self._server else None,
         )
         self.backend = await self._environment.backend.start(requirements)
+        if self._proxy:
+            self._proxy.port = self.backend.gateway_port
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -238,5 +240,5 @@ class EnvironmentInstance:
             **GIT_IDENTITY,
             **venv,
             **toolchain.variables,
-            **(self._proxy.variables(self.backend.gateway_port) if self._proxy else {}),
+            **(self._proxy.variables() if self._proxy else {}),
         }

@@ -49,6 +49,7 @@ def certificate_settings() -> Toolchain:
 class Proxy:
     def __init__(self, outbound: Outbound, gateway: Callable[[], asyncio.Protocol]) -> None:
         self._outbound, self.gateway = outbound, gateway
+        self.port = 0  # As the instance's programs see it.
         self._contacts: Counter[tuple[str, ContactOutcome, str]] = Counter()
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._clients: set[asyncio.Task[None]] = set()
@@ -57,12 +58,12 @@ class Proxy:
     def contacts(self) -> tuple[Contact, ...]:
         return tuple(Contact(host, outcome, count, why) for (host, outcome, why), count in self._contacts.items())
 
-    def variables(self, port: int) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         # The sandbox's loopback is its own, so a listed name for the daemon's has to come here.
         listed = {each.name for each in self._outbound.allowlist.hosts}
         direct = ",".join(each for each in ("localhost", "127.0.0.1", "::1") if each not in listed)
         return {
-            **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}"),
+            **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{self.port}"),
             **dict.fromkeys(["NO_PROXY", "no_proxy"], direct),
             "NODE_USE_ENV_PROXY": "1",
         }
@@ -180,7 +181,7 @@ class _Switch(asyncio.Protocol):
         with suppress(ValueError):
             host = parse_host(authority.decode())
             is_local = host.address is not None and is_loopback(host.address)
-            return is_local and host.port == self._transport.get_extra_info("sockname")[1]
+            return is_local and host.port == self._proxy.port
         return False
 
 

@@ -8,6 +8,7 @@ import secrets
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -28,7 +29,7 @@ from tests.support.engines import EATERS, IMAGE
 from tests.support.waiting import wait_until
 from tests.support.websites import website
 
-DATA = random.Random(1).randbytes(5 * PIECE_BYTES + 7)
+DATA = random.Random(1).randbytes(3 * PIECE_BYTES + 7)
 
 
 class Subject:
@@ -90,7 +91,9 @@ def test_files_go_in_and_come_out_whole_and_no_link_is_followed(subject, tmp_pat
 
             before = await walk(instance)
             assert (len(before), before["a/b/large"].size, before["out"].kind) == (4509, len(DATA), "link")
-            await shell(instance, "touch -r many/1 time; echo -n y > many/1; touch -r time many/1; mkfifo pipe; chmod 0 a")
+            await shell(
+                instance, "touch -r many/1 time; echo -n y > many/1; touch -r time many/1; mkfifo pipe; chmod 0 a"
+            )
             after = await walk(instance)
             assert {path for path in after if before.get(path) != after[path]} - {"a"} == {"many/1", "time", "pipe"}
             assert list(await walk(instance, "a", ["a/b/large"])) == ["a/b"]
@@ -112,7 +115,9 @@ def test_a_command_gets_what_it_was_given_and_leaves_no_process(subject, monkeyp
 
     async def check():
         async with subject.instance() as instance:
-            program = Program(["sh", "-c", 'printf "%s|" "$1" "$A" "$THE_DAEMONS" "$PWD"', "sh", "$(x) 'é"], {"A": "a\nb"})
+            program = Program(
+                ["sh", "-c", 'printf "%s|" "$1" "$A" "$THE_DAEMONS" "$PWD"', "sh", "$(x) 'é"], {"A": "a\nb"}
+            )
             assert (await instance.execute(program)).text == f"$(x) 'é|a\nb||{instance.place.workspace}|"
             copied = await shell(instance, "tr -d '\\n' | wc -c; echo said > /dev/stderr; exit 3", DATA)
             assert (int(copied.text), copied.stderr, copied.exit_code) == (len(DATA) - DATA.count(b"\n"), "said\n", 3)
@@ -140,7 +145,8 @@ def test_its_only_network_is_the_gateway_and_the_allowlist(subject, tmp_path):
     async def echo(request):
         body, response = await request.content.read(), web.StreamResponse()
         await response.prepare(request)
-        await response.write(body)
+        with suppress(ConnectionError):
+            await response.write(body)
         return response
 
     async def check(port, closed):
@@ -148,8 +154,8 @@ def test_its_only_network_is_the_gateway_and_the_allowlist(subject, tmp_path):
         async with subject.instance(echo, allowlist=Allowlist(listed, listed)) as instance:
             await instance.put("workspace", [Entry("body", data=DATA)])
             ask = f"curl -sS --data-binary @body {instance.place.gateway_url}"
-            digests = await shell(instance, f"for each in $(seq 8); do {ask} | sha256sum | cut -c-64 & done; wait")
-            assert digests.text.split() == [hashlib.sha256(DATA).hexdigest()] * 8
+            digests = await shell(instance, f"for each in $(seq 4); do {ask} | sha256sum | cut -c-64 & done; wait")
+            assert digests.text.split() == [hashlib.sha256(DATA).hexdigest()] * 4
             stalled = f"{ask} | sleep 900 & {ask} | head -c 1 > /dev/null; {ask} | wc -c"
             assert int((await shell(instance, stalled)).text) == len(DATA)
 

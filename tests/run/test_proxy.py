@@ -186,7 +186,7 @@ def test_the_daemons_own_proxy_is_used_and_its_login_stays_with_the_daemon(tmp_p
         monkeypatch.setenv("http_proxy", f"http://me:hunter2@127.0.0.1:{upstream.port}")
         with proxying(listing(["listed.example"], ["listed.example"])) as proxy:
             assert fetch(proxy, "listed.example", "POST", body=bytes(5_000_000)) == (200, bytes(5_000_000))
-            assert "hunter2" not in str(proxy.variables(1))
+            assert "hunter2" not in str(proxy.variables())
     ((_, path, headers),) = upstream.seen
     assert (path, headers["Proxy-Authorization"]) == ("http://listed.example/", "Basic bWU6aHVudGVyMg==")
 

@@ -19,7 +19,7 @@ def ask(*texts, model="my-model", key=os.environ["OPENAI_API_KEY"], route="/chat
 
 def processes_with(marker):
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for path in (each / "cmdline" for each in Path("/proc").iterdir() if each.name.isdigit()):
         try:
             found += [path] * (marker.encode() in path.read_bytes())
         except OSError:

@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -51,7 +52,7 @@ _DOCKERD = (
 )
 
 
-def root_file_system(programs=_PROGRAMS):
+def root_file_system(programs, paths=(), links=None):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
 
@@ -69,11 +70,18 @@ def root_file_system(programs=_PROGRAMS):
             add(name, text.encode())
         needed = set()
         for name in programs.split():
-            archive.add(path := shutil.which(name, path=PATH), f"usr/bin/{name}")
+            archive.add(path := shutil.which(name, path=PATH) or program(name), f"usr/bin/{name}")
             loader, found = libraries(path)
             needed |= {*found.values(), *filter(None, [loader])}
-        for path in needed:
+        for path in filter(os.path.isfile, paths):
+            loader, found = libraries(path) if os.access(path, os.X_OK) else (None, {})
+            needed |= {*found.values(), *filter(None, [loader])}
+        for path in {*needed, *paths}:
             archive.add(path, path)
+        if programs == "busybox":
+            links = dict.fromkeys(subprocess.check_output(["busybox", "--list"], text=True).split(), "busybox")
+        for name in {*(links or ())} - {"busybox"}:
+            add(f"usr/bin/{name}", type=tarfile.SYMTYPE, linkname=links[name])
     return buffer.getvalue()
 
 
@@ -90,6 +98,14 @@ class Engine:
     def add_image(self, name, *changes, programs=_PROGRAMS):
         """`changes` are lines of a Dockerfile, such as `USER someone`."""
         self("import", *(f"--change={each}" for each in changes), "-", name, stdin=root_file_system(programs))
+
+    def add_tools_image(self, name):
+        """With this machine's Python and git, in place of the official image."""
+        library = Path(sysconfig.get_path("stdlib"))
+        packages = ("collections", "encodings", "importlib", "json", "re")
+        modules = [*library.glob("*.py"), *library.glob("lib-dynload/*.so"), *(library / each for each in packages)]
+        paths = [python := os.path.realpath(sys.executable), *map(str, modules)]
+        self("import", "-", name, stdin=root_file_system("sh bash git ldd", paths, {"python3": python}))
 
     def leftovers(self):
         """Its containers, a build's too, and its volumes."""

@@ -5,9 +5,11 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 from ledgerd.environments.output_capture import Stderr
@@ -17,11 +19,9 @@ from ledgerd_contracts.images import Limits
 INFO_TIMEOUT_S = 60
 CALL_TIMEOUT_S = 1800
 STOP_PATIENCE_S = 15
+STEP_PATIENCE_S = 10
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-# Stops the command when our end of its input closes, so also when the daemon is killed. A build then cleans up.
-_UNTIL_LET_GO = """exec 3<&0; "$@" 3<&- & work=$!
-{ read -r _ <&3; kill $work; } > /dev/null 2>&1 & watch=$!
-wait $work; status=$?; kill $watch 2> /dev/null; exit $status"""
+_STOPPABLE = str(Path(__file__).with_name("stoppable.py"))
 _START = {
     ("docker", True): "Start Docker Desktop, or whatever runs your Docker engine",
     ("docker", False): "Start it with `sudo systemctl start docker`, and see that your user may run `docker info`",
@@ -111,14 +111,16 @@ class Engine:
         stdin: IO[bytes] | None = None,
         stdout: IO[bytes] | None = None,
         timeout_s: float = CALL_TIMEOUT_S,
+        variables: Mapping[str, str] = {},
     ) -> str:
         """Gives the end of what it printed. Raises OSError."""
-        guard = [] if stdin else ["/bin/sh", "-c", _UNTIL_LET_GO, "sh"]
+        steps_s = STEP_PATIENCE_S * (arguments[0] == "build" and self.machine.is_podman)
+        guard = [sys.executable, "-I", _STOPPABLE, str(steps_s)] if arguments[0] in ("build", "pull") else []
         process = await asyncio.create_subprocess_exec(
             *guard,
             *self.command(*arguments),
-            env=self.variables,
-            stdin=stdin or subprocess.PIPE,
+            env=self.variables | dict(variables),
+            stdin=subprocess.PIPE if guard else stdin or subprocess.DEVNULL,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE if stdout else subprocess.STDOUT,
             start_new_session=True,
@@ -141,6 +143,10 @@ class Engine:
         if process.returncode:
             raise EngineError(f"{what} exited with {process.returncode}", said.finish()[0])
         return said.finish()[0]
+
+    async def unpack(self, archive: IO[bytes], container: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:  # Podman 4 leaves a copy of it among the temporary files.
+            await self.call("cp", "-", f"{container}:/", stdin=archive, variables={"TMPDIR": folder})
 
     async def network_flags(self) -> list[str]:
         """For what needs the network. A Docker that was started with no bridge has only its machine's own to give."""

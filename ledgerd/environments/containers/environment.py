@@ -101,7 +101,11 @@ class ContainerEnvironment(Environment):
     @cached_property
     def _additions(self) -> Additions:
         async def tools_image(platform: str) -> str:
-            return (await self._pulled(self._settings.tools_image, Image().timeout_s, platform))[0].id
+            try:
+                return (await self._pulled(name := self._settings.tools_image, Image().timeout_s, platform))[0].id
+            except EngineError as error:
+                needed = f"ledgerd's tools for {platform} come from `{name}`, which is `tools_image` under [containers]"
+                raise EngineError(f"{needed} in ledgerd.toml, and {error.problem}", error.output) from None
 
         return Additions(self._engine, self._owner, tools_image)
 
@@ -149,10 +153,7 @@ class ContainerEnvironment(Environment):
 
     async def _pull(self, name: str, timeout_s: float, platform: str | None) -> str:
         flags = [f"--platform={platform}"] if platform else []
-        try:
-            return await self._engine.call("pull", *flags, "--", name, timeout_s=timeout_s)
-        except EngineError as error:
-            raise EngineError(f"`{name}` could not be pulled: {error.problem}", error.output) from None
+        return await self._engine.call("pull", *flags, "--", name, timeout_s=timeout_s)
 
     async def _build(self, name: str, image: Image, context: Iterable[Entry]) -> str:
         flags = ["--force-rm", f"--tag={self._store.expect(name)}", *await self._engine.network_flags()]
@@ -175,7 +176,7 @@ class ContainerEnvironment(Environment):
         try:
             await self._engine.call("create", *flags, "--network=none", "--entrypoint=/bin/sh", source.id)
             async with self._additions.tools(source.platform) as archive:
-                await self._engine.call("cp", "-", f"{container}:/", stdin=archive)
+                await self._engine.unpack(archive, container)
             await self._engine.call("commit", container, self._store.expect(name))
         finally:
             await remove(self._engine, [container])
@@ -230,7 +231,7 @@ class ContainerEnvironment(Environment):
             await container.output_of("/bin/sh", "-c", additions.LINK_LIBRARIES, as_root=True)
             if wanted.program and wanted.program.version:
                 await _require_version(container, wanted.program)
-            await container.save(name)
+            await container.commit(name)
 
 
 async def _require_version(container: Container, program: AgentProgram) -> None:

@@ -141,13 +141,16 @@ class Container(Instance):
         return printed.finish()[0]
 
     async def unpack(self, archive: IO[bytes]) -> None:
-        await self._engine.call("cp", "-", f"{self._name}:/", stdin=archive)
+        await self._engine.unpack(archive, self._name)
 
     async def borrow(self, below: str) -> None:
         await self._channel.ask("borrow", below)
 
     async def save(self, image: str) -> None:
         await self._channel.ask("tidy")
+        await self.commit(image)
+
+    async def commit(self, image: str) -> None:
         await self._engine.call("commit", "--pause=false", self._name, self._store.expect(image))
         await asyncio.to_thread(self._store.add, image, self._image)
 
