@@ -15,7 +15,7 @@ import psutil
 
 
 def stop(command: subprocess.Popen[bytes], patience_s: float) -> None:
-    sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+    os.read(sys.stdin.fileno(), 1)
     deadline = time.monotonic() + patience_s
     while time.monotonic() < deadline:
         with suppress(psutil.Error, OSError):
