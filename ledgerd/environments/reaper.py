@@ -10,7 +10,6 @@ Only Linux lets it adopt orphans. Elsewhere it is also given `--group-only`, and
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
-import ctypes
 import marshal
 import os
 import sys
@@ -96,7 +95,10 @@ def main() -> int:
     argv, variables, cwd, port, watching = marshal.load(open(control.fileno(), "rb", closefd=False))
     if port:
         hand_over_listener(control, port)
-    if adopts_orphans := "--group-only" not in sys.argv:
+    adopts_orphans = "--group-only" not in sys.argv
+    if adopts_orphans and os.getpid() != 1:  # Process 1 adopts them anyway.
+        import ctypes
+
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     watcher = Watcher(*watching) if watching else None
     try:
@@ -115,7 +117,10 @@ def main() -> int:
     if adopts_orphans:
         end_orphans()
     if watcher:
-        control.send(watcher.report(), _socket.MSG_NOSIGNAL)
+        try:  # noqa: SIM105
+            control.send(watcher.report(), _socket.MSG_NOSIGNAL)
+        except BrokenPipeError:  # The daemon has let go.
+            pass
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
