@@ -8,6 +8,7 @@ import types
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -43,8 +44,14 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"Known: {', '.join(choices[:30]) or 'none'}."
 
 
+@cache
+def _fields(kind: type[msgspec.Struct]) -> Mapping[str, msgspec.structs.FieldInfo]:
+    """Kept, since msgspec evaluates every annotation again each time, and a study has a table for each case."""
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+
+
 def field_names(kind: type[msgspec.Struct]) -> list[str]:
-    return [field.encode_name for field in msgspec.structs.fields(kind)]
+    return list(_fields(kind))
 
 
 def belongs_at_top(key: KeyPath) -> BadInput:
@@ -65,7 +72,7 @@ def convert(table: object, kind: type[StructT], path: KeyPath = (), also_known: 
     """Raises BadInput with the path of the first key at fault. `also_known` only widens the suggestions."""
     if not isinstance(table, Mapping):
         raise BadInput(f"`{'.'.join(path)}` must be a table.", key=path)
-    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    fields = _fields(kind)
     for key in table:
         if key not in fields:
             hint = nearest(key, [*fields, *also_known])

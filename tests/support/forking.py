@@ -25,7 +25,6 @@ import time
 import tomllib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 
 FORK = "FORK_IN_TESTS"
@@ -35,6 +34,7 @@ SCRIPTS = {str(Path(sys.executable).with_name(name)) for name in (*PROJECT["proj
 AT_START = {"LC_CTYPE": "C.UTF-8"}
 READ_AT_START = re.compile(r"(?!PYTHONPATH$|PYTHONDONTWRITEBYTECODE$)(PYTHON|LD_|LANG|LC_|SSL_|TZ$)")
 IMPORTED_LATE_BY_LIBRARIES = ("httpcore2", "genai_prices.data")
+STARTS_AFRESH = (["submit"], ["plan"])  # These often replace a daemon whose settings a test has changed.
 ENVIRON_BYTES = 2**14
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -138,20 +138,6 @@ def import_everything():
     for name in (*re.findall(r"^ +(?:from|import) (\w[\w.]*)", sources, re.M), *IMPORTED_LATE_BY_LIBRARIES):
         with suppress(ImportError):
             importlib.import_module(name)
-    for each in entry_points(group="ledgerd"):
-        each.load()
-    _parse_a_command()
-
-
-def _parse_a_command():
-    """Typer sets up its validation on first use."""
-    import typer
-
-    def command(count: int, path: Path):
-        pass
-
-    (app := typer.Typer()).command()(command)
-    typer.main.get_command(app).main(["1", "."], standalone_mode=False)
 
 
 def _serve(line):
@@ -173,6 +159,19 @@ def _serve(line):
         _close(descriptors)
         os.waitpid(between, 0)
         line.send(b".")
+
+
+def _may_start_others(order):
+    """A server costs a third of the forking. A process that has none can still start others from their executables."""
+    from ledgerd.home import Home, lock_holder
+
+    if Path(order.argv[0]).name != "trialctl" or "LEDGERD_HOME" not in order.variables or "demo" in order.argv:
+        return "ledgerd.grading.worker" not in order.argv
+    if os.path.exists(f"{order.variables.get('TRIALCTL_HOME')}/remote.json"):  # noqa: PTH110 (it never raises)
+        return False
+    with suppress(OSError, ValueError):
+        return order.argv[1:2] in STARTS_AFRESH or not lock_holder(Home(Path(order.variables["LEDGERD_HOME"])))
+    return True
 
 
 def _close(descriptors):
@@ -234,6 +233,8 @@ def main():
     atexit.register(_exit_at_once, codes)
     gc.disable()
     import_everything()
+    warming = runpy.run_path(str(Path(__file__).with_name("warming.py")))
+    warming["warm_up"]()
     gc.freeze()
     gc.enable()
     while True:
@@ -242,7 +243,7 @@ def main():
             os.setsid()
         # A server for its own children, made before it has run anything.
         ours, line = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        if os.fork():
+        if not (has_server := _may_start_others(order)) or os.fork():
             break
         ours.close()
         _close([ready, *descriptors])
@@ -251,7 +252,11 @@ def main():
     os.umask(order.umask)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _take_variables(order.variables)
-    _fork_through([_take_descriptors(order, ours, ready, descriptors)])
+    if "PYTHONPATH" in order.variables:
+        warming["forget_plugins"]()
+    ours = _take_descriptors(order, ours, ready, descriptors)
+    if has_server:
+        _fork_through([ours])
     try:
         _run(order.argv)
     except SystemExit as leaving:
