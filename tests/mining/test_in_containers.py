@@ -17,6 +17,7 @@ DEVCONTAINER = """{
     // As editors write it.
     "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"FOLDER": "${localEnv:LOCAL_KEY:/copy}"},},
     "containerEnv": {"FLAVOUR": "a \\"b\\""},
+    "onCreateCommand": ".devcontainer/added-later.sh",
     "postCreateCommand": ["touch", "/opt-created"],
 }"""
 

@@ -34,6 +34,7 @@ from trialctl.study.cases.commits import setup_warnings
 
 FEW_CASES = 6  # Fewer pairs can give no verdict.
 SHOWN_LINES = 15
+_GOES_ON = "That failed. Going on."
 _NETWORK = re.compile(
     r"Network is unreachable|name resolution|getaddrinfo|gaierror|\bENOTFOUND|EAI_AGAIN|ENETUNREACH|URLError|dial tcp"
     r"|Connection ?(refused|Error)|ECONNREFUSED|Could not resolve|fetch failed",
@@ -165,9 +166,9 @@ def _commands(git: Git, order: MineOptions, earlier: Commands | None, container:
         if usual_setup and "pip install" in usual_setup and (names := _optional_imports(git) - {*usual_setup.split()}):
             usual_setup = f"pip install {' '.join(sorted(names))}; {usual_setup}"
         if container and container.commands:
-            # Each has a shell of its own in a devcontainer. They seldom install all that the tests need.
-            own = [f"({each})" if re.search(r"\b(cd|exit)\b|&&", each) else each for each in container.commands]
-            usual_setup = "\n".join(dict.fromkeys([*own, usual_setup or ""]))
+            # They are written for today's commit and for people, and seldom install all that the tests need.
+            own = [f"sh -c {shlex.quote(each)} || echo {shlex.quote(_GOES_ON)}" for each in container.commands]
+            usual_setup = "\n".join([*own, usual_setup or ""])
     setup, test = usual_setup if order.setup is None else order.setup, order.test or usual_test
     if not (test and test.strip()):
         message = (

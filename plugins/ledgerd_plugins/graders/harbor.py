@@ -12,7 +12,9 @@ FULL_REWARD = 1
 SHOWN_LINES = 30
 SCRIPT = "/tests/test.sh"
 
-_RUN_SCRIPT = f"""exec 2>&1; [ -x {SCRIPT} ] || chmod +x {SCRIPT} || exec bash {SCRIPT}
+NO_REWARD = "no-reward"  # Among a job's results: the tests never mention one, so their exit code decides.
+_RUN_SCRIPT = f"""exec 2>&1; grep -rqs reward /tests; [ $? = 1 ] && : > "$HOME/.ledgerd/results/{NO_REWARD}"
+[ -x {SCRIPT} ] || chmod +x {SCRIPT} || exec bash {SCRIPT}
 command -v bash > /dev/null && exec bash -c {SCRIPT}; {SCRIPT}"""
 _TESTS_RAN = re.compile(
     r"\b[0-9]+ (passed|failed|errors?)\b.* in [0-9.]+s|^Ran [0-9]+ tests?|^Tests: +[0-9]|^(not )?ok [0-9]", re.M
@@ -61,9 +63,11 @@ def verified(case: Case, evidence: Evidence, bench: Bench, own_command: list[str
     said = "\n".join([line for line in text.split("\n") if line.strip()][-SHOWN_LINES:])[-4000:]
     kind = next((each for each in ("json", "txt") if f"reward.{each}" in ran.results), "")
     tests_ran = _TESTS_RAN.search(text) is not None
+    # With `set -e`, a script ends before it writes its 0.
+    is_by_exit_code = own_command or NO_REWARD in ran.results or (code and tests_ran)
     if code is None:
         grade = Grade(Outcome.FAIL, f"{TIMED_OUT}\n{said}")
-    elif not kind and (own_command or (code and tests_ran)):  # With `set -e`, a script ends before it writes its 0.
+    elif not kind and is_by_exit_code:
         grade = Grade(Outcome.FAIL if code else Outcome.PASS, f"The tests exited with {code}.\n{said}".strip())
     else:
         grade = reward_grade(kind, ran.results.get(f"reward.{kind}", b"").decode(errors="replace"), said)
