@@ -12,6 +12,7 @@ import sysconfig
 import tarfile
 import tempfile
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -144,7 +145,7 @@ def _docker(folder, hidden=()):
     """It has a network of its own. With `hidden`, it also sees none of the files of the daemon under test."""
     if not shutil.which("dockerd", path=PATH):
         lacking("Docker's engine, `dockerd`, is not installed")
-    covers = "".join(f"mount -t tmpfs none {each}; " for each in hidden)
+    covers = "".join(f"[ ! -e {each} ] || mount -t tmpfs none {each}; " for each in hidden)
     command = ["unshare", "--mount", "--net", "sh", "-ec", covers + _DOCKERD, folder]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, env={"PATH": PATH}, cwd="/", stdout=log, stderr=log)
@@ -158,25 +159,26 @@ def _docker(folder, hidden=()):
         process.wait()
 
 
+@contextmanager
+def started(kind):
+    """The kinds are "podman", "docker" and "remote". Each has the image IMAGE."""
+    if sys.platform != "linux" or os.geteuid():
+        lacking("the tests start container engines of their own, which needs root on Linux")
+    folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/var/tmp"))
+    ours = [Path(__file__).parents[2], Path.home(), tempfile.gettempdir()]
+    try:
+        with _podman(folder) if kind == "podman" else _docker(folder, ours * (kind == "remote")) as engine:
+            engine.add_image(IMAGE)
+            yield engine
+    finally:
+        remove_folder(folder)
+
+
 @pytest.fixture(scope="session")
-def engines(tmp_path_factory):
-    """Gives "podman", "docker" or "remote", started when it is first asked for."""
-    started = {}
-
-    def engine(kind):
-        if sys.platform != "linux" or os.geteuid():
-            lacking("the tests start container engines of their own, which needs root on Linux")
-        if kind not in started:
-            folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/var/tmp"))
-            stack.callback(remove_folder, folder)
-            ours = [Path(__file__).parents[2], tmp_path_factory.getbasetemp(), Path.home(), tempfile.gettempdir()]
-            running = _podman(folder) if kind == "podman" else _docker(folder, ours * (kind == "remote"))
-            started[kind] = stack.enter_context(running)
-            started[kind].add_image(IMAGE)
-        return started[kind]
-
+def engines():
+    """Each is started when it is first asked for."""
     with ExitStack() as stack:
-        yield engine
+        yield cache(lambda kind: stack.enter_context(started(kind)))
 
 
 @pytest.fixture

@@ -196,14 +196,15 @@ class ContainerEnvironment(Environment):
         name = _digest(image, _sharing(wanted), program and program.version, [_identity(each) for each in paths])
         async with self._store.making(name):
             if not await asyncio.to_thread(self.has, name):
-                ways = self._ways_to_bring(program, platform) if program else []
-                for number, way in enumerate(ways or [None], 1):
+                problems = []
+                for way in self._ways_to_bring(program, platform) if program else [None]:
                     try:
                         await self._add_programs(image, name, wanted, way)
                         break
-                    except OSError:
-                        if number >= len(ways):
-                            raise
+                    except OSError as error:
+                        problems.append(str(error))
+                else:
+                    raise OSError("\nFetching it from npm instead failed too: ".join(problems))
         return name
 
     def _ways_to_bring(self, program: AgentProgram, platform: str) -> Sequence[Archive]:

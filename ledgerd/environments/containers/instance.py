@@ -131,7 +131,7 @@ class Container(Instance):
     async def output_of(self, *argv: str, as_root: bool = False) -> str:
         """For ledgerd's own short commands. Raises OSError."""
         printed, said = Stderr(), Stderr()
-        variables = {**self.variables, "HOME": self.path("tmp"), "DO_NOT_TRACK": "1"}
+        variables = {**self.variables, "HOME": "/dev/shm", "DO_NOT_TRACK": "1"}  # No image keeps that home.
         command = Command(argv, variables, b"", printed.feed, said.feed, asyncio.Event(), is_limited=False)
         timer = self._loop.call_later(EXIT_PATIENCE_S, command.ended.set)
         code = await self.run(command, as_root)

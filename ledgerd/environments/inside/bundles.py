@@ -85,6 +85,8 @@ class Bundle:
         return [*[f"{self.root}/lib/ld.so", "--library-path", f"{self.root}/lib"] * bool(loader), place]
 
     def close(self) -> None:
+        # Podman stops reading at the end mark, and then fails if there is padding left.
+        tarfile.RECORDSIZE = tarfile.BLOCKSIZE  # type: ignore[misc]
         self._archive.close()
 
 
