@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ledgerd.environments.inside import usage
 from tests.support.engines import EATERS, IMAGE
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -77,3 +78,18 @@ def test_the_studys_limit_holds_for_its_tests_too(site):
     site.run("submit", site.agent_study("echo yes", LIMITS, graders=graders), "--max-usd", 1)
     assert [each["outcome"] for each in site.bodies("GRADE")] == ["fail"] * 2
     assert b"more than 100 MB of memory" in site.blob(site.bodies("GRADE")[0]["reason_blob"])
+
+
+def test_the_second_version_of_cgroups_is_read_as_the_first_is(site, monkeypatch):
+    """CI's machine may have either, so the files here are as the kernel's manual gives them."""
+    monkeypatch.setattr(usage, "_CGROUP", str(site.root))
+    limits = {"memory_mb": 100, "cpus": 1.5, "processes": 60}
+    site.write(site.root, {"memory.max": "max\n", "cpu.max": "max 100000\n", "pids.max": "2048\n"})
+    assert usage.held_by_kernel(limits) == []
+    site.write(site.root, {"memory.max": "104857600\n", "cpu.max": "150000 100000\n", "pids.max": "61\n"})
+    watch = usage.Watch(limits, usage.held_by_kernel(limits), [str(site.root)], 0, 0)
+    assert sorted(usage.held_by_kernel(limits)) == sorted(limits)
+    events = "low 0\nhigh 0\nmax 35\noom 0\noom_kill {}\noom_group_kill 0\n"
+    for killed, refused, passed in ((0, 0, None), (0, 3, "processes"), (1, 0, "memory_mb")):
+        site.write(site.root, {"memory.events": events.format(killed), "pids.events": f"max {refused}\n"})
+        assert watch.passed() == passed

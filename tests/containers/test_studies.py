@@ -1,7 +1,6 @@
 """Whole studies in containers, through the real commands and daemon."""
 
 import secrets
-import shutil
 import signal
 
 from tests.support.agents import processes_with
@@ -149,14 +148,3 @@ def test_on_a_mac_an_engine_is_the_sandbox_and_the_tools_come_from_an_image(site
     assert site.evidence()["final_text"] == "Initial commit\nyes"
     assert [(each["sandbox"], each["failed_checks"]) for each in site.bodies("PROBE")] == [("docker", [])]
     assert (len(site.bodies("SETTLEMENT")), engine.leftovers()) == (2, [])
-
-
-def test_an_image_with_no_c_library_gets_a_program_that_needs_one(site, podman):
-    podman.add_image("localhost/tests/busybox", programs="busybox")
-    shutil.copy(shutil.which("curl"), site.root / "fetch")
-    site.configure(f'sandbox = "podman"\nprograms.fetch = "{site.root}/fetch"')
-    study = site.agent_study(
-        "", top='[setup]\nimage = "localhost/tests/busybox"', program="fetch -s file:///workspace/README.md --stderr"
-    )
-    site.run("submit", study, "--max-usd", 1)
-    assert site.evidence()["final_text"] == "hello"

@@ -100,13 +100,17 @@ class Engine:
         """`changes` are lines of a Dockerfile, such as `USER someone`."""
         self("import", *(f"--change={each}" for each in changes), "-", name, stdin=root_file_system(programs))
 
-    def add_tools_image(self, name):
-        """With this machine's Python and git, in place of the official image."""
+    def add_tools_image(self, name, with_npm=False):
+        """With this machine's own programs, in place of the official image."""
         library = Path(sysconfig.get_path("stdlib"))
         packages = ("collections", "encodings", "importlib", "json", "re")
         modules = [*library.glob("*.py"), *library.glob("lib-dynload/*.so"), *(library / each for each in packages)]
         paths = [python := os.path.realpath(sys.executable), *map(str, modules)]
-        self("import", "-", name, stdin=root_file_system("sh bash git ldd", paths, {"python3": python}))
+        programs, links = "sh bash git ldd env", {"python3": python}
+        if with_npm:
+            programs, links["npm"] = f"{programs} node", os.path.realpath(program("npm"))
+            paths.append(str(Path(links["npm"]).parents[1]))
+        self("import", "-", name, stdin=root_file_system(programs, paths, links))
 
     def leftovers(self):
         """Its containers, a build's too, and its volumes."""

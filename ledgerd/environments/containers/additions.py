@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -19,14 +19,15 @@ from ledgerd.environments import inside
 from ledgerd.environments.containers.engine import Engine, EngineError, platform_of
 from ledgerd.environments.containers.instance import naming, remove
 from ledgerd.environments.inside.frames import ROOT
-from ledgerd.environments.package_settings import package_variables
+from ledgerd.environments.package_settings import PackageSettings, package_settings
 from ledgerd.environments.programs import OWN_PYTHON, SYSTEM_PATH
 from ledgerd_contracts.environments import AgentProgram
+
+Archive = AbstractAsyncContextManager[IO[bytes]]  # A tar stream, which is gathered only once this is entered.
 
 _INSIDE = Path(inside.__file__).parent
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|env|python[\d.]*|node|perl|ruby")
 _VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
-_INSTALL = 'npm install --no-fund --no-audit --prefix /tmp/agent -- "$0" >&2 && exec python3 -'
 # Adds the libraries that the image lacks beside its own. One with no GNU C library gets them all, with the loader.
 LINK_LIBRARIES = f"""
 cd {ROOT}/agent/libraries 2> /dev/null || exit 0
@@ -67,52 +68,58 @@ def npm_release(program: AgentProgram) -> str | None:
 
 
 class Additions:
-    """Each is a tar stream in a file. They raise OSError."""
+    """Its archives raise OSError."""
 
     def __init__(self, engine: Engine, owner: str, tools_image: Callable[[str], Awaitable[str]]) -> None:
         self._engine, self._owner, self._tools_image = engine, owner, tools_image
 
-    @asynccontextmanager
-    async def tools(self, image_platform: str) -> AsyncIterator[IO[bytes]]:
+    def tools(self, image_platform: str) -> Archive:
         is_here = fits(OWN_PYTHON.path, image_platform) and shutil.which("git") and shutil.which("ldd")
-        with tempfile.TemporaryFile() as archive:
-            order = {"sources": _sources()}
-            await (_pack_here(order, archive) if is_here else self._pack_in_image(order, archive, image_platform))
-            archive.seek(0)
-            yield archive
+        return self._packed({"sources": _sources()}, None if is_here else image_platform)
+
+    def own_files(self, order: Mapping[str, object]) -> Archive:
+        return self._packed(order, None)
+
+    def from_npm(self, release: str, name: str, image_platform: str) -> Archive:
+        return self._packed({"install": release, "name": name, **_npm_settings()}, image_platform)
 
     @asynccontextmanager
-    async def own_files(self, order: Mapping[str, object]) -> AsyncIterator[IO[bytes]]:
+    async def _packed(self, order: Mapping[str, object], in_image_for: str | None) -> AsyncIterator[IO[bytes]]:
         with tempfile.TemporaryFile() as archive:
-            await _pack_here(order, archive)
+            await (self._pack_in_image(order, archive, in_image_for) if in_image_for else _pack_here(order, archive))
             archive.seek(0)
             yield archive
 
-    @asynccontextmanager
-    async def from_npm(self, release: str, name: str, image_platform: str) -> AsyncIterator[IO[bytes]]:
-        order = {"program": f"/tmp/agent/node_modules/.bin/{name}", "name": name, "node": "node"}
-        with tempfile.TemporaryFile() as archive:
-            await self._pack_in_image(order, archive, image_platform, release)
-            archive.seek(0)
-            yield archive
-
-    async def _pack_in_image(
-        self, order: Mapping[str, object], archive: IO[bytes], image_platform: str, release: str | None = None
-    ) -> None:
+    async def _pack_in_image(self, order: Mapping[str, object], archive: IO[bytes], image_platform: str) -> None:
         image, (name, flags) = await self._tools_image(image_platform), naming(self._owner)
-        flags += ["--interactive", "--rm", "--log-driver=none", "--entrypoint=sh"]
-        # A setting that names one of this machine's files would mean nothing there.
-        settings = (each for each, value in package_variables().items() if not value.startswith("/"))
-        flags += [*await self._engine.network_flags(), *(f"--env={each}" for each in settings)] if release else []
-        script = [_INSTALL, release] if release else ["exec python3 -"]
+        flags += ["--interactive", "--rm", "--log-driver=none", "--user=0:0", "--entrypoint=python3"]
+        flags += await self._engine.network_flags() if "install" in order else ["--network=none"]
         with tempfile.TemporaryFile() as text:
             text.write(_bundler(order))
             text.seek(0)
             try:
-                await self._engine.call("run", *flags, image, "-c", *script, stdin=text, stdout=archive)
-            except BaseException:
+                await self._engine.call("run", *flags, image, "-", stdin=text, stdout=archive)
+            except BaseException as error:
                 await remove(self._engine, [name])
+                if isinstance(error, EngineError):
+                    raise EngineError(error.problem, _settings().without_secrets(error.output)) from None
                 raise
+
+
+def _settings() -> PackageSettings:
+    return package_settings((), lambda _: False)
+
+
+def _npm_settings() -> dict[str, object]:
+    """The user's registry, proxy and certificates. A path of this machine would mean nothing in the image."""
+    settings, certificates = _settings(), ""
+    with suppress(KeyError, OSError):
+        certificates = Path(settings.variables["NODE_EXTRA_CA_CERTS"]).read_text()
+    return {
+        "variables": {name: value for name, value in settings.variables.items() if not value.startswith("/")},
+        "npmrc": settings.home_files.get(".npmrc", b"").decode(errors="replace"),
+        "certificates": certificates,
+    }
 
 
 def _bundler(order: Mapping[str, object]) -> bytes:

@@ -16,7 +16,7 @@ from ledgerd.environments.output_capture import Stderr
 from ledgerd_contracts import Unavailable
 from ledgerd_contracts.images import Limits
 
-INFO_TIMEOUT_S = 60
+INFO_TIMEOUT_S = 30
 CALL_TIMEOUT_S = 1800
 STOP_PATIENCE_S = 15
 STEP_PATIENCE_S = 10

@@ -4,17 +4,16 @@ import asyncio
 import hashlib
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO
 
 import msgspec
 
 from ledgerd.config import Containers
 from ledgerd.environments.containers import additions
-from ledgerd.environments.containers.additions import Additions
+from ledgerd.environments.containers.additions import Additions, Archive
 from ledgerd.environments.containers.engine import Engine, EngineError
 from ledgerd.environments.containers.instance import OWNER_LABEL, Container, naming, remove
 from ledgerd.environments.containers.store import USUAL_WORKDIR, Store, Stored
@@ -24,8 +23,6 @@ from ledgerd.files import remove_folder
 from ledgerd_contracts import Unavailable
 from ledgerd_contracts.environments import AgentProgram, BuiltImage, Entry, Environment, Instance, Requirements
 from ledgerd_contracts.images import Image, Limits
-
-Archive = AbstractAsyncContextManager[IO[bytes]]  # Gathered only once it is entered.
 
 USUAL_PLATFORM = "linux/amd64"
 _BORROWED = f"{ROOT}/borrowed"

@@ -30,6 +30,7 @@ _ALWAYS = (
     "--log-driver=none",
     "--no-healthcheck",
     "--init=false",
+    "--stop-timeout=0",
     "--user=0:0",
     "--workdir=/",
 )

@@ -155,12 +155,28 @@ def add_program(bundle: Bundle, name: str, program: str, node: str | None) -> No
     bundle.script(f"{folder}/bin/{name}", argv)
 
 
+def installed(order: dict[str, Any]) -> str:
+    """Only in a container of the tools image, which is thrown away. Gives the program."""
+    os.makedirs(home := "/tmp/agent")
+    for name in ("npmrc", "certificates"):
+        with open(f"{home}/.{name}", "w", encoding="utf-8") as file:
+            file.write(order[name])
+    variables = {**os.environ, **order["variables"], "HOME": home}
+    variables |= {"NODE_EXTRA_CA_CERTS": f"{home}/.certificates"} if order["certificates"] else {}
+    command = ["npm", "install", "--no-fund", "--no-audit", "--prefix", home, "--", order["install"]]
+    if status := subprocess.call(command, env=variables, stdin=subprocess.DEVNULL, stdout=sys.stderr):
+        raise SystemExit(status)
+    return f"{home}/node_modules/.bin/{order['name']}"
+
+
 def main(order: dict[str, Any]) -> None:
     bundle = Bundle(order["root"])
     if "sources" in order:
         add_tools(bundle, order["sources"])
     if "program" in order:
-        add_program(bundle, order["name"], order["program"], order["node"] and shutil.which(order["node"]))
+        add_program(bundle, order["name"], order["program"], order["node"])
+    if "install" in order:
+        add_program(bundle, order["name"], installed(order), shutil.which("node"))
     for path in order.get("shared", ()):
         bundle.copy(order.get("below", "") + path, path, order.get("hidden", ()))
     if script := order.get("script"):

@@ -5,6 +5,7 @@ The reaper is sent this file's code, so it imports nothing of ledgerd's.
 """
 
 import os
+import resource
 import time
 
 TYPE_CHECKING = False
@@ -55,7 +56,21 @@ def restrain(limits: "dict[str, Any]", held: list[str], turn: int) -> None:
     if "cpus" in limits and "cpus" not in held:
         cores, wanted = sorted(os.sched_getaffinity(0)), -int(-limits["cpus"] // 1)
         os.sched_setaffinity(0, {cores[(turn * wanted + each) % len(cores)] for each in range(wanted)})
+    if "processes" in limits and "processes" not in held and _counts_its_own_processes():
+        # A fork bomb outruns any watcher. This stops it just past the limit, for every user but root.
+        most, hard = limits["processes"] * 2, resource.getrlimit(resource.RLIMIT_NPROC)[1]
+        resource.setrlimit(resource.RLIMIT_NPROC, (most if hard < 0 else min(most, hard),) * 2)
     _offer_to_the_kernel(1000)
+
+
+def _counts_its_own_processes() -> bool:
+    """Since Linux 5.14, a user namespace does. Otherwise that limit would count all of the user's."""
+    major, minor = (int(each.partition("-")[0]) for each in os.uname().release.split(".")[:2])
+    try:
+        with open("/proc/self/uid_map", "rb") as file:
+            return (major, minor) >= (5, 14) and file.read().split() != [b"0", b"0", b"4294967295"]
+    except OSError:
+        return False
 
 
 def spare_from_the_kernel() -> None:
