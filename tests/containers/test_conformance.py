@@ -39,7 +39,9 @@ class Subject:
             for name, value in engine.variables.items() if engine else ():
                 patch.setenv(name, value)
             self.environment = confined(self.home, Config(sandbox=self.name), installed())
-        self.image = engine and asyncio.run(self.environment.backend.build("", Image(IMAGE), ())).name
+        self.image = (
+            engine and asyncio.run(self.environment.backend.build("", Image(IMAGE, workdir="/workspace"), ())).name
+        )
 
     def instance(self, gateway=None, **spec):
         return EnvironmentInstance(self.environment, replace(InstanceSpec(image=self.image), **spec), gateway)

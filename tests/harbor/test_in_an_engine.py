@@ -86,7 +86,8 @@ def test_check_gives_each_the_network_that_it_asks_for_and_names_all_that_go_wro
         podman.serve(site)
         fetch = f"curl -sS --noproxy '' {web.url}/tool"
         offline = task([], "touch done", "[environment]\nallow_internet = false")
-        offline["tests/test.sh"] = f"[ -e done ] && ! {fetch}"
+        offline["tests/test.sh"] = f"[ -e /done ] && ! {fetch}"
+        offline["environment/Dockerfile"] = f"FROM {IMAGE}"  # With no WORKDIR, it works in /.
         barred = '[verifier]\nnetwork_mode = "allowlist"\nallowed_hosts = ["tools.invalid"]'
         tasks = {
             "online": task([f'[ "$({fetch})" = "$(cat got)" ]'], f"{fetch} > got"),

@@ -1,5 +1,6 @@
 import shutil
 
+import msgspec
 import pytest
 
 from ledgerd.errors import BadInput
@@ -123,6 +124,7 @@ workdir = "/srv"
     }
     study = Study(study_of(site, tasks, top="edition = 2"))
     new, old = study.draft.cases
+    assert msgspec.json.decode(msgspec.json.encode(study.draft), type=type(study.draft)).digest == study.draft.digest
     assert (old.image.name, old.limits, list(old.judge)) == ("published:1", Limits(2048, None, 512), [SCRIPT])
     assert old.task.agent == Phase("1000", {"MODE": "plain"}, (), 30)
     assert old.task.verifier.phase == Phase(None, {"MODE": "plain"}, (), 600)

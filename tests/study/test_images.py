@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ledgerd.errors import BadInput
@@ -35,7 +36,9 @@ def study(folder: Path, setup: str, files: dict[str, str] | None = None) -> Stud
 
 
 def test_an_image_needs_no_command(tmp_path):
-    settings = study(tmp_path, 'image = "python:3.12"').draft.settings
+    draft = study(tmp_path, 'image = "python:3.12"').draft
+    assert msgspec.json.decode(msgspec.json.encode(draft), type=type(draft)).digest == draft.digest
+    settings = draft.settings
     assert (settings.setup, settings.image.name, settings.image.workdir) == (None, "python:3.12", "/workspace")
 
 
@@ -51,7 +54,9 @@ def test_a_cases_dockerfile_gets_its_workspace_and_a_column_called_image_stays_o
         "cases/a/Dockerfile": "FROM debian\nCOPY . /opt\n",
         "cases/b/case.toml": 'image = "cat.png"',
     }
-    a, b = study(tmp_path, 'command = "true"', files).draft.cases
+    draft = study(tmp_path, 'command = "true"', files).draft
+    assert msgspec.json.decode(msgspec.json.encode(draft), type=type(draft)).digest == draft.digest
+    a, b = draft.cases
     assert (sorted(a.image.context), "setup" in a.columns) == (["Dockerfile", "task.md", "workspace/w"], False)
     assert (b.image, b.columns["image"]) == (None, "cat.png")
 

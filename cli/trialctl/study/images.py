@@ -70,7 +70,7 @@ class Images:
                 raise BadInput(f"`{name}` needs {needed}a `dockerfile` beside it.", key=("setup", name))
         if table.dockerfile is None:
             workdir = table.workdir or WORKSPACE
-            return Image(table.image, workdir=workdir, timeout_s=table.timeout_s) if table.image else None
+            return Image(table.image, workdir=workdir, timeout_s=float(table.timeout_s)) if table.image else None
         name = posixpath.normpath(posixpath.join(place, table.dockerfile))
         text = self._folder.text(name, KEY)
         if not any(each.word == "FROM" for each in dockerfiles.instructions(text)):
@@ -82,7 +82,7 @@ class Images:
             target=table.target,
             arguments=table.build_args,
             workdir=table.workdir or (None if dockerfiles.names_a_workdir(text, table.target) else WORKSPACE),
-            timeout_s=table.timeout_s,
+            timeout_s=float(table.timeout_s),
         )
 
     def _context(self, name: str, place: str, has_commits: bool) -> Tree:

@@ -36,7 +36,7 @@ class Stored(msgspec.Struct, frozen=True):
             platform_of(inspected["Architecture"]),
             {"PATH": _USUAL_PATH} | dict(each.partition("=")[::2] for each in config.get("Env") or ()),
             config.get("User") or "",
-            config.get("WorkingDir") or USUAL_WORKDIR,
+            config.get("WorkingDir") or "/",
             config.get("Entrypoint") or [],
         )
 

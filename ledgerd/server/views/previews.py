@@ -127,7 +127,7 @@ def _images(draft: Draft) -> list[str]:
     return (
         about_verifiers
         + notes[:SHOWN_IMAGES]
-        + [f"There are {more} more images, which `trialctl plan NAME` shows once it is frozen."] * (more > 0)
+        + [f"Once it is frozen, `trialctl plan NAME` shows {count(more, 'more image')}."] * (more > 0)
     )
 
 

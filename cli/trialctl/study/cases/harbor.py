@@ -49,8 +49,7 @@ class HarborTask:
                 raise CannotRun(f"its task.toml is not valid: {str(error).replace('$.', '')}") from None
             if obstacles := list(dict.fromkeys([*self._file.obstacles(), *self._compose_files()])):
                 raise CannotRun("; ".join(obstacles))
-            case = self._case(name, shown, found)
-            self._require_valid(case)
+            case = self._validated(self._case(name, shown, found))
         except (BadInput, ValueError) as error:
             raise CannotRun(str(error).rstrip(".")) from None
         notes = [f"Some Harbor tasks set `{key[:80]}`, which has no effect." for key in unknown_keys(table)]
@@ -62,9 +61,10 @@ class HarborTask:
         return [f"it has a compose file, {name}" for name in names if self._folder.has(f"{self._path}/{name}")]
 
     @staticmethod
-    def _require_valid(case: Case) -> None:
+    def _validated(case: Case) -> Case:
+        """As the daemon will read it, with 600 as 600.0, so that both give it the same digest."""
         try:
-            msgspec.convert(msgspec.to_builtins(replace(case, columns={})), Case)
+            return replace(msgspec.convert(msgspec.to_builtins(replace(case, columns={})), Case), columns=case.columns)
         except msgspec.ValidationError as error:
             raise CannotRun(f"a value of its task.toml is out of range: {str(error).replace('$.', '')}") from None
 
