@@ -13,6 +13,8 @@ from ledgerd.config import Config
 from ledgerd.environments.package_settings import package_variables
 from ledgerd_contracts.hooks import PLUGIN_GROUP
 
+_CHOOSING_AN_ENGINE = ("DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST", "CONTAINER_CONNECTION", "CONTAINERS_CONF")
+
 
 def _plugin_files() -> Iterator[tuple[str, int]]:
     """Others' plugins and when their code last changed, without running any of it."""
@@ -34,6 +36,7 @@ def surroundings(config: Config) -> dict[str, str]:
     parts = {"version": __version__, "ledgerd.toml": repr(config), "PATH": os.environ.get("PATH", "")}
     parts["set of plugins"] = repr(sorted(_plugin_files()))
     parts["proxy or package index"] = repr(package_variables())
+    parts["container engine"] = repr([os.environ.get(each) for each in _CHOOSING_AN_ENGINE])
     for name, provider in config.providers.items():
         parts[provider.key_env or f"the key of provider {name}"] = provider.read_key() or ""
         choosing = cloud.variables if (cloud := provider.cloud) else ()

@@ -42,11 +42,7 @@ print("tried", "connecting")
 _LIST_ROUTES = (
     'while read -r name rest; do [ "$name" = Iface ] || echo "has a" "route by $name"; done < /proc/net/route'
 )
-_IGNORED = {
-    "cpus": "the programs keep to that many whole cores instead, unless they ask for others",
-    "memory_mb": "ledgerd measures it ten times a second instead, so a quick program can pass it for a moment",
-    "processes": "ledgerd counts them ten times a second instead, so a quick program can pass it for a moment",
-}
+_ENGINES_LIMITS = ("memory_mb", "cpus", "processes")
 
 
 async def probe(services: Services, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
@@ -158,19 +154,22 @@ def _limit_findings(
     environment: RunEnvironment, instance: EnvironmentInstance, own: Limits | None
 ) -> Iterator[Finding]:
     """From what is in force inside, since an engine may accept a limit and ignore it."""
-    backend, name = instance.backend, environment.name
+    backend, name, ignored, unapplied = instance.backend, environment.name, [], []
     for key, value in msgspec.to_builtins(instance.limits).items():
         if key in backend.held_limits:
-            yield Finding(name, key, True, f"{value:g}, held by the kernel")
-        elif key in backend.watched_limits and environment.backend.runs_images and key in _IGNORED:
-            fix = "A rootless engine needs cgroups of version 2, with their controllers delegated to your user."
-            yield Finding(name, key, False, f"it ignores the limit `{key}`; {_IGNORED[key]}", WARNING, fix)
+            yield Finding(name, key, True, f"{value:,}, held by the kernel")
         elif key in backend.watched_limits:
-            yield Finding(
-                name, key, True, f"{value:g}, " + ("in whole cores" if key == "cpus" else "watched by ledgerd")
-            )
+            how = "in whole cores" if key == "cpus" else "watched by ledgerd"
+            yield Finding(name, key, True, f"{value:,}, {how}")
+            ignored += [f"`{key}`"] * (environment.backend.runs_images and key in _ENGINES_LIMITS)
         elif getattr(own, key):
-            yield Finding(name, key, False, f"it ignores the limit `{key}`", WARNING, "Use a container engine.")
+            unapplied.append(f"`{key}`")
+    if ignored:
+        detail = f"the engine ignores {', '.join(ignored)}. ledgerd sees to that itself, but a little late"
+        fix = "A rootless engine needs cgroups of version 2, with their controllers delegated to your user."
+        yield Finding(name, "limits", False, detail, WARNING, fix)
+    if unapplied:
+        yield Finding(name, "limits", False, f"nothing applies {', '.join(unapplied)}", WARNING, "Use another sandbox.")
 
 
 async def _drive(arm: Arm, instance: EnvironmentInstance) -> str:

@@ -1,4 +1,4 @@
-"""What every environment must do: bubblewrap, Podman, Docker, and a Docker that sees none of our files or network."""
+"""What every environment must do: bubblewrap, Podman, Docker, and engines that see none of our files or network."""
 
 import asyncio
 import hashlib
@@ -51,7 +51,7 @@ class Subject:
         return [*folders.split(), *(self.engine.leftovers() if self.engine else ())]
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "podman", "docker", "remote"])
+@pytest.fixture(scope="module", params=["bubblewrap", "podman", "docker", "remote", "remote-podman"])
 def subject(request, engines, tmp_path_factory):
     made = Subject(tmp_path_factory.mktemp("home"), None if request.param == "bubblewrap" else engines(request.param))
     yield made

@@ -53,7 +53,7 @@ def test_where_the_engine_ignores_limits_the_probe_says_so_and_ledgerd_watches_i
     (site.write(site.root, {"ignoring": IGNORING}) / "ignoring").chmod(0o755)
     site.configure(f'sandbox = "podman"\nprograms.podman = "{site.root}/ignoring"')
     said = site.run("submit", eating_study(site, f'[setup]\nimage = "{IMAGE}"'), "--max-usd", 1, "--concurrency", 8)
-    assert all(f"ignores the limit `{name}`" in said.stderr for name in ("memory_mb", "processes", "cpus"))
+    assert "the engine ignores `memory_mb`, `cpus`, `processes`." in said.stderr
     assert_each_failed_alone(site)
     assert site.evidence()["final_text"] == "1\nyes"
 

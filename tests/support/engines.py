@@ -145,17 +145,16 @@ def _podman(folder):
 
 
 @contextmanager
-def _docker(folder, hidden=()):
-    """It has a network of its own. With `hidden`, it also sees none of the files of the daemon under test."""
-    if not shutil.which("dockerd", path=PATH):
-        lacking("Docker's engine, `dockerd`, is not installed")
+def _serving(engine, folder, hidden, script, variables):
+    """In a network of its own, and with those folders out of sight."""
     covers = "".join(f"[ ! -e {each} ] || mount -t tmpfs none {each}; " for each in hidden)
-    command = ["unshare", "--mount", "--net", "sh", "-ec", covers + _DOCKERD, folder]
+    command = ["unshare", "--mount", "--net", "sh", "-ec", covers + script, folder]
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, env={"PATH": PATH}, cwd="/", stdout=log, stderr=log)
-    engine = Engine("docker", {"DOCKER_HOST": f"unix://{folder}/socket", "DOCKER_CONFIG": str(folder / "client")})
+        process = subprocess.Popen(command, env={"PATH": PATH, **variables}, cwd="/", stdout=log, stderr=log)
     try:
-        wait_until(lambda: process.poll() is not None or engine("images", check=False))
+        wait_until(
+            lambda: process.poll() is not None or ((folder / "socket").exists() and engine("images", check=False))
+        )
         assert process.poll() is None, (folder / "log").read_text()
         yield engine
     finally:
@@ -163,15 +162,38 @@ def _docker(folder, hidden=()):
         process.wait()
 
 
+def _docker(folder, hidden):
+    if not shutil.which("dockerd", path=PATH):
+        lacking("Docker's engine, `dockerd`, is not installed")
+    client = Engine("docker", {"DOCKER_HOST": f"unix://{folder}/socket", "DOCKER_CONFIG": str(folder / "client")})
+    return _serving(client, folder, hidden, _DOCKERD, {})
+
+
+@contextmanager
+def _podman_service(folder, hidden):
+    """As `podman machine` has it."""
+    with _podman(folder) as own:
+        script = f"exec podman system service --time=0 unix://{folder}/socket"
+        client = Engine("podman", {"CONTAINER_HOST": f"unix://{folder}/socket"})
+        with _serving(client, folder, hidden, script, own.variables):
+            yield client
+
+
 @contextmanager
 def started(kind):
-    """The kinds are "podman", "docker" and "remote". Each has the image IMAGE."""
+    """The kinds are "podman", "docker", "remote" (a Docker) and "remote-podman". Each has the image IMAGE."""
     if sys.platform != "linux" or os.geteuid():
         lacking("the tests start container engines of their own, which needs root on Linux")
     folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/var/tmp"))
     ours = [Path(__file__).parents[2], Path.home(), tempfile.gettempdir()]
+    starts = {
+        "podman": lambda: _podman(folder),
+        "docker": lambda: _docker(folder, []),
+        "remote": lambda: _docker(folder, ours),
+        "remote-podman": lambda: _podman_service(folder, ours),
+    }
     try:
-        with _podman(folder) if kind == "podman" else _docker(folder, ours * (kind == "remote")) as engine:
+        with starts[kind]() as engine:
             engine.add_image(IMAGE)
             yield engine
     finally:
