@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ledgerd.environments.inside.usage import MACHINE_MEMORY
 from ledgerd_contracts import Cause, Failure
 from ledgerd_contracts.images import Limits
 
@@ -33,6 +34,10 @@ def default_limits(capacity: Limits) -> Limits:
 
 
 def limit_failure(name: str, in_force: Limits, own: Limits) -> Failure:
+    if name == MACHINE_MEMORY:
+        return Failure(
+            Cause.DEFAULT_LIMIT, "the engine's machine ran out of memory. Give it more, or lower --concurrency"
+        )
     used = f"it used more than {_WORDS[name].format(getattr(in_force, name))}"
     if getattr(own, name):
         return Failure(Cause.RESOURCE_LIMIT, f"{used}, which is its `{name}`")

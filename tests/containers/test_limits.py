@@ -89,7 +89,12 @@ def test_the_second_version_of_cgroups_is_read_as_the_first_is(site, monkeypatch
     site.write(site.root, {"memory.max": "104857600\n", "cpu.max": "150000 100000\n", "pids.max": "61\n"})
     watch = usage.Watch(limits, usage.held_by_kernel(limits), [str(site.root)], 0, 0)
     assert sorted(usage.held_by_kernel(limits)) == sorted(limits)
-    events = "low 0\nhigh 0\nmax 35\noom 0\noom_kill {}\noom_group_kill 0\n"
-    for killed, refused, passed in ((0, 0, None), (0, 3, "processes"), (1, 0, "memory_mb")):
-        site.write(site.root, {"memory.events": events.format(killed), "pids.events": f"max {refused}\n"})
+    events = "low 0\nhigh 0\nmax 35\noom {}\noom_kill {}\noom_group_kill 0\n"
+    for *kills, refused, passed in (
+        (0, 0, 0, None),
+        (0, 0, 3, "processes"),
+        (1, 1, 0, "memory_mb"),
+        (0, 1, 0, "machine_memory"),
+    ):
+        site.write(site.root, {"memory.events": events.format(*kills), "pids.events": f"max {refused}\n"})
         assert watch.passed() == passed

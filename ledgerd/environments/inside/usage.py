@@ -18,6 +18,7 @@ LONGEST_STEP_S = 0.05  # Of counting files, between two looks at the rest.
 MB = 2**20
 CLOCK_OF_FILE_TIMES = 5  # CLOCK_REALTIME_COARSE
 OWN_PROCESSES = 1
+MACHINE_MEMORY = "machine_memory"
 _CGROUP = "/sys/fs/cgroup"
 
 
@@ -115,10 +116,13 @@ class Watch:
         self._counted = 0
 
     def passed(self, is_last: bool = False) -> str | None:
-        """The name of a limit."""
+        """The name of a limit, or MACHINE_MEMORY."""
         limits, held = self._limits, self._held
         if "memory_mb" in held and _cgroup("memory.events", "memory/memory.oom_control", "oom_kill"):
-            return "memory_mb"
+            # The kernel counts the same where its whole machine has run out.
+            peak_mb = (_cgroup("", "memory/memory.max_usage_in_bytes") or 0) / MB
+            is_own = _cgroup("memory.events", "", "oom") or peak_mb > 0.9 * limits["memory_mb"]
+            return "memory_mb" if is_own else MACHINE_MEMORY
         if "processes" in held and _cgroup("pids.events", "pids/pids.events", "max"):
             return "processes"
         if watched := {"memory_mb", "processes"}.intersection(limits).difference(held):
