@@ -97,7 +97,7 @@ class Instance(ABC):
     # These are for an environment that `runs_images`.
     variables: Mapping[str, str] = {}  # The image's own, with PATH.
     program: str | None = None  # How to run the agent's program.
-    own_programs: Sequence[str] = ()  # Folders with that, and with a git for images that have none.
+    own_programs: Sequence[str] = ()  # Folders with that, and with a git and a bash for images that have none.
     python: Sequence[str] = ()  # A command that runs Python.
 
     @abstractmethod

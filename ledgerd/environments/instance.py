@@ -91,13 +91,9 @@ class EnvironmentInstance:
             *(program.installation if program and not self._is_container else ()),
         ]
         # The probe and a contained agent need only the programs that an image has.
-        image = (
-            environment.images.get(spec.image, spec.image)
-            if spec.image
-            else next(iter(environment.images.values()), None)
-        )
+        prepared = environment.images.get(spec.image or next(iter(environment.images), ""))
         requirements = Requirements(
-            image=image,
+            image=prepared.name if prepared else spec.image,
             empty_workspace=spec.image is None,
             shared=sorted(set(shared)),
             program=program,

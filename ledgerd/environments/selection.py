@@ -6,6 +6,7 @@ import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ledgerd.config import ANY_SANDBOX, ENGINES, Config
 from ledgerd.environments.containers.engine import Engine
@@ -21,6 +22,12 @@ NO_SANDBOX = "none"
 USUAL_SANDBOX = "bubblewrap"
 
 
+class PreparedImage(NamedTuple):
+    name: str
+    description: str
+    is_for_agents: bool
+
+
 @dataclass(frozen=True)
 class RunEnvironment:
     """The environment that a run uses, with what all its instances share."""
@@ -30,7 +37,7 @@ class RunEnvironment:
     cache: Path
     secrets: list[Path]
     # What each recipe became in an engine. That also depends on what its image's name meant when it was built.
-    images: dict[str, str] = field(default_factory=dict)
+    images: dict[str, PreparedImage] = field(default_factory=dict)
 
     @property
     def is_sandboxed(self) -> bool:

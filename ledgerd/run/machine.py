@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledgerd.environments.limits import usable_memory
+from ledgerd_contracts.images import Limits
 
 MEMORY_PER_ATTEMPT = 2**30  # An agent's CLI, and the tests that it runs.
 MOST_BY_DEFAULT = 8  # More would mostly meet the provider's rate limit.
@@ -23,10 +24,13 @@ _INHIBITOR = (
 )
 
 
-def fitting_concurrency(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+def fitting_concurrency(cgroups: Path = Path("/sys/fs/cgroup"), engine: Limits | None = None) -> int:
     """A core for each attempt, since one that shares its core runs into its timeout sooner."""
     cores = _usable_cores(cgroups) if sys.platform == "linux" else os.cpu_count() or 1
-    return max(1, min(cores, usable_memory(cgroups) // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
+    memory = usable_memory(cgroups)
+    if engine and engine.cpus and engine.memory_mb:  # A laptop's virtual machine has only a part of it.
+        cores, memory = min(cores, int(engine.cpus)), min(memory, engine.memory_mb << 20)
+    return max(1, min(cores, memory // MEMORY_PER_ATTEMPT, MOST_BY_DEFAULT))
 
 
 def _usable_cores(cgroups: Path) -> int:

@@ -15,7 +15,7 @@ import msgspec
 
 from ledgerd.core import runs
 from ledgerd.core.state import PlanState
-from ledgerd.environments.instance import EnvironmentInstance
+from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
 from ledgerd.environments.programs import OWN_PYTHON
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd.gateway.scrubbing import Scrubber
@@ -114,11 +114,7 @@ async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubbe
     with ExitStack() as stack:
         canaries, token = _Canaries(stack, home), f"probe-{secrets.token_hex(16)}"
         try:
-            for image in list(environment.images)[
-                1:
-            ]:  # Each gets the program, and runs it once, before any is paid for.
-                async with EnvironmentInstance(environment, replace(spec, image=image)):
-                    pass
+            await _bring_program(environment, spec)
             async with EnvironmentInstance(environment, spec, provider.handle, token) as instance:
                 script = canaries.script(instance.backend.python or (OWN_PYTHON.path, "-I", "-S"))
                 files = {"control": canaries.control, "probe.sh": script + _LIST_ROUTES * is_container}
@@ -148,6 +144,17 @@ async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubbe
             )
     findings = [Finding(host, name, ok, detail) for name, (ok, detail) in checks.items()]
     return [*findings, *(_limit_findings(environment, instance, spec.limits) if ran else ())]
+
+
+async def _bring_program(environment: RunEnvironment, spec: InstanceSpec) -> None:
+    """Into every image, so that one in which it cannot run is found before any attempt is paid for."""
+    for recipe, image in environment.images.items() if len(environment.images) > 1 else ():
+        try:
+            if image.is_for_agents:
+                async with EnvironmentInstance(environment, replace(spec, image=recipe)):
+                    pass
+        except OSError as error:
+            raise OSError(f"in {image.description}, {error}") from None
 
 
 def _limit_findings(

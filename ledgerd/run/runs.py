@@ -86,10 +86,11 @@ class Runs:
         if order.cluster and (self._services.config.cluster is None or is_personal):
             cause = "a subscription login stays on the daemon" if is_personal else "ledgerd.toml has no [cluster]"
             raise BadInput(f"This cannot run on a cluster: {cause}.")
-        if order.fit_concurrency and plan.runs_study_code and not order.cluster:
-            order = msgspec.structs.replace(order, concurrency=fitting_concurrency())
         try:
             ready = prepare_run(self._services, plan, order)
+            if order.fit_concurrency and plan.runs_study_code and not order.cluster:
+                concurrency = fitting_concurrency(engine=ready.environment.backend.capacity())
+                order = msgspec.structs.replace(order, concurrency=concurrency)
             prices = [*ready.prices.values()]
             decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, prices, order.cluster)
             if isinstance(decision, Reason):

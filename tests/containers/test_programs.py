@@ -57,6 +57,7 @@ def test_an_image_with_no_c_library_gets_a_program_that_needs_one(site, podman):
     shutil.copy(program("curl"), site.root / "fetch")
     site.configure(f'sandbox = "podman"\nprograms.fetch = "{site.root}/fetch"')
     command = "fetch -s file:///workspace/README.md --stderr"
-    study = site.agent_study("", top='[setup]\nimage = "localhost/tests/busybox"', program=command)
+    graders = '[graders.bash]\nplugin = "command"\ncommand = "$SHELL -c \'[[ -n $BASH_VERSION ]]\'"'
+    study = site.agent_study("", top='[setup]\nimage = "localhost/tests/busybox"', graders=graders, program=command)
     site.run("submit", study, "--max-usd", 1)
-    assert site.evidence()["final_text"] == "hello"
+    assert (site.evidence()["final_text"], site.bodies("GRADE")[0]["outcome"]) == ("hello", "pass")

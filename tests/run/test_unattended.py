@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ledgerd.run.machine import fitting_concurrency
+from ledgerd_contracts.images import Limits
 from tests.support.agents import processes_with
 from tests.support.site import CHAT
 from tests.support.waiting import wait_until
@@ -81,6 +82,7 @@ def test_default_concurrency_keeps_within_a_containers_share(site, monkeypatch, 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr(os, "sysconf", lambda _: 2**20)
     assert fitting_concurrency(site.write(site.root / "cgroup", files)) == most
+    assert fitting_concurrency(site.root / "cgroup", engine=Limits(memory_mb=1900, cpus=4)) == 1
 
 
 def test_only_a_run_of_programs_with_no_number_given_is_fitted_to_the_machine(site, sandbox):

@@ -86,7 +86,7 @@ class Container(Instance):
             raise error if isinstance(error, EngineError) else OSError(error.strerror or error) from None
         self.gateway_port = facts["port"]
         self._folders: dict[str, str] = facts["folders"]
-        self.held_limits, self.variables = frozenset(facts["held"]), {"USER": facts["user"]} | image.variables
+        self.held_limits, self.variables = frozenset(facts["held"]), facts["variables"] | image.variables
         self.watched_limits = order["limits"].keys() - self.held_limits
 
     def path(self, folder: Folder) -> str:

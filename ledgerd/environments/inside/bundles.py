@@ -113,6 +113,8 @@ def add_tools(bundle: Bundle, sources: dict[str, str]) -> None:
     bundle.write(f"{library}/lib-dynload/.keep", b"")  # Python finds its home by this folder.
     python = bundle.relocated("python", os.path.realpath(sys.executable), extensions)
     bundle.script(f"{root}/python", [*python, "-I", "-S", "-X", "utf8"])
+    if bash := shutil.which("bash"):  # The agents' CLIs run their commands in it, and Alpine has none.
+        bundle.script(f"{root}/bin/bash", bundle.relocated("bash", bash))
     if not (found := shutil.which("git")):
         raise SystemExit("git is not installed")
     git, before = bundle.relocated("git", found), f"export GIT_EXEC_PATH={root}/bin GIT_TEMPLATE_DIR=\n"

@@ -171,7 +171,9 @@ class Supervisor:
         self._held = usage.held_by_kernel(self._limits)
         if order["entrypoint"]:
             self._start_services(order["entrypoint"], {"HOME": home} | order["variables"])
-        return {"folders": folders, "held": self._held, "user": user.name, "port": self._tunnel.port}, b""
+        shell = next(filter(os.path.exists, ("/bin/bash", f"{ROOT}/bin/bash", "/bin/sh")))
+        variables = {"USER": user.name, "SHELL": shell}
+        return {"folders": folders, "held": self._held, "variables": variables, "port": self._tunnel.port}, b""
 
     def _start_services(self, entrypoint: list[str], variables: dict[str, str]) -> None:
         """Waits until it has handed over to its command, unless it never does."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from ledgerd.environments.containers.engine import EngineError
 from ledgerd.environments.instance import VENV, EnvironmentInstance, InstanceSpec
 from ledgerd.environments.locks import locked
 from ledgerd.environments.package_settings import PackageSettings, package_settings
-from ledgerd.environments.selection import RunEnvironment
+from ledgerd.environments.selection import PreparedImage, RunEnvironment
 from ledgerd.gateway.scrubbing import Scrubber
 from ledgerd.repositories.git import LINK, SUBMODULE
 from ledgerd.study.draft import digest_of
@@ -24,6 +25,7 @@ from ledgerd.workspaces.setup.recipes import Recipe
 from ledgerd.workspaces.start import deletions
 from ledgerd_contracts import Program
 from ledgerd_contracts.environments import Entry
+from ledgerd_contracts.images import Image
 
 KEPT_LINES = 400
 SHOWN_LINES = 30
@@ -88,8 +90,8 @@ class Builder:
             is_engines = isinstance(error, EngineError)
             problem, output = (error.problem, error.output) if isinstance(error, EngineError) else (str(error), "")
             problem, cached = f"{'cannot be used' if is_engines else 'could not run'}: {problem}", False
-        if below and not problem:
-            self._environment.images[recipe.image] = name
+        if below and source and not problem:
+            self._environment.images[recipe.image] = PreparedImage(name, _described(source), recipe.is_for_agents)
         duration_ms = 0 if cached else round((time.monotonic() - began) * 1000)
         return Built(problem, self._without_secrets(output, settings), cached, duration_ms, below and below.id)
 
@@ -110,6 +112,11 @@ class Builder:
                 await _clean_up(instance, recipe, settings)
                 await instance.backend.save(name)
         return problem, output
+
+
+def _described(image: Image) -> str:
+    bases = re.findall(r"^\s*FROM\s+(?:--\S+\s+)*(\S+)", image.dockerfile or "", re.I | re.M)
+    return f"the image `{image.name}`" if image.name else f"an image built on `{''.join(bases[-1:])}`"
 
 
 def _context(recipe: Recipe, contents: Mapping[str, bytes]) -> Iterator[Entry]:

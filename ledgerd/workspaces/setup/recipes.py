@@ -51,6 +51,7 @@ class Recipe:
     source: Image | None = None  # The container image that it starts from.
     policy: Allowlist = _NO_HOST  # The operator's, under which a task's verifier gets its hosts.
     verifier: "Recipe | None" = None  # For a task whose verifier has an image of its own.
+    is_for_agents: bool = True
 
     def with_verifier(self) -> list["Recipe"]:
         return [self, *filter(None, [self.verifier])]
@@ -150,7 +151,7 @@ class Recipes:
     def at(self, base: Case, git: Git | None) -> Recipe:
         if base.task and (image := base.task.verifier.image):
             facts: dict[str, object] = {"environment": self._environment, "image": image}
-            verifier = Recipe(Case("", {}), None, None, Toolchain(), None, [], facts, image)
+            verifier = Recipe(Case("", {}), None, None, Toolchain(), None, [], facts, image, is_for_agents=False)
             return dataclasses.replace(self.at(replace(base, task=None), git), verifier=verifier)
         if (key := digest_of(base)) not in self._made:
             files = _files_of(base, git)
