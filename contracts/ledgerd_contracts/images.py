@@ -1,5 +1,6 @@
 """A container image that a study or a case names, and the resources that its programs may use."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -25,6 +26,10 @@ class Image(Record):
     arguments: dict[str, str] = {}  # For its ARGs.
     workdir: Workdir | None = None  # Where the workspace is. None: the image's own WORKDIR.
     timeout_s: Annotated[float, Meta(gt=0, le=10**6)] = 1800  # For pulling or building it.
+
+    def bases(self) -> list[str]:
+        """What its Dockerfile's FROM lines name."""
+        return re.findall(r"^[ \t]*FROM\s+(?:--\S+\s+)*(\S+)", self.dockerfile or "", re.I | re.M)
 
 
 class Limits(Record):

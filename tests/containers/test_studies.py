@@ -49,9 +49,10 @@ def test_a_repositorys_cases_run_on_a_distant_engine_as_the_images_user_with_the
 def test_a_dockerfile_is_built_once_and_only_when_signed_for_and_an_engine_is_chosen_for_it(site, engines):
     engine = engines("podman").serve(site, named=False)
     site.env["DOCKER_HOST"] = f"unix://{site.root}/no-engine"
+    engine("tag", IMAGE, base := "localhost/tests/below")
     look = f"cat /stamp; grep -rs '[j]{JUDGE_ONLY[1:]}' /copied /app; echo yes"
     study = site.agent_study(look, top='[setup]\ndockerfile = "Dockerfile"')
-    dockerfile = f"FROM {IMAGE}\nCOPY . /copied\nRUN cat /proc/sys/kernel/random/uuid | tee /stamp\nWORKDIR /app\n"
+    dockerfile = f"FROM {base}\nCOPY . /copied\nRUN cat /proc/sys/kernel/random/uuid | tee /stamp\nWORKDIR /app\n"
     site.write(study, {"Dockerfile": dockerfile})
     images = engine("images", "--all", "--quiet")
     assert site.json("submit", study, code=3)["error"]["code"] == "not_authorized"
@@ -66,6 +67,12 @@ def test_a_dockerfile_is_built_once_and_only_when_signed_for_and_an_engine_is_ch
     assert (first["sandbox"], first["cached"], second["cached"]) == ("podman", False, True)
     assert first["image_id"] == second["image_id"] == id_of(engine, first["image_id"])
     assert stamp.encode() in site.blob(first["output_blob"])
+
+    engine("tag", first["image_id"], base)
+    images = engine("images", "--all", "--quiet")
+    site.write(study, {"study.toml": (study / "study.toml").read_text().replace("round = 2", "round = 3")})
+    site.run("probe", study)
+    assert engine("images", "--all", "--quiet") != images
 
 
 def test_after_a_kill_nothing_is_left_and_the_trial_keeps_its_image_though_its_name_has_moved(site, podman):

@@ -54,10 +54,11 @@ class ContainerEnvironment(Environment):
             source, output = await self._pulled(image.name, image.timeout_s)
         else:
             async with self._store.making(name):
-                if (source := await asyncio.to_thread(self._store.find, name)) is None:
+                source = await asyncio.to_thread(self._store.find, name)
+                if source is None or not {*await self._ids_of(image.bases())} <= {*source.bases}:
                     output = await self._build(name, image, context)
-                    source = await asyncio.to_thread(self._store.add, name)
-        source = msgspec.structs.replace(source, workdir=image.workdir or source.workdir)
+                    source = await asyncio.to_thread(self._store.add, name, None, await self._ids_of(image.bases()))
+        source = msgspec.structs.replace(source, bases=(), workdir=image.workdir or source.workdir)
         with_tools = _digest(source, additions.tools_version())
         async with self._store.making(with_tools):
             if not await asyncio.to_thread(self.has, with_tools):
@@ -131,6 +132,11 @@ class ContainerEnvironment(Environment):
             yield container
         finally:
             await container.stop()
+
+    async def _ids_of(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Of those that the engine has."""
+        found = [await asyncio.to_thread(self._engine.inspect, each) for each in names]
+        return tuple(Stored.of(each).id for each in found if each)
 
     async def _pulled(self, name: str, timeout_s: float, platform: str | None = None) -> tuple[Stored, str | None]:
         """One that the engine has already is taken as it is."""

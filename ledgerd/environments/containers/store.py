@@ -27,6 +27,7 @@ class Stored(msgspec.Struct, frozen=True):
     user: str
     workdir: str
     entrypoint: list[str]
+    bases: tuple[str, ...] = ()  # Of one that was built: the ids of those that it was built on.
 
     @classmethod
     def of(cls, inspected: dict[str, Any]) -> "Stored":
@@ -76,11 +77,11 @@ class Store:
         (self.folder / "images" / name).touch()
         return self.tag(name)
 
-    def add(self, name: str, like: Stored | None = None) -> Stored:
+    def add(self, name: str, like: Stored | None = None, bases: tuple[str, ...] = ()) -> Stored:
         """The image that has its tag. Raises OSError."""
         if (inspected := self._engine.inspect(self.tag(name))) is None:
             raise EngineError(f"`{self._engine.name}` does not have the image that it has just made", "")
-        stored = Stored.of(inspected)
+        stored = msgspec.structs.replace(Stored.of(inspected), bases=bases)
         self._seen[name] = stored = msgspec.structs.replace(like, id=stored.id) if like else stored
         (self.folder / "images" / name).write_bytes(msgspec.json.encode(stored))
         return stored

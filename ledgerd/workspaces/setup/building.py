@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -115,8 +114,7 @@ class Builder:
 
 
 def _described(image: Image) -> str:
-    bases = re.findall(r"^\s*FROM\s+(?:--\S+\s+)*(\S+)", image.dockerfile or "", re.I | re.M)
-    return f"the image `{image.name}`" if image.name else f"an image built on `{''.join(bases[-1:])}`"
+    return f"the image `{image.name}`" if image.name else f"an image built on `{''.join(image.bases()[-1:])}`"
 
 
 def _context(recipe: Recipe, contents: Mapping[str, bytes]) -> Iterator[Entry]:
