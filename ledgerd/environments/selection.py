@@ -36,6 +36,7 @@ class RunEnvironment:
     name: str  # Of the sandbox or environment plugin.
     cache: Path
     secrets: list[Path]
+    passed_over: dict[str, Unavailable] = field(default_factory=dict)  # Those that would have come first.
     # What each recipe became in an engine. That also depends on what its image's name meant when it was built.
     images: dict[str, PreparedImage] = field(default_factory=dict)
 
@@ -54,7 +55,8 @@ def confined(
     home: Home, config: Config, registry: Registry, prefix: str = "", needs_images: bool = False
 ) -> RunEnvironment | Unavailable:
     """The one that ledgerd.toml names, or else the first that works."""
-    problems, local = {}, [USUAL_SANDBOX] * (sys.platform == "linux" and not needs_images)
+    problems: dict[str, Unavailable] = {}
+    local = [USUAL_SANDBOX] * (sys.platform == "linux" and not needs_images)
     for name in [*local, *ENGINES] if config.sandbox == ANY_SANDBOX else [config.sandbox]:
         try:
             environment = _named(name, home, config, registry, prefix)
@@ -64,7 +66,7 @@ def confined(
             fix = f'In ledgerd.toml, write `sandbox = "docker"` or `"podman"`, or leave `sandbox` out: `{name}` cannot'
             return Unavailable("engine_needed", f"{fix} run the container image that this study names")
         if (problem := environment.unavailable()) is None:
-            return RunEnvironment(environment, name, home.cache, _secrets(home, config))
+            return RunEnvironment(environment, name, home.cache, _secrets(home, config), problems)
         problems[name] = problem
     return _among(problems, needs_images)
 

@@ -50,9 +50,10 @@ def test_a_dockerfile_is_built_once_and_only_when_signed_for_and_an_engine_is_ch
     engine = engines("podman").serve(site, named=False)
     site.env["DOCKER_HOST"] = f"unix://{site.root}/no-engine"
     engine("tag", IMAGE, base := "localhost/tests/below")
-    look = f"cat /stamp; grep -rs '[j]{JUDGE_ONLY[1:]}' /copied /app; echo yes"
+    look = f"touch ~/own built/new new; cat /stamp; grep -rs '[j]{JUDGE_ONLY[1:]}' /copied /app; echo yes"
     study = site.agent_study(look, top='[setup]\ndockerfile = "Dockerfile"')
     dockerfile = f"FROM {base}\nCOPY . /copied\nRUN cat /proc/sys/kernel/random/uuid | tee /stamp\nWORKDIR /app\n"
+    dockerfile += "RUN mkdir built && chown someone .\nUSER someone\nENV HOME=/app\n"
     site.write(study, {"Dockerfile": dockerfile})
     images = engine("images", "--all", "--quiet")
     assert site.json("submit", study, code=3)["error"]["code"] == "not_authorized"
@@ -60,6 +61,10 @@ def test_a_dockerfile_is_built_once_and_only_when_signed_for_and_an_engine_is_ch
 
     site.run("submit", study, "--max-usd", 1)
     stamp, said = site.evidence()["final_text"].split("\n")
+    assert (site.evidence().get("stderr"), site.evidence()["workspace"]["files"]) == (
+        None,
+        [{"path": each, "change": "created"} for each in ("built/new", "new")],
+    )
     site.write(study, {"study.toml": "round = 2\n" + (study / "study.toml").read_text()})
     site.run("submit", study, "--max-usd", 1)
     first, second = site.bodies("SETUP")
@@ -68,7 +73,7 @@ def test_a_dockerfile_is_built_once_and_only_when_signed_for_and_an_engine_is_ch
     assert first["image_id"] == second["image_id"] == id_of(engine, first["image_id"])
     assert stamp.encode() in site.blob(first["output_blob"])
 
-    engine("tag", first["image_id"], base)
+    engine.add_image(base, "ENV NEWER=1")
     images = engine("images", "--all", "--quiet")
     site.write(study, {"study.toml": (study / "study.toml").read_text().replace("round = 2", "round = 3")})
     site.run("probe", study)
@@ -144,6 +149,18 @@ def test_with_no_engine_that_works_the_refusal_says_what_to_do(site):
     stopped = site.write(site.root, {"docker": "#!/bin/sh\necho Cannot connect to the daemon >&2; exit 1"}) / "docker"
     stopped.chmod(0o755)
     assert "`docker info` said: Cannot connect" in refusal(f'programs = {{docker = "{stopped}", podman = "no"}}')
+
+
+def test_where_bubblewrap_is_blocked_doctor_names_the_engine_in_its_place_and_the_fix(site, engines):
+    engines("remote").serve(site, named=False)
+    blocked = site.write(
+        site.root, {"bin/bwrap": "#!/bin/sh\necho bwrap: setting up uid map: Permission denied >&2; false"}
+    )
+    (blocked / "bin/bwrap").chmod(0o755)
+    site.env["PATH"] = f"{site.root}/bin:{site.env['PATH']}"
+    used, passed_over = (each for each in site.json("doctor") if each["kind"] == "sandbox")
+    assert (used["name"], used["ok"], passed_over["name"], passed_over["ok"]) == ("docker", True, "bubblewrap", False)
+    assert "bwrap said: bwrap: setting up uid map" in passed_over["fix"]
 
 
 def test_on_a_mac_an_engine_is_the_sandbox_and_the_tools_come_from_an_image(site, engines):

@@ -78,6 +78,7 @@ class Container(Instance):
             "variables": image.variables,
             "limits": msgspec.to_builtins(wanted.limits),
             "turn": next(_turns),
+            "keeps_home": wanted.entrypoint,
             "entrypoint": image.entrypoint * wanted.entrypoint,
         }
         try:

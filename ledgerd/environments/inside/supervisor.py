@@ -152,7 +152,9 @@ class Supervisor:
         self._tunnel.listen(order["port"])
         self._user = user = processes.User(order["user"])
         home = order["variables"].get("HOME") or user.home
-        if home in ("", "/") or not os.path.isdir(home):
+        # The CLI's own files would otherwise pass for the project's settings, and for the agent's work.
+        is_the_workspace = home.rstrip("/") == order["workdir"].rstrip("/") and not order["keeps_home"]
+        if home in ("", "/") or is_the_workspace or not os.path.isdir(home):
             os.makedirs(home := f"{ROOT}/home", exist_ok=True)
             os.chown(home, user.id, user.group)
         if not os.path.isdir("/tmp"):

@@ -98,10 +98,11 @@ class Transfers:
         return None, b""
 
     def _claim_workspace(self) -> None:
-        """WORKDIR and COPY leave it to root, even in an image with another USER."""
-        self._has_workspace = True
-        os.makedirs(self._roots["origin.git"], exist_ok=True)
-        for root in (self._roots["workspace"], self._roots["origin.git"]):
-            if self._owner and root != files.SYSTEM and os.lstat(root).st_uid != self._owner[0]:
-                for path in ("", *(path for path, _ in files.walk(root, "", ()))):
-                    os.lchown(f"{root}/{path}", *self._owner)
+        """COPY leaves files to root whatever the USER, and git trusts no folder of another's. It is done once."""
+        self._has_workspace, workspace, origin = True, self._roots["workspace"], self._roots["origin.git"]
+        if workspace != files.SYSTEM and not os.path.lexists(origin):
+            os.mkdir(origin)
+            below = [f"{workspace}/{path}" for path, _ in files.walk(workspace, "", ())] if self._owner else []
+            for path in (origin, workspace, *below):
+                if os.lstat(path).st_uid != (owner := self._owner or (0, 0))[0]:
+                    os.lchown(path, *owner)

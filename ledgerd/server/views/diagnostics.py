@@ -1,6 +1,7 @@
 """What this daemon can and cannot use, its plugins, and the operator's policy as the log records it."""
 
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from ledgerd.config import Config, Toolchain
+from ledgerd.config import ANY_SANDBOX, Config, Toolchain
 from ledgerd.core.people import same_name
 from ledgerd.core.state import LedgerState
 from ledgerd.environments.programs import SYSTEM_PATH, ProgramProblem, find_program
-from ledgerd.environments.selection import confined
+from ledgerd.environments.selection import USUAL_SANDBOX, confined
 from ledgerd.registry import Registry
 from ledgerd.run.services import Services
 from ledgerd.server.on_finish import on_finish_problem
@@ -21,7 +22,7 @@ from ledgerd_contracts import HostClass, Unavailable
 from ledgerd_contracts.codes import Isolation
 from ledgerd_contracts.entries import ApproverCap, PolicySet
 from ledgerd_contracts.hooks import API_VERSION
-from ledgerd_contracts.views import Finding, OptionView, Plugins, PluginView
+from ledgerd_contracts.views import WARNING, Finding, OptionView, Plugins, PluginView
 
 _PLAIN: dict[type[inspect.Type], str] = {
     inspect.StrType: "text",
@@ -49,7 +50,7 @@ def examine(services: Services) -> list[Finding]:
         Finding("config", "on_finish", False, problem, "on_finish_broken", "Correct it in ledgerd.toml.")
         for problem in filter(None, [on_finish_problem(services)])
     ]
-    return [*hosts, *_providers(services), _sandbox(services), *_files(services), *skipped, *strangers, *unheard]
+    return [*hosts, *_providers(services), *_sandbox(services), *_files(services), *skipped, *strangers, *unheard]
 
 
 def _host(services: Services, host: HostClass) -> Finding:
@@ -78,11 +79,18 @@ def _providers(services: Services) -> Iterator[Finding]:
             yield Finding("provider", name, True, f"{provider.base_url} (not contacted)")
 
 
-def _sandbox(services: Services) -> Finding:
-    sandbox = confined(services.home, services.config, services.registry)
+def _sandbox(services: Services) -> Iterator[Finding]:
+    sandbox, name = confined(services.home, services.config, services.registry), services.config.sandbox
     if isinstance(sandbox, Unavailable):
-        return Finding("sandbox", services.config.sandbox, False, "unavailable", sandbox.code, sandbox.fix)
-    return Finding("sandbox", sandbox.name, True, "starts")
+        usual = USUAL_SANDBOX if sys.platform == "linux" else "docker or podman"
+        yield Finding(
+            "sandbox", usual if name == ANY_SANDBOX else name, False, "unavailable", sandbox.code, sandbox.fix
+        )
+        return
+    yield Finding("sandbox", sandbox.name, True, "starts")
+    for other, problem in sandbox.passed_over.items():
+        if problem.code != "sandbox_missing":
+            yield Finding("sandbox", other, False, f"unavailable, so {sandbox.name} is used", WARNING, problem.fix)
 
 
 def _files(services: Services) -> Iterator[Finding]:
