@@ -120,7 +120,9 @@ class ClusterExecutor:
             if obstacle and offer.losses >= MOST_LOSSES:
                 raise OSError(f"{offer.losses} workers were lost while they ran its command")
             if obstacle:
-                self._halt(obstacle)
+                is_unreachable = obstacle[0] is Reason.CLUSTER_UNAVAILABLE
+                advice = f" {_WITHOUT_THE_CLUSTER.format(plan.digest[:12])}" * is_unreachable
+                self._halt((obstacle[0], obstacle[1].rstrip() + advice))
                 return obstacle[0]
         if reports[0].graded is None:
             raise OSError(f"on its worker, {reports[0].error}")

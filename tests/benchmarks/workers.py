@@ -15,7 +15,7 @@ from tests.cluster.test_dask import ASK
 from tests.support.provider import Provider
 from tests.support.site import Site
 
-UNITS, TESTS_S, THREADS, CONCURRENCY, ROUNDS = 24, 3, 2, 8, 3
+UNITS, TESTS_S, THREADS, CONCURRENCY, ROUNDS = 16, 6, 2, 8, 3
 MOST_RATIO = 0.6
 GRADERS = f'[graders.tests]\nplugin = "command"\ncommand = "sleep {TESTS_S}; test -f built -a -s answer"'
 

@@ -74,7 +74,7 @@ def test_a_study_survives_a_killed_worker_a_retired_one_and_a_scheduler_restart(
 
 def test_agents_run_confined_on_workers_and_heartbeats_carry_cancellation(site, provider, dask, sandbox):
     with website(site.root / "listed") as listed:
-        dask.set_up(more=f'[policy]\nnetwork = ["{listed.host}"]')
+        dask.set_up(more=f'[policy]\nnetwork = ["{listed.host}"]\n[server]\nupload_mb = 1')
         dask.scheduler(), dask.worker("only")
         secret = dask.machine.root / "trialctl/id_ed25519"
         script = f"{ASK} > streamed; env; cat {secret}; curl -s {listed.url}; echo yes"
@@ -91,7 +91,12 @@ def test_agents_run_confined_on_workers_and_heartbeats_carry_cancellation(site, 
     assert [each.headers["Authorization"] for each in provider.seen] == [f"Bearer {KEY}"] * 2
     assert all(each["worker"] for each in site.bodies("PREPARED"))
 
-    site.run("submit", site.agent_study(f"{ASK}; sleep 1000"), "--max-usd", 1, "--cluster", "--detach")
+    site.run(
+        "submit", site.agent_study("head -c 1000000 /dev/urandom > a; echo yes"), "--max-usd", 1, "--cluster", code=3
+    )
+    assert (site.evidence()["final_text"], "Raise `upload_mb`" in site.evidence()["failure"]["detail"]) == ("yes", True)
+
+    site.run("submit", site.agent_study(f"{ASK}; sleep 1000"), "--max-usd", 1, "--cluster", "--new-plan", "--detach")
     provider.wait_for(4)
     site.run("cancel", "study")
     assert set(site.causes().values()) == {"cancelled"}
