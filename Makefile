@@ -15,7 +15,7 @@ install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pi
 # Or each of the tests' processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo downloads test test-agents test-model-server torture bench lint example schemas
+.PHONY: demo downloads test pytest test-agents test-model-server torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -23,13 +23,18 @@ demo: .venv/installed
 FOR_TESTS := .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 FOR_AGENTS := .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
+# These start a slow CLI many times over. `make test-agents` runs them.
+NOT_IN_CI := --deselect $(OPENCODE)/tests/test_package.py::test_it_conforms \
+	--deselect tests/agents/test_gemini.py::test_the_names_of_its_models_are_those_that_the_cli_asks_for
 WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH"
 
 # Each waits mostly for the network or for one core, so `make -j` gains here.
 downloads: $(FOR_TESTS) $(FOR_AGENTS)
 
-test: lint $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
-	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
+test: lint pytest
+
+pytest: $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
+	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) --durations 30 $(NOT_IN_CI) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
 
 test-agents: $(FOR_AGENTS)
 	$(WITH_AGENTS) $(PYTEST) tests/agents $(OPENCODE)

@@ -35,6 +35,7 @@ from ledgerd_contracts.files import FileChange, WorkspaceChanges
 
 PROCESSES = 3  # Each has its own hash seed,
 REPEATS = 4  # and may keep state between grades.
+REPEATS_IN_A_SANDBOX = 2  # Each grade there starts several programs.
 LENIENT_JUDGE = Answer('{"reason": "It is fine.", "verdict": "pass"}', stop=Stop.FINISHED)
 
 _ROOT = Span("attempt", None, "attempt", "AGENT", "ok", 0, 3)
@@ -69,7 +70,7 @@ async def check_grader(grader: GraderClass, registry: Registry) -> list[Check]:
     rounds: list[list[Grade]] = []
     for _ in range(PROCESSES if grader.deterministic else 1):
         async with Workers(os.environ) as workers:
-            for _ in range(REPEATS):
+            for _ in range(REPEATS_IN_A_SANDBOX if grader.runs_study_code else REPEATS):
                 rounds.append([])
                 for evidence in (*EMPTY, *VARIED):
                     task = worker.Task(grader.name, grader.version, dict(grader.example_options), case, evidence, judge)

@@ -117,12 +117,6 @@ def test_a_subagent_may_use_an_extra_model(site, provider):
     assert site.json("report", "study")["arms"]["control"]["served_models"] == ["claude-haiku-4-5", "my-model"]
 
 
-def test_the_skill_template_rehearses_to_a_verdict(site):
-    site.run("init", "mine", "--template", "skill")
-    assert "candidate is BETTER" in site.run("submit", "mine", "--rehearse", "--max-usd", 0).stdout
-    assert "Warning: `max_usd" not in site.run("plan", "mine").stderr
-
-
 @BOTH
 def test_a_long_agents_md_arrives_whole_also_through_an_import(site, name):
     rules = "".join(f"- Rule {number}: keep every function short enough to read.\n" for number in range(700))
@@ -151,8 +145,10 @@ def test_it_passes_the_conformance_kit(site, name):
     assert {each["outcome"] for each in site.json("plugin", "check", name)["checks"]} == {"ok"}
 
 
-def test_the_manuals_skill_study(site, provider):
-    assert "SKILL.md" in run_shell(site, commands("docs/agents.md", 0))
+def test_the_manuals_skill_study_rehearses_to_a_verdict_and_then_runs(site, provider):
+    rehearsed = run_shell(site, commands("docs/agents.md", 0))
+    assert ("candidate is BETTER" in rehearsed, "SKILL.md" in rehearsed) == (True, True)
+    assert "Warning: `max_usd" not in site.run("plan", "handoff").stderr
     site.write(
         site.root / "handoff",
         {"study.toml": re.sub(r"repetitions = \d+", "", (site.root / "handoff/study.toml").read_text())},
