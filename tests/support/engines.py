@@ -75,7 +75,7 @@ def root_file_system(programs, paths=(), links=None):
             loader, found = libraries(path)
             needed |= {*found.values(), *filter(None, [loader])}
         for path in filter(os.path.isfile, paths):
-            loader, found = libraries(path) if os.access(path, os.X_OK) else (None, {})
+            loader, found = libraries(path) if os.access(path, os.X_OK) or path.endswith(".so") else (None, {})
             needed |= {*found.values(), *filter(None, [loader])}
         for path in {*needed, *paths}:
             archive.add(path, path)

@@ -1,13 +1,16 @@
 """Small projects with a history, and studies of them."""
 
 import hashlib
+import os
 import shlex
+from contextlib import suppress
 
 from tests.support.histories import History
 from tests.support.manual import ROOT
 from tests.support.tools import lacking
 
 WHEELS = ROOT / ".cache/wheels"
+MEMORY = "/dev/shm"
 PYPROJECT = """
 [build-system]
 requires = ["setuptools"]
@@ -34,11 +37,20 @@ def function(name, body):
     return f"def {name}(values):\n    return {body}\n"
 
 
+def copy_in_memory(site):
+    """Each instance copies and removes a virtual environment, which on a disk takes a quarter of such a test's time."""
+    with suppress(OSError):
+        status = os.statvfs(MEMORY)
+        if not status.f_flag & os.ST_NOEXEC and status.f_bavail * status.f_frsize > 2**32:
+            site.env["TMPDIR"] = MEMORY
+
+
 def python_project(site, names=FIXES):
     """Every function is wrong at first, and then mended with its test. pip installs from a folder of wheels."""
     if not WHEELS.exists():
         lacking("the wheels are not there. `make test-agents` downloads them")
     site.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
+    copy_in_memory(site)
     history = History(site.root / "calc")
     files = {f"src/calc/{name}.py": function(name, "None") for name in names}
     files |= {"pyproject.toml": PYPROJECT, "src/calc/__init__.py": "", "CLAUDE.md": "Work carefully.\n"}
