@@ -8,12 +8,15 @@ import os
 import subprocess
 import sys
 import threading
+from collections import deque
 from contextlib import suppress
 
 import psutil
 
 MARK = "LEDGERD_PROCESS_TREE"  # A variable, which every process of the tree inherits unless it is dropped.
 LOOK_INTERVAL_S = 0.2
+LOOKS_TO_BE_SURE = 3
+OUTPUT_PATIENCE_S = 2
 MAX_ROUNDS = 100  # A process that cannot be killed must not hold up its attempt's result.
 
 
@@ -23,7 +26,8 @@ class Tree:
     def __init__(self, mark: str) -> None:
         self._mark, self._own = mark, psutil.Process()
         self._members: set[psutil.Process] = set()  # Compared by start time too, so a reused id is no member.
-        self._sessions: set[int] = set()
+        # Of the last looks. A member can start another and exit in the middle of one, which then sees neither.
+        self._sessions: deque[set[int]] = deque(maxlen=LOOKS_TO_BE_SURE)
         self._unmarked: set[psutil.Process] = set()
 
     def look(self) -> set[psutil.Process]:
@@ -38,16 +42,18 @@ class Tree:
         while True:
             parents = {self._own.pid, *(each.pid for each in members)}
             sessions = {running[each][1] for each in members} - {os.getsid(0)}
-            known = sessions | self._sessions
+            known = sessions.union(*self._sessions)
             found = {each for each, (parent, session) in running.items() if parent in parents or session in known}
             if found <= members:
-                self._members, self._sessions = members, sessions
+                self._members = members
+                self._sessions.append(sessions)
                 return members
             members |= found
 
     def end(self) -> None:
         for _ in range(MAX_ROUNDS):
-            if not (members := self.look()):
+            members = self.look()
+            if not any(self._sessions):
                 return
             for member in members:
                 with suppress(psutil.Error):
@@ -59,17 +65,32 @@ class Tree:
         return False
 
 
+def relay(source: int, target: int) -> None:
+    """The command has pipes of its own, so that a process that got away cannot keep the daemon's open."""
+    with suppress(OSError), open(target, "wb", closefd=False) as output:
+        while data := os.read(source, 2**16):
+            output.write(data)
+            output.flush()
+
+
 def main() -> int:
     mark, descriptor, *argv = sys.argv[1:]
-    tree, command = Tree(mark), subprocess.Popen(argv, pass_fds=[int(descriptor)])
+    tree, pipe = Tree(mark), subprocess.PIPE
+    command = subprocess.Popen(argv, stdout=pipe, stderr=pipe, pass_fds=[int(descriptor)])
+    outputs = [(each.fileno(), target) for each, target in ((command.stdout, 1), (command.stderr, 2)) if each]
+    relays = [threading.Thread(target=relay, args=each, daemon=True) for each in outputs]
+    for each in relays:
+        each.start()
     os.close(int(descriptor))
     (waiting := threading.Thread(target=command.wait)).start()
     while waiting.is_alive():
         tree.look()
         waiting.join(LOOK_INTERVAL_S)
     tree.end()
+    for each in relays:
+        each.join(OUTPUT_PATIENCE_S)
     return command.returncode if command.returncode >= 0 else 128 - command.returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    os._exit(main())

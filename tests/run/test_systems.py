@@ -18,6 +18,8 @@ sleep {0}1 &
 (setsid sleep {0}2 &)
 setsid env -i sh -c 'sleep 0.6; sleep {0}3 &'
 """
+# It drops its session, its variables and its parent at once, and keeps the agent's output open until that is closed.
+GET_AWAY = "(env -i setsid sh -c 'while echo >&2; do sleep 0.2; done' &)"
 STUCK = """
 import re
 from ledgerd_contracts import Grader, hookimpl
@@ -60,7 +62,8 @@ def test_on_a_mac_a_study_runs_and_no_process_outlives_its_attempt_or_a_killed_d
 
     mark, arms = f"9{site.provider.address.rpartition(':')[2]}", '[arms.control]\n[arms.candidate]\ninstructions = "Go"'
     first = f"mkdir {site.root}/first && [ ! -e /proc/self ] && [ -f built ]"
-    script = f"if {first}; then {SCATTER.format(f'{mark}1')} echo yes; else {SCATTER.format(f'{mark}2')} sleep 600; fi"
+    ending, staying = SCATTER.format(f"{mark}1"), SCATTER.format(f"{mark}2")
+    script = f"if {first}; then {ending} {GET_AWAY}; echo yes; else {staying} sleep 600; fi"
     graders = '[graders.a]\nplugin = "command"\ncommand = "test -f built"\n[graders.b]\nplugin = "stuck"'
     study = site.agent_study(script, arms=arms, graders=f'{graders}\n[setup]\ncommand = "pwd > built"')
     site.run("submit", study, "--max-usd", 1, "--isolation", "none", "--concurrency", 2, "--detach")
