@@ -11,31 +11,25 @@ from typing import NoReturn
 import msgspec
 
 from ledgerd.core import attempts, requests, runs
-from ledgerd.core.authority import lacks_authority
 from ledgerd.core.causes import LASTING_FAULTS
 from ledgerd.core.state import PlanState
-from ledgerd.environments.selection import RunEnvironment
 from ledgerd.errors import BadInput, Problem
 from ledgerd.event_loop import now_s
 from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
-from ledgerd.log.ledger import Ledger, now_ms
-from ledgerd.plans.trial import Trial
+from ledgerd.log.ledger import Ledger
 from ledgerd.run.executor import Executor, Executors
-from ledgerd.run.feature_probe import probe_features
 from ledgerd.run.grading import Grading, Regrading
 from ledgerd.run.machine import SleepInhibitor, fitting_concurrency
-from ledgerd.run.preflight import NotReady, PreparedRun, load_trial, prepare_run, require_sandbox
-from ledgerd.run.probe import probe, stops_a_run
+from ledgerd.run.preflight import NotReady, PreparedRun, prepare_run
 from ledgerd.run.scheduler import LookTaker, Scheduler, fault
 from ledgerd.run.services import Obstacle, Services
 from ledgerd.run.setups import prepare_starts
 from ledgerd.scripted.provider import ScriptedProvider
-from ledgerd.text.figures import short
 from ledgerd.text.refusals import refusal
 from ledgerd.workspaces.start import StartingStates
-from ledgerd_contracts.codes import Cause, Ending, Isolation, Mode, Reason, State
-from ledgerd_contracts.views import UNTRIED, WARNING, Finding, ProbeView, RunOrder, Status
+from ledgerd_contracts.codes import Cause, Ending, Reason, State
+from ledgerd_contracts.views import RunOrder, Status
 
 
 @dataclass
@@ -186,47 +180,6 @@ class Runs:
 
     def paid_work_in_flight(self) -> bool:
         return any(scheduler.in_flight for scheduler in self._paid)
-
-    async def probe(self, plan: PlanState) -> ProbeView:
-        services = self._services
-        if plan.design.mode is not Mode.AGENT or plan.design.unmetered:
-            raise BadInput("This study runs no agent in a sandbox, so there is nothing to probe.")
-        try:
-            trial = load_trial(services, plan)
-            environment = require_sandbox(services, trial.draft)
-        except NotReady as refused:
-            raise refusal(refused.reason, plan.digest, refused.detail) from None
-        findings = await self._findings(environment, plan, trial)
-        return ProbeView(plan.digest, not any(map(stops_a_run, findings)), findings)
-
-    async def _findings(self, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
-        services = self._services
-        if lacks_authority(plan, now_ms(), Isolation.SANDBOX):
-            return await self._unsigned_findings(environment, plan, trial)
-        # An engine is probed in the first case's image, so that comes first.
-        findings = [] if environment.backend.runs_images else await probe(services, environment, plan, trial)
-        if any(map(stops_a_run, findings)):
-            return findings
-        starts = await prepare_starts(services, environment, plan, trial.draft, True, lambda _: None, only_first=True)
-        if not isinstance(starts, StartingStates):
-            return [*findings, Finding("study", "set-up", False, starts[1] or starts[0])]
-        findings = findings or await probe(services, environment, plan, trial)
-        if not any(map(stops_a_run, findings)):
-            findings += await probe_features(services, environment, plan, trial, starts)
-        return findings
-
-    async def _unsigned_findings(self, environment: RunEnvironment, plan: PlanState, trial: Trial) -> list[Finding]:
-        allowing = f"To allow it: trialctl authorize {short(plan.digest)} --max-usd 0"
-        if trial.draft.images():
-            return [
-                Finding("study", UNTRIED, False, "not tried: its image", None, f"It is the study's code. {allowing}")
-            ]
-        findings = await probe(self._services, environment, plan, trial)
-        untried = ", ".join(sorted({each.label for text in trial.arm_texts for each in text.features}))
-        if untried and not any(map(stops_a_run, findings)):
-            fix = f"They are the study's code. {allowing}"
-            findings.append(Finding("study", UNTRIED, False, f"not tried: {untried}", WARNING, fix))
-        return findings
 
     async def _run(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> None:
         tell = partial(self.stop_details.__setitem__, plan.digest)

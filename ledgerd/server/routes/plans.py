@@ -12,6 +12,7 @@ from ledgerd.plans.freezing import freeze
 from ledgerd.plans.prices import prices_to_freeze
 from ledgerd.plans.trial import Trial
 from ledgerd.repositories.packs import PIECE_BYTES, Repository
+from ledgerd.run.probe_command import probe_plan
 from ledgerd.server import uploads
 from ledgerd.server.routing import READERS, UPLOAD, Call, Routes
 from ledgerd.server.uploads import Stored, completed
@@ -133,4 +134,4 @@ async def propose_amendment(call: Call, plan: PlanState, body: Submission) -> vi
 @route("POST", "/plans/{plan}/probe", WORKING)
 async def probe(call: Call, plan: PlanState) -> views.ProbeView:
     """Checks that its agents work and are confined."""
-    return await call.app.runs.probe(plan)
+    return await probe_plan(call.app.services, plan)
