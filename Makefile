@@ -15,7 +15,7 @@ install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pi
 # Or each of the tests' processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo downloads test pytest test-agents test-model-server torture bench lint example schemas
+.PHONY: demo downloads test test-agents test-model-server torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -31,9 +31,7 @@ WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$
 # Each waits mostly for the network or for one core, so `make -j` gains here.
 downloads: $(FOR_TESTS) $(FOR_AGENTS)
 
-test: lint pytest
-
-pytest: $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
+test: lint $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
 	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) --durations 30 $(NOT_IN_CI) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
 
 test-agents: $(FOR_AGENTS)

@@ -8,8 +8,9 @@ from msgspec import Meta
 from ledgerd_contracts.files import Tree
 from ledgerd_contracts.records import Record
 
-ImageName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,499}\Z")]
-Workdir = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f]{0,999}\Z")]
+_A_NAME = "the name of an image, such as python:3.12. A file to build goes under `dockerfile`"
+ImageName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,499}\Z", extra={"expected": _A_NAME})]
+Workdir = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f]{0,999}\Z", extra={"expected": "a full path, such as /app"})]
 Megabytes = Annotated[int, Meta(ge=32, le=10**8)]
 Cpus = Annotated[float, Meta(ge=0.1, le=4096)]
 Processes = Annotated[int, Meta(ge=16, le=4_000_000)]

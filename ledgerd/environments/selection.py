@@ -15,6 +15,7 @@ from ledgerd.environments.local import LocalEnvironment
 from ledgerd.errors import BadInput
 from ledgerd.home import Home, client_folder
 from ledgerd.registry import Registry
+from ledgerd.text.toml import nearest
 from ledgerd_contracts import Unavailable
 from ledgerd_contracts.environments import Environment
 
@@ -60,8 +61,10 @@ def confined(
     for name in [*local, *ENGINES] if config.sandbox == ANY_SANDBOX else [config.sandbox]:
         try:
             environment = _named(name, home, config, registry, prefix)
-        except BadInput as error:
-            return Unavailable("sandbox_unknown", f"In ledgerd.toml: {error.message}")
+        except BadInput:
+            known = [*ENGINES, *registry.sandboxes.classes, *registry.environments.classes]
+            said = " ".join([f"no sandbox named `{name}` is installed.", nearest(name, known), *registry.problems])
+            return Unavailable("sandbox_unknown", f"In ledgerd.toml: {said}")
         if needs_images and not environment.runs_images:
             fix = f'In ledgerd.toml, write `sandbox = "docker"` or `"podman"`, or leave `sandbox` out: `{name}` cannot'
             return Unavailable("engine_needed", f"{fix} run the container image that this study names")

@@ -11,7 +11,7 @@ import msgspec
 from ledgerd.environments.programs import ProgramProblem
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.registry import Catalogue, ClassT, described
-from ledgerd.study.settings import LATER_HOST_KEYS, GraderSection, HostSection, StudyFile, Table
+from ledgerd.study.settings import LATER_HOST_KEYS, GraderSection, HostSection, StudyFile, Table, require_under_setup
 from ledgerd.text.toml import belongs_at_top, convert, field_names
 from ledgerd_contracts import Options, SetupError
 
@@ -51,6 +51,7 @@ def split_settings(
 
 
 def _require_in_place(unknown_keys: set[str], path_of: Callable[[str], KeyPath]) -> None:
+    require_under_setup(unknown_keys, path_of)
     optional_at_top = {each.encode_name for each in msgspec.structs.fields(StudyFile) if not each.required}
     for key in sorted(unknown_keys & optional_at_top):
         raise belongs_at_top((*path_of(key), key))

@@ -15,7 +15,7 @@ import msgspec
 
 from ledgerd.core import runs
 from ledgerd.core.state import PlanState
-from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
+from ledgerd.environments.instance import VENV, EnvironmentInstance, InstanceSpec
 from ledgerd.environments.programs import OWN_PYTHON
 from ledgerd.environments.selection import RunEnvironment
 from ledgerd.gateway.scrubbing import Scrubber
@@ -116,6 +116,7 @@ async def _probe_host(environment: RunEnvironment, arm: Arm, home: Path, scrubbe
         try:
             await _bring_program(environment, spec)
             async with EnvironmentInstance(environment, spec, provider.handle, token) as instance:
+                await _require_program(instance)
                 script = canaries.script(instance.backend.python or (OWN_PYTHON.path, "-I", "-S"))
                 files = {"control": canaries.control, "probe.sh": script + _LIST_ROUTES * is_container}
                 await instance.put("workspace", [Entry(name, data=text.encode()) for name, text in files.items()])
@@ -151,10 +152,18 @@ async def _bring_program(environment: RunEnvironment, spec: InstanceSpec) -> Non
     for recipe, image in environment.images.items() if len(environment.images) > 1 else ():
         try:
             if image.is_for_agents:
-                async with EnvironmentInstance(environment, replace(spec, image=recipe)):
-                    pass
+                async with EnvironmentInstance(environment, replace(spec, image=recipe)) as instance:
+                    await _require_program(instance)
         except OSError as error:
             raise OSError(f"in {image.description}, {error}") from None
+
+
+async def _require_program(instance: EnvironmentInstance) -> None:
+    """One such as `python3` is not brought in, so the image or its set-up must have it."""
+    if (name := instance.backend.program) and "/" not in name:
+        finding = f'PATH="$HOME/{VENV}/bin:$PATH"; command -v "$0"'
+        if (await instance.execute(Program(["/bin/sh", "-c", finding, name]))).exit_code != 0:
+            raise OSError(f"the image has no `{name}`. Install it there, or with `command` under [setup]")
 
 
 def _limit_findings(

@@ -1,11 +1,12 @@
 """The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
 
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, NamedTuple, dataclass_transform
 
 import msgspec
 from msgspec import Meta
 
-from ledgerd.errors import BadInput
+from ledgerd.errors import BadInput, KeyPath
 from ledgerd.text.figures import Usd
 from ledgerd.text.toml import Seconds
 from ledgerd_contracts.codes import QuestionType, Scope, Stopping
@@ -103,6 +104,11 @@ class SetupTable(ImageTable):
             if getattr(self, name):
                 raise BadInput(f"`{name}` needs a `command` beside it.", key=("setup", name))
         return None
+
+
+def require_under_setup(keys: Collection[str], path_of: Callable[[str], KeyPath] = lambda _: ()) -> None:
+    for key in sorted({"image", "dockerfile", "workdir"}.intersection(keys)):
+        raise BadInput(f"`{key}` belongs under [setup].", key=(*path_of(key), key))
 
 
 class StudyFile(Section):

@@ -104,7 +104,7 @@ _ADVICE = {
     Reason.PROVIDER_UNAVAILABLE: ("The provider cannot be used.", f"Correct that, then: {_RESUME}"),
     Reason.SANDBOX_UNAVAILABLE: (
         "Agents run in a sandbox, and none is available.",
-        f"To let them loose on this machine instead, sign for that with: {_SIGN} --isolation none",
+        f"To let them loose here instead, if the study has no image, sign with: {_SIGN} --isolation none",
     ),
     Reason.PROBE_FAILED: (
         "The probe did not show that the agent works and is confined, so no attempt started.",

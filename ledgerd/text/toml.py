@@ -105,6 +105,8 @@ def _convert_value(value: Any, kind: Any, path: KeyPath) -> Any:
         hint = " Put quotes around a key that has a dot in it." * (kind is str and isinstance(value, Mapping))
         if isinstance(value, str) and re.match(r"Expected `(int|float|bool)", str(error)):
             hint = " Write it without quotes."
+            if path[-1].endswith("_mb") and not value.isdigit():
+                hint = " Write a number of megabytes, such as 2048."
         if isinstance(value, int | float) and value > 1 and re.match(r"Expected `float` <=? (1\.0|0\.)", str(error)):
             hint = " It is a fraction: 0.1 means ten points, or ten percent."
         raise BadInput(f"`{'.'.join(path)}` is not valid: {_expectation(kind, error)}.{hint}", key=path) from None
@@ -114,6 +116,8 @@ def _expectation(kind: Any, error: msgspec.ValidationError) -> str:
     match msgspec.inspect.type_info(kind):
         case msgspec.inspect.EnumType(cls=choices):
             return "it must be one of " + ", ".join(f'"{each.value}"' for each in choices)
+        case msgspec.inspect.UnionType(types=(msgspec.inspect.Metadata(extra={"expected": expected}), _)):
+            return f"it must be {expected}"
         case msgspec.inspect.LiteralType(values=values):
             return "it must be one of " + ", ".join(f'"{each}"' for each in values)
     return str(error).replace("Expected", "expected").replace(" | null", "").replace("`object`", "a table")

@@ -24,7 +24,7 @@ def id_of(engine, image):
 
 def test_a_repositorys_cases_run_on_a_distant_engine_as_the_images_user_with_the_daemons_package_index(site, engines):
     engine, (history, commits) = engines("remote").serve(site), shell_project(site, 2)
-    engine.add_image("tests/theirs", "USER someone", "ENV FROM_THE_IMAGE=kept", "VOLUME /data")
+    engine.add_image("tests/theirs", "USER someone", "ENV FROM_THE_IMAGE=kept", "VOLUME /srv/app")
     with website(site.root / "index") as index:
         (index.folder / "package").write_text("installed\n")
         site.env["PIP_INDEX_URL"] = f"{index.url}/simple"
@@ -105,8 +105,10 @@ def test_after_a_kill_nothing_is_left_and_the_trial_keeps_its_image_though_its_n
 
 
 def test_what_cannot_be_pulled_built_or_run_stops_before_any_spending_with_the_engines_words(site, podman):
-    def refusal(setup, dockerfile=""):
-        study = site.write(site.agent_study("echo yes", top=f"[setup]\n{setup}"), {"Dockerfile": dockerfile})
+    def refusal(setup, dockerfile="", program="sh"):
+        study = site.write(
+            site.agent_study("echo yes", top=f"[setup]\n{setup}", program=program), {"Dockerfile": dockerfile}
+        )
         said = site.run("submit", study, "--max-usd", 1, code=3).stderr
         assert "Spent: $0" in said
         return " ".join(said.split())
@@ -118,8 +120,26 @@ def test_what_cannot_be_pulled_built_or_run_stops_before_any_spending_with_the_e
     assert all(each in said for each in ("The Dockerfile cannot be used", "| 1000 | no \\x1b[2Jluck", "exit status 4"))
     assert "| 900" not in said
     assert "an agent's commands need a shell. Its output ends: |" in refusal('image = "localhost/tests/no-shell"')
-    assert ([each["succeeded"] for each in site.bodies("SETUP")], site.bodies("RESERVE")) == ([False] * 3, [])
+    assert "the image has no `perl`" in refusal(f'image = "{IMAGE}"', program="perl")
+    assert ([each["succeeded"] for each in site.bodies("SETUP")], site.bodies("RESERVE")) == ([False] * 3 + [True], [])
     assert podman.leftovers() == []
+
+
+def test_a_set_up_is_kept_and_scratch_files_are_no_changes_where_the_workspace_is_tmp(site, podman):
+    setup = f'{IN_THE_IMAGE}\nworkdir = "/tmp"\ncommand = "echo yes > built"'
+    site.run("submit", site.agent_study("mktemp > /dev/null; cat built", top=setup), "--max-usd", 1)
+    assert (site.evidence()["final_text"], site.evidence()["workspace"]) == ("yes", {})
+
+
+def test_a_key_that_is_misplaced_or_misspelt_is_explained(site):
+    for top, host, said in (
+        ('image = "a"', "", "`image` belongs under [setup]"),
+        ("", 'dockerfile = "a"', "`dockerfile` belongs under [setup]"),
+        ("", 'memory_mb = "2G"', "a number of megabytes"),
+        ('setup.image = "./Dockerfile"', "", "goes under `dockerfile`"),
+        ('setup = { image = "a", workdir = "app" }', "", "a full path"),
+    ):
+        assert said in site.run("plan", site.agent_study("", host, top=top), code=2).stderr
 
 
 def test_a_build_that_is_cancelled_leaves_nothing(site, podman):
@@ -146,6 +166,8 @@ def test_with_no_engine_that_works_the_refusal_says_what_to_do(site):
     site.env["DOCKER_HOST"] = f"unix://{site.root}/no-engine"
     assert "names a container image. Install Docker or Podman" in refusal('programs = {docker = "no", podman = "no"}')
     assert 'write `sandbox = "docker"`' in refusal('sandbox = "bubblewrap"')
+    assert "cannot run here yet" in site.run("plan", "study").stderr
+    assert "Did you mean `docker`?" in refusal('sandbox = "Docker"')
     stopped = site.write(site.root, {"docker": "#!/bin/sh\necho Cannot connect to the daemon >&2; exit 1"}) / "docker"
     stopped.chmod(0o755)
     assert "`docker info` said: Cannot connect" in refusal(f'programs = {{docker = "{stopped}", podman = "no"}}')

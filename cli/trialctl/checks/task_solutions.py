@@ -58,6 +58,8 @@ async def solve(
         end = " | ".join(output.text.strip().split("\n")[-SHOWN_LINES:])[-600:]
         remarks.append(f"Its {SCRIPT} {how}: {end}")
     script = b"".join(each.data for each in files if each.path == SCRIPT and isinstance(each.data, bytes))
+    if b"\r\n" in script:
+        remarks.append(f"Its {SCRIPT} has Windows line ends, which bash cannot run.")
     if _STARTS_A_SERVER.search(script.decode(errors="replace")):
         remarks.append("Its solution seems to leave a server running. Tests get the agent's files, not its processes.")
     return Solved(

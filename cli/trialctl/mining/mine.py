@@ -41,7 +41,10 @@ _NETWORK = re.compile(
     re.I,
 )
 _WHAT_TO_TRY = {
-    SETUP_FAILS: "Give another --setup, or for another Python --python. It must work at older commits too.",
+    SETUP_FAILS: (
+        "Give another --setup, or for another Python --python. It must work at older commits too, "
+        "and any image must have its tools."
+    ),
     NO_RUNNER: "Have --setup install all that the tests need, or give another --test.",
     HANGS: "Tests have no network. If they are only slow, raise --timeout; or leave the hanging ones out with --test.",
     SKIPPED: "Tests often skip themselves for want of a package or a generated file. Have --setup provide it.",

@@ -12,7 +12,7 @@ from ledgerd.errors import BadInput
 from ledgerd.repositories.git import repository_around
 from ledgerd.scripted.script import Script, read_script
 from ledgerd.study.draft import Draft, Settings, Submission
-from ledgerd.study.settings import ReviewSection, StudyFile
+from ledgerd.study.settings import ReviewSection, StudyFile, require_under_setup
 from ledgerd.text.toml import TomlFile, convert, convert_file
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.images import Image
@@ -66,6 +66,7 @@ class Study:
             error.file = error.file or self._folder.label(STUDY_FILE)
             raise
         with self._document.locating_errors():
+            require_under_setup(self._document.table)
             self._file = file = convert_file(self._document.table, StudyFile)
             setup = file.setup.section() if file.setup else None
             trees, around = Trees(self._folder), list(filter(None, [repository_around(self._folder.root)]))

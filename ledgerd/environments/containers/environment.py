@@ -177,7 +177,17 @@ class ContainerEnvironment(Environment):
     async def _add_tools(self, name: str, source: Stored) -> None:
         container, flags = naming(self._owner)
         try:
-            await self._engine.call("create", *flags, "--network=none", "--entrypoint=/bin/sh", source.id)
+            flags += ["--network=none", "--entrypoint=/bin/sh"]
+            await self._engine.call("create", *flags, source.id)
+            if source.has_volumes and not self._engine.machine.is_podman:
+                # Docker saves nothing that a set-up writes in a VOLUME, and only an import forgets that it is one.
+                with tempfile.TemporaryFile() as flat:
+                    await self._engine.call("export", container, stdout=flat)
+                    flat.seek(0)
+                    platform = [f"--platform={source.platform}"] * (source.platform != self._engine.machine.platform)
+                    await self._engine.call("import", *platform, "-", tag := self._store.expect(name), stdin=flat)
+                await remove(self._engine, [container])
+                await self._engine.call("create", *flags, tag)
             async with self._additions.tools(source.platform) as archive:
                 await self._engine.unpack(archive, container)
             await self._engine.call("commit", container, self._store.expect(name))

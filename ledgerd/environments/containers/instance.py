@@ -64,6 +64,9 @@ class Container(Instance):
         flags = [*_ALWAYS, *self._flags, *self._engine.limit_flags(wanted.limits)]
         flags += [] if wanted.network else ["--network=none", "--hostname=localhost"]
         flags += ["--http-proxy=false", "--image-volume=ignore"] * self._engine.machine.is_podman
+        flags += [
+            f"--shm-size={wanted.limits.memory_mb or self._engine.machine.memory_mb}m"
+        ]  # Browsers need over 64 MB.
         flags += [f"--tmpfs={workdir}:ro"] * wanted.read_only
         flags += [f"--platform={image.platform}"] * (image.platform != self._engine.machine.platform)
         command = self._engine.command("run", *flags, f"--entrypoint={self.python[0]}", image.id, "-c", _SUPERVISE)
@@ -78,7 +81,7 @@ class Container(Instance):
             "variables": image.variables,
             "limits": msgspec.to_builtins(wanted.limits),
             "turn": next(_turns),
-            "keeps_home": wanted.entrypoint,
+            "as_published": wanted.entrypoint,
             "entrypoint": image.entrypoint * wanted.entrypoint,
         }
         try:

@@ -27,6 +27,7 @@ class Stored(msgspec.Struct, frozen=True):
     user: str
     workdir: str
     entrypoint: list[str]
+    has_volumes: bool
     bases: tuple[str, ...] = ()  # Of one that was built: the ids of those that it was built on.
 
     @classmethod
@@ -39,6 +40,7 @@ class Stored(msgspec.Struct, frozen=True):
             config.get("User") or "",
             config.get("WorkingDir") or "/",
             config.get("Entrypoint") or [],
+            bool(config.get("Volumes")),
         )
 
 

@@ -151,22 +151,8 @@ class Supervisor:
     def _begin(self, _: bytes, order: dict[str, Any]) -> tuple[object, bytes]:
         self._tunnel.listen(order["port"])
         self._user = user = processes.User(order["user"])
-        home = order["variables"].get("HOME") or user.home
-        # The CLI's own files would otherwise pass for the project's settings, and for the agent's work.
-        is_the_workspace = home.rstrip("/") == order["workdir"].rstrip("/") and not order["keeps_home"]
-        if home in ("", "/") or is_the_workspace or not os.path.isdir(home):
-            os.makedirs(home := f"{ROOT}/home", exist_ok=True)
-            os.chown(home, user.id, user.group)
-        if not os.path.isdir("/tmp"):
-            os.mkdir("/tmp")
-            os.chmod("/tmp", 0o1777)
-        if not os.path.isdir(order["workdir"]):
-            os.makedirs(order["workdir"])
-            os.chown(order["workdir"], user.id, user.group)
-        self._workspace = workspace = os.path.realpath(order["workdir"])
-        origin = os.path.join(os.path.dirname(workspace), "origin.git")
-        folders = {"workspace": workspace, "origin.git": origin, "home": os.path.realpath(home)}
-        folders["tmp"] = os.path.realpath("/tmp")
+        folders = _folders(order["workdir"], order["variables"].get("HOME") or user.home, user, order["as_published"])
+        self._workspace, home = folders["workspace"], folders["home"]
         transfers = Transfers(folders, (user.id, user.group))
         self._questions |= {name: getattr(transfers, name) for name in vars(Transfers) if not name.startswith("_")}
         self._limits, self._turn = order["limits"], order["turn"]
@@ -227,6 +213,25 @@ class Supervisor:
             if self._is_watched and self._watch:
                 passed = passed or self._watch.passed(is_last=True)
             send(["exit", code, passed])
+
+
+def _folders(workdir: str, home: str, user: processes.User, as_published: bool) -> dict[str, str]:
+    def own(path: str) -> str:
+        if not os.path.isdir(path):
+            os.makedirs(path)
+            os.chown(path, user.id, user.group)
+        return os.path.realpath(path)
+
+    if not os.path.isdir("/tmp"):
+        os.mkdir("/tmp")
+        os.chmod("/tmp", 0o1777)
+    workspace = own(workdir)
+    folders = {"workspace": workspace, "origin.git": os.path.join(os.path.dirname(workspace), "origin.git")}
+    for name, path in (("home", home), ("tmp", "/tmp")):
+        # A CLI's own files there would pass for the project's settings, and for the agent's work.
+        is_inside = f"{os.path.realpath(path)}/".startswith(f"{workspace}/") and not as_published
+        folders[name] = own(f"{ROOT}/{name}" if is_inside or path == "/" or not os.path.isdir(path) else path)
+    return folders
 
 
 def _is_idle(pid: int) -> bool:

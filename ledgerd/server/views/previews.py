@@ -11,6 +11,7 @@ import msgspec
 from ledgerd.analysis.power import sensitivity_of
 from ledgerd.core.state import PlanState
 from ledgerd.core.versions import ANALYSES, RULES
+from ledgerd.environments.selection import confined
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import Ledger
@@ -34,6 +35,7 @@ from ledgerd.study.settings import Table, note_about
 from ledgerd.study.texts import as_text, render
 from ledgerd.text.figures import count
 from ledgerd.text.refusals import refusal
+from ledgerd_contracts import Unavailable
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.images import Image
 from ledgerd_contracts.plans import Design
@@ -55,7 +57,14 @@ def examine(services: Services, submission: Submission, frozen: Sequence[Design]
     key_problems = filter(None, map(services.gateway.unusable_key, sorted(providers)))
     unheard = filter(None, [on_finish_problem(services)])
     about_it = [*warnings_about(trial, services.config), *model_warnings(design, services.config)]
-    return trial, expected, [*about_it, *key_problems, *unheard]
+    return trial, expected, [*about_it, *key_problems, *unheard, *_engine_problem(services, trial.draft)]
+
+
+def _engine_problem(services: Services, draft: Draft) -> list[str]:
+    if not draft.images() or services.config.cluster:  # Whose workers have their own.
+        return []
+    found = confined(services.home, services.config, services.registry, needs_images=True)
+    return [f"It cannot run here yet. {found.fix}."] if isinstance(found, Unavailable) else []
 
 
 def _as_frozen_or_new(services: Services, submission: Submission, frozen: Sequence[Design]) -> Trial:

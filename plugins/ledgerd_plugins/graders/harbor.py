@@ -74,10 +74,11 @@ def verified(case: Case, evidence: Evidence, bench: Bench, own_command: list[str
     if grade.outcome is Outcome.PASS or tests_ran:
         return grade
     # Such a script writes 0 when its test runner is missing, which is none of the agent's doing.
-    missed = [f"{each.host}, since {each.detail}" for each in ran.network if each.outcome != "reached"]
+    missed = [each for each in ran.network if each.outcome != "reached"]
     lacking = _lacking(text)
     if (ran.network and _NO_DOWNLOAD.search(text)) or (missed and lacking & {*_INSTALLERS}):
-        cause = f" It did not reach {'; '.join(missed[:3])}." * bool(missed)
+        hosts = ", ".join(dict.fromkeys(each.host for each in missed[:5]))
+        cause = f" It did not reach {hosts}. For {missed[0].host}, {missed[0].detail}." if missed else ""
         return Grade(Outcome.ERROR, f"The verifier could not download its tools.{cause}\n{said}")
     tools = {each for each in lacking if each in _INSTALLERS or is_known_tool(each)}
     tools = {each for each in tools if not re.search(rf"(?i)install\b.*\b{re.escape(each)}\b", _prompt(case))}
