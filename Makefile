@@ -23,9 +23,15 @@ demo: .venv/installed
 FOR_TESTS := .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 FOR_AGENTS := .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
-# These start a slow CLI many times over. `make test-agents` runs them.
-NOT_IN_CI := --deselect $(OPENCODE)/tests/test_package.py::test_it_conforms \
-	--deselect tests/agents/test_gemini.py::test_the_names_of_its_models_are_those_that_the_cli_asks_for
+# CI has no time for these. `make test` or `make test-agents` runs them.
+NOT_IN_CI := $(addprefix --deselect ,\
+	$(OPENCODE)/tests/test_package.py::test_it_conforms \
+	$(OPENCODE)/tests/test_studies.py::test_other_apis \
+	tests/agents/test_gemini.py::test_the_names_of_its_models \
+	'tests/agents/test_real_clis.py::test_it_passes_the_conformance_kit[codex]' \
+	tests/containers/test_programs.py::test_a_copy_that_cannot_run \
+	'tests/log/test_storage.py::test_the_ledger_grows_with_a_conversation_and_not_with_its_square[500]') \
+	-m 'not second_engine'
 WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH"
 
 # Each waits mostly for the network or for one core, so `make -j` gains here.

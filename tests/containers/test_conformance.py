@@ -51,7 +51,10 @@ class Subject:
         return [*folders.split(), *(self.engine.leftovers() if self.engine else ())]
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "podman", "docker", "remote", "remote-podman"])
+SECOND = [pytest.param(each, marks=pytest.mark.second_engine) for each in ("docker", "remote-podman")]
+
+
+@pytest.fixture(scope="module", params=["bubblewrap", "podman", "remote", *SECOND])
 def subject(request, engines, tmp_path_factory):
     made = Subject(tmp_path_factory.mktemp("home"), None if request.param == "bubblewrap" else engines(request.param))
     yield made

@@ -186,7 +186,7 @@ def test_where_bubblewrap_is_blocked_doctor_names_the_engine_in_its_place_and_th
 
 
 def test_on_a_mac_an_engine_is_the_sandbox_and_the_tools_come_from_an_image(site, engines):
-    engine = engines("remote").serve(site, named=False)
+    engine = engines("remote").serve(site, named=False, fresh=True)
     engine.add_tools_image("tests/tools")
     site.configure(f'containers = {{ image = "{IMAGE}", tools_image = "tests/tools" }}')
     make_a_mac(site)

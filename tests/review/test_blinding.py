@@ -45,7 +45,7 @@ def test_nothing_that_a_rater_can_fetch_has_a_trace_of_the_arm(site, provider):
     said = hand_in(rater, "first", rows, study=code)
     fetched += [said.stdout, said.stderr]
     for route in ROUTES:
-        path = route.path.format(plan=plan, packet=code, attempt=0, path="x")
+        path = route.path.format(plan=plan, packet=code, attempt=0, path="x", ticket="0" * 32)
         for query in ("?rater=second&in_full=1&study=study", "?adjudication=1&rater=second"):
             response = caller.send(route.method, path + query, b"{}" * (route.method != "GET"))
             fetched.append(response.text)

@@ -167,7 +167,7 @@ def test_a_tunnel_to_a_listed_host_cannot_ask_for_another_site(tmp_path):
 
         with proxying(listing([host], [host])) as proxy:
             handshake("listed.example")
-            with pytest.raises((ssl.SSLEOFError, ConnectionError)):
+            with pytest.raises((ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError)):
                 handshake("other.example")
             assert outcomes(proxy) == [(host, "reached"), (f"other.example:{shared.port}", "refused")]
 

@@ -87,6 +87,8 @@ def root_file_system(programs, paths=(), links=None):
 
 
 class Engine:
+    records = None  # Of the images that ledgerd has made in it.
+
     def __init__(self, name, variables):
         self.name, self.variables = name, variables
 
@@ -117,10 +119,13 @@ class Engine:
         containers = self("ps", "--all", "--quiet", *["--external"] * (self.name == "podman"))
         return [*containers.split(), *self("volume", "ls", "--quiet").split()]
 
-    def serve(self, site, named=True):
+    def serve(self, site, named=True, fresh=False):
         """Makes it that site's engine. Call it after any `site.configure` of your own."""
         site.env |= self.variables
         site.env["PATH"] += ":/usr/sbin"
+        if not (fresh or (own := site.home.path / "environments" / self.name).exists()):
+            own.parent.mkdir(exist_ok=True)
+            own.symlink_to(self.records)  # Adding the tools to IMAGE anew would cost each test three seconds.
         if named:
             site.home.config.write_text(f'sandbox = "{self.name}"\n{site.home.config.read_text()}')
         return self
@@ -195,6 +200,8 @@ def started(kind):
     try:
         with starts[kind]() as engine:
             engine.add_image(IMAGE)
+            engine.records = folder / "records"
+            engine.records.mkdir()
             yield engine
     finally:
         remove_folder(folder)
