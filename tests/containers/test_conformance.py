@@ -8,8 +8,10 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -174,22 +176,29 @@ def test_its_only_network_is_the_gateway_and_the_allowlist(subject, tmp_path):
         asyncio.run(check(site.server_address[1], other.getsockname()[1]))
 
 
-def test_each_start_is_a_fresh_copy_of_what_was_saved_and_shows_only_what_was_shared(subject, tmp_path):
+@pytest.fixture
+def outside():
+    """Not under /tmp, of which no image keeps anything."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
+
+
+def test_each_start_is_a_fresh_copy_of_what_was_saved_and_shows_only_what_was_shared(subject, outside):
     for name in ("index/password", "tools/tool", "tools/key", "private"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(f"{name} ")
-    look = f"cat made ~/made $TMPDIR/made {tmp_path}/index/password {tmp_path}/tools/* {tmp_path}/private"
+        (outside / name).parent.mkdir(exist_ok=True)
+        (outside / name).write_text(f"{name} ")
+    look = f"cat made ~/made $TMPDIR/made {outside}/index/password {outside}/tools/* {outside}/private"
     name = secrets.token_hex(32)
 
     async def check():
-        async with subject.instance(network=True, toolchain=Toolchain([f"{tmp_path}/index"]), limits=None) as instance:
+        async with subject.instance(network=True, toolchain=Toolchain([f"{outside}/index"]), limits=None) as instance:
             await shell(instance, "printf 'workspace ' > made; printf 'home ' > ~/made; printf 'tmp ' > $TMPDIR/made")
             assert (await shell(instance, look)).text == "workspace home tmp index/password "
             assert not subject.environment.backend.has(name)
             await instance.backend.save(name)
         assert subject.environment.backend.has(name)
         for _ in range(2):
-            sharing = {"toolchain": Toolchain([f"{tmp_path}/tools"]), "hidden": [tmp_path / "tools/key"]}
+            sharing = {"toolchain": Toolchain([f"{outside}/tools"]), "hidden": [outside / "tools/key"]}
             async with subject.instance(image=name, **sharing) as instance:
                 assert (await shell(instance, f"{look}; rm made ~/made")).text == "workspace home tools/tool "
         async with subject.instance(image=None if subject.engine is None else name, read_only=True) as instance:
