@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     Row = tuple[Any, ...]
 
-MAX_PATH_BYTES = 3000
+MAX_PATH_BYTES = 3000  # As in the contracts, which no image has.
 SYSTEM = ""  # As a root, the whole file system.
 _KINDS = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
 
@@ -74,8 +74,8 @@ def set_status(path: str, kind: str, status: Row) -> None:
 
 
 def remove_folder(path: str) -> None:
-    """These two cope with any depth and permissions that an agent leaves, and follow no link inside."""
-    script = 'exec 2> /dev/null; rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
+    """As `ledgerd.files.remove_folder`, which no image has."""
+    script = 'exec 2> /dev/null; rm -rf -- "$0" || { chmod -R -- u+rwX "$0"; rm -rf -- "$0"; }'
     os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", script, path], {"PATH": os.defpath}), 0)
 
 
