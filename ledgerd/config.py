@@ -199,6 +199,10 @@ class Config(msgspec.Struct, frozen=True):
     price_list: str | None = None  # Where `ledgerd prices --refresh` keeps what it fetches.
     containers: Containers = Containers()
 
+    @property
+    def secret_variables(self) -> set[str]:
+        return {name for each in self.providers.values() for name in each.secret_variables}
+
 
 DEFAULT_PROVIDERS = {
     "openai": {"api": "openai", "base_url": "https://api.openai.com/v1", "key_env": "OPENAI_API_KEY"},

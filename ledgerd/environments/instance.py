@@ -217,10 +217,11 @@ class EnvironmentInstance:
 
     def _variables(self) -> dict[str, str]:
         program, toolchain, home = self._spec.program, self._toolchain, self.backend.path("home")
-        programs = [str(each.parent) for each in program.with_interpreters()] if program else []
-        path = [*toolchain.path, *(each for each in programs if each not in SYSTEM_PATH), *SYSTEM_PATH]
         if self._is_container:
             path = [*toolchain.path, *self.backend.variables["PATH"].split(":"), *self.backend.own_programs]
+        else:
+            programs = [str(each.parent) for each in program.with_interpreters()] if program else []
+            path = [*toolchain.path, *(each for each in programs if each not in SYSTEM_PATH), *SYSTEM_PATH]
         venv = {}
         if self._spec.has_venv:
             path.insert(0, f"{home}/{VENV}/bin")

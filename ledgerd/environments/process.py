@@ -92,7 +92,10 @@ class Process:
         return replace(self, command=marked), [*watcher, *self.confine([*reaper, "--group-only"])]
 
     async def _supervise(self, reaper: asyncio.subprocess.Process, control: socket.socket) -> int | None:
-        readers = [_read(reaper.stdout, self.command.on_stdout), _read(reaper.stderr, self.command.on_stderr)]
+        readers = [
+            read_chunks(reaper.stdout, self.command.on_stdout),
+            read_chunks(reaper.stderr, self.command.on_stderr),
+        ]
         done: asyncio.Future[Any] = asyncio.gather(reaper.wait(), *readers)
         helpers = [asyncio.create_task(each) for each in (self.command.ended.wait(), self._instruct(reaper, control))]
         try:
@@ -131,7 +134,7 @@ class Process:
             reaper.stdin.close()
 
 
-async def _read(pipe: asyncio.StreamReader | None, on_chunk: Callable[[bytes], None]) -> None:
+async def read_chunks(pipe: asyncio.StreamReader | None, on_chunk: Callable[[bytes], None]) -> None:
     while pipe and (chunk := await pipe.read(CHUNK_BYTES)):
         on_chunk(chunk)
 

@@ -26,5 +26,5 @@ class Services:
     @property
     def variables(self) -> dict[str, str]:
         """The daemon's own without the providers' keys, for the helpers that it starts."""
-        keys = {name for each in self.config.providers.values() for name in each.secret_variables}
+        keys = self.config.secret_variables
         return {name: value for name, value in os.environ.items() if name not in keys}

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ledgerd.environments.containers.engine import EngineError, keep_end
+from ledgerd.environments.containers.engine import EngineError
 from ledgerd.environments.inside.frames import CHUNK_BYTES, HEAD_BYTES, WINDOW_BYTES, frame, lengths
 from ledgerd.environments.output_capture import Stderr
+from ledgerd.environments.process import read_chunks
 from ledgerd_contracts.environments import Command
 
 MAX_FRAME_BYTES = 64 * 2**20
@@ -29,7 +30,7 @@ class Channel:
         self._connections: dict[int, _Connection] = {}
         self._stderr = Stderr()
         self._lost: OSError | None = None
-        self._reading_stderr = asyncio.create_task(keep_end(process.stderr, self._stderr))
+        self._reading_stderr = asyncio.create_task(read_chunks(process.stderr, self._stderr.feed))
         self._reading = asyncio.create_task(self._read())
 
     def tell(self, message: list[object], data: bytes = b"") -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ledgerd.environments.output_capture import Stderr
+from ledgerd.environments.process import read_chunks
 from ledgerd_contracts import Unavailable
 from ledgerd_contracts.images import Limits
 
@@ -126,7 +127,7 @@ class Engine:
             start_new_session=True,
         )
         said, what = Stderr(), f"`{self.name} {arguments[0]}`"
-        reading = asyncio.create_task(keep_end(process.stderr or process.stdout, said))
+        reading = asyncio.create_task(read_chunks(process.stderr or process.stdout, said.feed))
         try:
             async with asyncio.timeout(timeout_s):
                 await asyncio.shield(reading)
@@ -164,8 +165,3 @@ class Engine:
             "processes": limits.processes and [f"--pids-limit={limits.processes + 1}"],  # One is the supervisor.
         }
         return [flag for name in sorted(self.machine.accepts) for flag in flags[name] or ()]
-
-
-async def keep_end(pipe: asyncio.StreamReader | None, kept: Stderr) -> None:
-    while pipe and (chunk := await pipe.read(2**16)):
-        kept.feed(chunk)

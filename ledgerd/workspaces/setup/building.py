@@ -64,7 +64,7 @@ class Built:
 class Builder:
     def __init__(self, environment: RunEnvironment, config: Config, contents: Mapping[str, bytes]) -> None:
         self._environment, self._contents = environment, contents
-        self._key_variables = {name for each in config.providers.values() for name in each.secret_variables}
+        self._key_variables = config.secret_variables
         self._scrubber = Scrubber(secret for each in config.providers.values() for secret in each.secrets())
 
     async def build(self, recipe: Recipe, pinned: str | None = None) -> Built:
@@ -85,10 +85,10 @@ class Builder:
                         record.write_text(self._without_secrets(said, settings))
                         cached = False
                     output += record.read_text()
+        except EngineError as error:
+            problem, output, cached = f"cannot be used: {error.problem}", error.output, False
         except OSError as error:
-            is_engines = isinstance(error, EngineError)
-            problem, output = (error.problem, error.output) if isinstance(error, EngineError) else (str(error), "")
-            problem, cached = f"{'cannot be used' if is_engines else 'could not run'}: {problem}", False
+            problem, output, cached = f"could not run: {error}", "", False
         if below and source and not problem:
             self._environment.images[recipe.image] = PreparedImage(name, _described(source), recipe.is_for_agents)
         duration_ms = 0 if cached else round((time.monotonic() - began) * 1000)
