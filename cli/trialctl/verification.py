@@ -13,6 +13,7 @@ from ledgerd.errors import BadInput, Refusal
 from ledgerd.home import Home, lock_holder
 from ledgerd.log.chain import Damage
 from ledgerd.log.notes import COSIGNATURE, ED25519, BadNote, VerifierKey, claimed_size
+from ledgerd.reporting.latest_grades import verdicts_of
 from ledgerd.text.figures import short
 from ledgerd.text.toml import decode_text
 from ledgerd_contracts import Unavailable
@@ -140,9 +141,7 @@ def describe(found: Verification) -> str:
             f"Other plans of the study: {len(found.other_plans)}",
         ]
     for other in found.other_plans:
-        verdicts = (
-            ", ".join(f"{arm} {verdict}" for arm, verdict in other.verdicts.items()) if other.attempts else "not run"
-        )
+        verdicts = verdicts_of(other) if other.attempts else "not run"
         lines.append(
             f"  {short(other.plan)} {other.name}, round {other.round}: {verdicts}{' (rehearsal)' * other.rehearsal}"
         )

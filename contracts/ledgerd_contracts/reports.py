@@ -145,6 +145,47 @@ class AmendedReport(Struct, frozen=True):
     comparisons: list[Comparison]
 
 
+class LatestGrades(Struct, frozen=True):
+    """The result with the last amendment, and with retries made after a look. It can reject, and never keep."""
+
+    amendment: int | None  # None where only retries make the difference.
+    disagreement: str  # With the frozen result, in a verdict or a gate. Empty if there is none.
+    ungraded: int  # Units that the amendment has yet to grade.
+    arms: dict[str, ArmReport]
+    comparisons: list[Comparison]
+    gate: GateReport  # By these grades alone. The report's own `gate` decides.
+    frozen_gate: GateReport
+    case_results: list[CaseReport]
+    unit_results: list[UnitReport]
+
+
+class CaseSide(Struct, frozen=True):
+    passed: int
+    failed: int
+    missing: int
+    mean: float | None  # Of the values that are known, from 0 to 1.
+
+
+class CaseDifference(Struct, frozen=True):
+    case: str
+    arm: str
+    difference: float  # Of the values, over the whole pairs. Zero where the arms differ only in missing units.
+    control: CaseSide
+    candidate: CaseSide
+    unit: str  # One that shows it.
+
+
+class NotableCases(Struct, frozen=True):
+    """By the latest grades. Each list holds at most 100."""
+
+    differing: list[CaseDifference]  # The worst for a candidate first.
+    differing_count: int
+    always_passed: list[str]  # In every unit of every arm, with the same value.
+    always_passed_count: int
+    always_failed: list[str]
+    always_failed_count: int
+
+
 class RaterReport(Struct, frozen=True):
     name: str
     kind: RaterKind
@@ -203,6 +244,7 @@ class RelatedPlan(Struct, frozen=True):
     finished: bool
     attempts: int
     verdicts: dict[str, Verdict]  # Empty if it never ran.
+    latest_verdicts: dict[str, Verdict] = {}  # Empty unless it was amended, or retried after a look.
 
 
 class FiringRate(Struct, frozen=True):
@@ -250,3 +292,5 @@ class Report(Struct, frozen=True):
     unit_results: list[UnitReport]
     review: ReviewReport | None = None
     triggers: list[TriggerReport] = []
+    latest: LatestGrades | None = None  # With this, `arms`, `comparisons` and the results above are the frozen record.
+    notable_cases: NotableCases | None = None

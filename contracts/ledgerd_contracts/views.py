@@ -88,6 +88,8 @@ class Preview(Struct, frozen=True):
     leaves_unfinished: str | None  # A plan of this study that running this one would leave behind.
     differences: dict[str, list[str]] = {}  # By candidate, from the control.
     notes: list[str] = []
+    regradable: str | None = None  # A paid plan that differs only in grading, so that its evidence could serve.
+    is_applied: bool = False  # That plan's last amendment is this very grading.
 
 
 class Status(Struct, frozen=True):
@@ -124,6 +126,7 @@ class Status(Struct, frozen=True):
     seconds_left: int | None = None  # At the run's pace so far.
     sleep_warning: str = ""  # Why the daemon cannot keep its machine awake.
     warnings: list[str] = []  # From its latest run's probe, such as a broken hook that all the arms have.
+    amended_content: str | None = None  # Only in a look-up: `design.content` of the study with its last amendment.
 
 
 WARNING = "warning"  # The code of a probe's finding that stops no run.

@@ -9,6 +9,8 @@ from typing import Literal
 from ledgerd.analysis import wording
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
+from ledgerd.analysis.latest_grades import Latest, latest_verdicts
+from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
 from ledgerd.analysis.sample import Sample
@@ -24,6 +26,7 @@ from ledgerd_contracts.reports import (
     ArmReport,
     CaseReport,
     GraderReport,
+    LatestGrades,
     RelatedPlan,
     Reliability,
     Report,
@@ -35,14 +38,17 @@ USUAL_TRIES = (2, 3, 5, 10)
 _OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass", False: "fail", None: "missing"}
 
 
-def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids: Sequence[str] | None) -> Report:
-    """Without `case_ids`, it leaves out the lists of cases and units. Raises UnknownVersion."""
+def build_report(
+    state: LedgerState, plan: PlanState, checkpoint: str, case_ids: Sequence[str] | None, in_full: bool = True
+) -> Report:
+    """Without `case_ids` and `in_full`, it leaves out the lists of cases and units. Raises UnknownVersion."""
     design, sample = plan.design, Sample.frozen(plan)
     comparisons = compare_in_full(sample)
     gate = decide_gates(sample, comparisons)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
+    latest, listed = Latest.beside(plan, comparisons, gate), case_ids if in_full else None
     return Report(
-        headline=wording.headline(sample, comparisons),
+        headline=wording.headline(sample, comparisons, latest.disagreement() if latest else ""),
         plan=plan.digest,
         name=design.name,
         round=design.round,
@@ -53,7 +59,7 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
         repetitions=design.repetitions,
         arms=arm_reports(sample),
         comparisons=comparisons,
-        gate=gate,
+        gate=latest.deciding_gate() if latest else gate,
         not_established=wording.not_established(plan, comparisons, gate),
         charged_microusd=plan.charged_microusd,
         held_microusd=plan.held_microusd,
@@ -65,15 +71,33 @@ def build_report(state: LedgerState, plan: PlanState, checkpoint: str, case_ids:
         amendments=[AmendedReport(number, arm_reports(each), compare(each)) for number, each in enumerate(amended, 1)],
         other_plans=_related_plans(state, plan),
         checkpoint=checkpoint,
-        case_results=case_reports(sample, case_ids) if case_ids else [],
-        unit_results=unit_reports(sample, case_ids) if case_ids else [],
+        case_results=case_reports(sample, listed) if listed else [],
+        unit_results=unit_reports(sample, listed) if listed else [],
         review=review_report(plan),
         triggers=trigger_reports(sample),
+        latest=_latest_report(latest, listed) if latest else None,
+        notable_cases=notable_cases(latest.sample if latest else sample, case_ids) if case_ids else None,
+    )
+
+
+def _latest_report(latest: Latest, ids: Sequence[str] | None) -> LatestGrades:
+    return LatestGrades(
+        amendment=latest.amendment,
+        disagreement=latest.disagreement(),
+        ungraded=latest.ungraded,
+        arms=arm_reports(latest.sample),
+        comparisons=latest.comparisons,
+        gate=latest.gate,
+        frozen_gate=latest.frozen_gate,
+        case_results=case_reports(latest.sample, ids) if ids else [],
+        unit_results=unit_reports(latest.sample, ids) if ids else [],
     )
 
 
 def headline_of(plan: PlanState) -> str:
-    return wording.headline(sample := Sample.frozen(plan), compare_in_full(sample))
+    comparisons = compare_in_full(sample := Sample.frozen(plan))
+    latest = Latest.beside(plan, comparisons, decide_gates(sample, comparisons))
+    return wording.headline(sample, comparisons, latest.disagreement() if latest else "")
 
 
 def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
@@ -97,6 +121,7 @@ def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
                     finished=other.is_finished(),
                     attempts=len(other.attempts),
                     verdicts={each.arm: each.verdict for each in comparisons},
+                    latest_verdicts=latest_verdicts(other),
                 )
             )
     return related
@@ -218,9 +243,13 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
         repetition=block.repetition + 1,
         outcome=_OUTCOMES[reading.passed] if reading else "not_counted",
         value=reading.value if reading else None,
-        cause=why_missing(plan, unit) if is_missing else latest.cause if latest else plan.refused.get(unit),
+        cause=why_missing(plan, unit, sample.graders)
+        if is_missing
+        else latest.cause
+        if latest
+        else plan.refused.get(unit),
         attempts=len(attempts),
-        grades={each.name: grades[each.name] for each in plan.design.graders if each.name in grades},
+        grades={each.name: grades[each.name] for each in sample.graders or plan.design.graders if each.name in grades},
         charged_microusd=sum(each.charged_microusd for each in attempts),
         held_microusd=held,
         cost_basis=cost_basis(plan, held),

@@ -50,9 +50,9 @@ def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
     return {CostBasis.UNMETERED: "unmetered", CostBasis.FREE: "free"}.get(basis, dollars(charged_microusd))
 
 
-def headline(sample: Sample, comparisons: list[Comparison]) -> str:
+def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = "") -> str:
     plan = sample.plan
-    sentences = [f"{'; '.join(_finding(plan, each) for each in comparisons)}, {_spent(plan)}."]
+    sentences = [f"{'; '.join(finding(plan, each) for each in comparisons)}, {_spent(plan)}."]
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
@@ -71,6 +71,7 @@ def headline(sample: Sample, comparisons: list[Comparison]) -> str:
         sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
     if sighted := sum(not each.order.blind for each in raters):
         sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
+    sentences = [disagreement, "As frozen:", *sentences] if disagreement else sentences
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
 
 
@@ -117,7 +118,7 @@ def _stopping(plan: PlanState) -> list[str]:
     return [f"It stopped early{at}, after {counted:,} of {units:,} units."] * (counted < units)
 
 
-def _finding(plan: PlanState, comparison: Comparison) -> str:
+def finding(plan: PlanState, comparison: Comparison) -> str:
     cases, score = plan.design.cases, plan.design.analysis.score
     these = "this case" if cases == 1 else f"these {cases:,} cases"
     scope = f"cases like {these.removesuffix(' cases')}" if plan.design.analysis.scope is Scope.GENERAL else these

@@ -22,10 +22,11 @@ from ledgerd.study.texts import without_repeats
 from ledgerd_contracts import Evidence
 from ledgerd_contracts.entries import Resulted
 from ledgerd_contracts.records import Record
-from ledgerd_contracts.reports import Comparison, GateCheck, Report
+from ledgerd_contracts.reports import Comparison, GateCheck, LatestGrades, Report
 
 TOLERANCE = 1e-9  # Relative, for figures above 1.
 PROSE = {(Report, "headline"), (Report, "not_established"), (Report, "void_promises"), (GateCheck, "detail")}
+PROSE |= {(LatestGrades, "disagreement")}
 # Every export has these, defaults or not. Any other field with a default came later, so this never grows.
 _ALWAYS_GIVEN = {(Report, "review"), (GateCheck, "heuristic")} | {
     *((Comparison, name) for name in ("p", "adjusted_p", "look", "stopped_for_futility", "ratios")),
@@ -36,6 +37,11 @@ _REWORDED = (
     "or someone may have edited them. They are not verified, so rely only on its figures and on what is printed here."
 )
 _LACKING = "WARNING: report.json lacks these, as one from an earlier release would: {}."
+_OVERRULED = (
+    'WARNING: the gate in report.json says "{}" by the frozen grades alone, as an earlier release did. The latest '
+    "grades in this very log reject the candidate ({}). Do not keep it on the strength of that file."
+)
+_OUTDATED = "WARNING: report.json gives the frozen result first, as an earlier release did. {}"
 
 
 def verify_export(file: Path, trust: Trust, regrade: Regrade | None) -> Verification:
@@ -112,9 +118,15 @@ def _check_report(archive: Archive, report: Report, found: Verification) -> None
 
 def compare_reports(given: object, report: Report) -> list[str]:
     """Gives warnings, which never quote the stored wording. Raises Damage."""
+    warnings = []
+    if (latest := report.latest) and isinstance(given, dict) and "latest" not in given:
+        if report.gate.decision != latest.frozen_gate.decision:
+            warnings.append(_OVERRULED.format(latest.frozen_gate.decision, ", ".join(report.gate.reasons)))
+        warnings += [_OUTDATED.format(latest.disagreement)] * bool(latest.disagreement)
+        report = msgspec.structs.replace(report, gate=latest.frozen_gate)
     found = dict.fromkeys(_compare(given, report, ""))
     fields = {warning: [name for kind, name in found if kind == warning] for warning in (_REWORDED, _LACKING)}
-    return [warning.format(", ".join(names)) for warning, names in fields.items() if names]
+    return warnings + [warning.format(", ".join(names)) for warning, names in fields.items() if names]
 
 
 def _compare(given: object, ours: object, path: str) -> Iterator[tuple[str, str]]:

@@ -3,15 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ledgerd.reporting.case_sections import further_cases
+from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.review_sections import Section
-from ledgerd.reporting.sections import rate, sections_of
+from ledgerd.reporting.sections import sections_of
 from ledgerd_contracts.codes import CostBasis
-from ledgerd_contracts.reports import Report, UnitReport
+from ledgerd_contracts.reports import LatestGrades, Report, UnitReport
 
-MOST_CASES = 100  # Comments have a size limit.
 _MARKUP = re.compile(r"[\\`*_\[\]|~#!$]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "://": ":&#8203;//", "www.": "www&#8203;."}
 
@@ -23,14 +24,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d",
 
 def as_markdown(report: Report) -> str:
     sections = sections_of(report)
-    differing = [
-        each for each in report.case_results if len({(tally.passed, tally.missing) for tally in each.arms.values()}) > 1
-    ]
-    rows: list[tuple[object, ...]] = [(each.case, *map(rate, each.arms.values())) for each in differing[:MOST_CASES]]
-    notes = [f"And {len(differing) - MOST_CASES} more."] * (len(differing) > MOST_CASES)
-    cases = [Section("Cases where the arms differ", ("case", *report.arms), rows, notes, is_detail=True)] * bool(rows)
     summary = [_section(each) for each in sections if not each.is_detail]
-    details = [_section(each) for each in (*cases, *sections) if each.is_detail]
+    details = [_section(each) for each in (*further_cases(report), *sections) if each.is_detail]
     parts = [
         f"**{_text(report.headline)}**",
         *summary,
@@ -77,28 +72,30 @@ def as_junit(report: Report) -> str:
         ]
     SubElement(gate, "system-out").text = "\n".join(lines)
     suites = {arm: SubElement(root, "testsuite", name=f"{report.name}: {arm}") for arm in report.arms}
-    for unit in report.unit_results:
-        _add_unit(suites[unit.arm], report.name, unit)
+    for unit, frozen in zip(by_latest_grades(report).unit_results, report.unit_results, strict=True):
+        _add_unit(suites[unit.arm], report.name, unit, frozen)
     for element in (root, *root):
         element.attrib.update({name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()})
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_unit(suite: Element, study: str, unit: UnitReport) -> None:
+def _add_unit(suite: Element, study: str, unit: UnitReport, frozen: UnitReport) -> None:
     case = SubElement(suite, "testcase", classname=f"{study}.{unit.arm}", name=f"{unit.case}/{unit.repetition}")
     if unit.duration_ms is not None:
         case.set("time", f"{unit.duration_ms / 1000:.3f}")
     if tag := _TAGS.get(unit.outcome):
         failed = ", ".join(name for name, outcome in unit.grades.items() if outcome == "fail")
         SubElement(case, tag, message=f"{unit.outcome}: {unit.cause or failed or 'past the last look'}")
+    if frozen.outcome != unit.outcome:
+        SubElement(case, "system-out").text = f"By the latest grades: {unit.outcome}. As frozen: {frozen.outcome}."
 
 
 def as_csv(report: Report) -> str:
     graders = list(next(iter(report.arms.values())).graders)
     verdicts = {each.arm: each.verdict for each in report.comparisons}
     has_subscription = any(arm.subscription for arm in report.arms.values())
-    rows = [
+    rows: list[Mapping[str, object]] = [
         {
             "case": unit.case,
             "arm": unit.arm,
@@ -125,11 +122,27 @@ def as_csv(report: Report) -> str:
         }
         for unit in report.unit_results
     ]
+    if latest := report.latest:
+        first = {"disagreement": latest.disagreement} if latest.disagreement else {}
+        rows = [{**first, **row, **last} for row, last in zip(rows, _latest_columns(latest), strict=True)]
     text = io.StringIO()
     # Quoted throughout, so that a spreadsheet that splits at semicolons finds no cell inside a case's id.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([rows[0], *(map(inert_cell, row.values()) for row in rows)])
     return text.getvalue()
+
+
+def _latest_columns(latest: LatestGrades) -> Iterator[dict[str, object]]:
+    graders = list(next(iter(latest.arms.values())).graders)
+    verdicts = {each.arm: each.verdict for each in latest.comparisons}
+    for unit in latest.unit_results:
+        grades = {name.rpartition(":")[2]: outcome for name, outcome in unit.grades.items()}
+        yield {
+            "latest_outcome": unit.outcome,
+            "latest_value": unit.value,
+            **{f"latest_grade:{name}": grades.get(name) for name in graders},
+            "latest_arm_verdict": verdicts.get(unit.arm),
+        }
 
 
 def inert_cell(cell: object) -> object:

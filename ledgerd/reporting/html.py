@@ -13,6 +13,7 @@ import jinja2
 import msgspec
 
 from ledgerd.analysis import wording
+from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.sections import rate, sections_of
 from ledgerd_contracts.reports import CaseReport, Report, UnitReport
 from ledgerd_contracts.views import Transcripts
@@ -73,6 +74,7 @@ class Row:
 
 
 def as_html(report: Report, transcripts: Transcripts | None) -> str:
+    sections, report = sections_of(report), by_latest_grades(report)
     rows = _rows(report)
     widest = 100 * max(
         abs(end) for each in report.comparisons for end in (each.lower, each.upper, float(report.analysis.margin or 0))
@@ -81,7 +83,7 @@ def as_html(report: Report, transcripts: Transcripts | None) -> str:
         ASSETS,
         "report",
         report=report,
-        sections=sections_of(report),
+        sections=sections,
         rows=rows,
         axis=next((limit for limit in AXIS_LIMITS if widest <= limit), AXIS_LIMITS[-1]),
         diffs=list(_diffs(transcripts)) if transcripts else None,

@@ -5,31 +5,37 @@ from collections.abc import Iterator, Mapping
 from ledgerd.analysis import wording
 from ledgerd.analysis.wording import points
 from ledgerd.reporting.agent_sections import feature_section, switched_off_section, trigger_sections
+from ledgerd.reporting.case_sections import case_sections
+from ledgerd.reporting.latest_grades import by_latest_grades, verdicts_of
 from ledgerd.reporting.review_sections import Section, review_sections
 from ledgerd.text.figures import SHORT_DIGEST, count, dollars
 from ledgerd_contracts.codes import Party
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
 
 _WHOSE: dict[str, str] = {Party.AGENT: "the agent", Party.PROVIDER: "the provider", Party.LEDGERD: "ledgerd"}
+_AMENDED = "Amendment {}, with graders chosen after the run"
 
 
 def sections_of(report: Report) -> list[Section]:
-    arms = Section("Arms", *_arms_table(report.arms), [*_arm_notes(report.arms), *_comparison_notes(report)])
+    title = "Arms, as frozen" if report.latest else "Arms"
+    arms = Section(title, *_arms_table(report.arms), [*_arm_notes(report.arms), *_comparison_notes(report)])
     void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises)
     others = Section(
         "Other plans on this ledger", ("plan", "study", "shares", "verdict"), [*map(_related, report.other_plans)]
     )
     limits = Section("This does not establish", notes=report.not_established, is_detail=True)
     found = [
+        *_latest(report),
         arms,
         void,
         *trigger_sections(report),
         feature_section(report),
         *(review_sections(report.review) if report.review else ()),
         _gate(report),
+        *case_sections(report),
         *_amendments(report),
         others,
-        _graders(report),
+        _graders(by_latest_grades(report)),
         _ratios(report),
         _reliability(report),
         switched_off_section(report),
@@ -117,16 +123,30 @@ def _gate(report: Report) -> Section:
         f"Gate: {report.gate.decision}",
         ("arm", "gate", "result", "code", "why"),
         rows,
-        is_detail=not report.analysis.gates,
+        is_detail=not (report.analysis.gates or (report.latest and report.latest.disagreement)),
     )
 
 
+def _latest(report: Report) -> Iterator[Section]:
+    if latest := report.latest:
+        title = _AMENDED.format(latest.amendment) if latest.amendment else "With the retries made after a look"
+        notes = [*map(_amended_finding, latest.comparisons), *_arm_notes(latest.arms)]
+        notes += ["These are the latest grades, and they agree with the frozen result."] * (not latest.disagreement)
+        yield Section(title, *_arms_table(latest.arms), notes)
+
+
 def _amendments(report: Report) -> Iterator[Section]:
-    for amended in report.amendments:
+    """Those that do not count."""
+    last = len(report.amendments)
+    for amended in (each for each in report.amendments if not report.latest or each.number != report.latest.amendment):
         notes = [*map(_amended_finding, amended.comparisons), *_arm_notes(amended.arms)]
-        yield Section(
-            f"Amendment {amended.number}, with graders chosen after the run", *_arms_table(amended.arms), notes
-        )
+        if amended.number < last:
+            notes.append(f"Amendment {last} has taken its place.")
+        elif report.review and report.review.primary:
+            notes.append("The review's labels give the verdict, so no grader changes it.")
+        else:
+            notes.append("It goes back to the frozen graders.")
+        yield Section(_AMENDED.format(amended.number), *_arms_table(amended.arms), notes)
 
 
 def _amended_finding(comparison: Comparison) -> str:
@@ -135,13 +155,12 @@ def _amended_finding(comparison: Comparison) -> str:
 
 
 def _related(other: RelatedPlan) -> tuple[object, ...]:
-    verdicts = ", ".join(f"{arm} {verdict}" for arm, verdict in other.verdicts.items())
     marks = " (rehearsal)" * other.rehearsal + " (unfinished)" * (not other.finished)
     return (
         other.plan[:SHORT_DIGEST],
         other.name,
         ", ".join(other.shares),
-        verdicts + marks if other.attempts else "not run",
+        verdicts_of(other) + marks if other.attempts else "not run",
     )
 
 
@@ -154,7 +173,8 @@ def _graders(report: Report) -> Section:
             rows.append((label, arm, grader.passed, grader.failed, grader.errors, scores or "-"))
     is_plain = len(rows) == len(report.arms) and all(row[-1] == "-" and "(" not in str(row[0]) for row in rows)
     is_plain &= any(arm.passed for arm in report.arms.values())
-    return Section("Graders", ("grader", "arm", "passed", "failed", "errors", "mean scores"), rows, is_detail=is_plain)
+    title = "Graders, with the latest grades" if report.latest else "Graders"
+    return Section(title, ("grader", "arm", "passed", "failed", "errors", "mean scores"), rows, is_detail=is_plain)
 
 
 def _ratios(report: Report) -> Section:

@@ -170,10 +170,11 @@ class Client:
     def preview(self, submission: "Submission", effect: float | None = None) -> views.Preview:
         return self._call("POST", "/previews", views.Preview, self._slimmed(submission), {"effect": effect})
 
-    def freeze(self, submission: "Submission", expect: str | None, new_plan: bool) -> views.Preview:
-        return self._call(
-            "POST", "/plans", views.Preview, self._slimmed(submission), {"expect": expect, "new_plan": new_plan}
-        )
+    def freeze(
+        self, submission: "Submission", expect: str | None, new_plan: bool, unless_regradable: bool = False
+    ) -> views.Preview:
+        query: Query = {"expect": expect, "new_plan": new_plan, "unless_regradable": unless_regradable or None}
+        return self._call("POST", "/plans", views.Preview, self._slimmed(submission), query)
 
     def look_up(self, study: str, content: str | None, rehearsal: bool, prefer: views.Preference) -> views.Status:
         query: Query = {"study": study, "content": content, "rehearsal": rehearsal, "prefer": prefer}

@@ -12,6 +12,7 @@ import msgspec
 from ledgerd import __version__
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing, require_same_kind
+from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.study.texts import as_text
 from ledgerd_contracts.reports import Report, UnitReport
 from ledgerd_contracts.views import AttemptView, CheckpointView, Status, UnitRecord
@@ -32,8 +33,11 @@ class Snapshot:
             study=status.name,
             frozen_at=datetime.fromtimestamp(status.frozen_ms // 1000, UTC).isoformat(),
             **_fields(report, "round rehearsal finished headline charged_microusd held_microusd"),
+            disagreement=(report.latest and report.latest.disagreement) or None,
+            gate=report.gate.decision,
         )
-        for each in report.comparisons:
+        latest = by_latest_grades(report)
+        for each, now in zip(report.comparisons, latest.comparisons, strict=True):
             low, high = each.estimate_range
             self.insert(
                 "comparisons",
@@ -41,15 +45,16 @@ class Snapshot:
                 estimate_low=low,
                 estimate_high=high,
                 **_fields(each, "arm control estimate lower upper verdict"),
+                **_latest_fields(now, "estimate lower upper verdict"),
             )
-        results = {each.number: each for each in report.unit_results}
+        results = {pair[0].number: pair for pair in zip(report.unit_results, latest.unit_results, strict=True)}
         instructions = {}
         for unit in units:
             instructions[unit.arm] = unit.detail.instructions
             if unit.repetition == 1 and unit.arm == status.design.arms[0].name:
                 for name, value in unit.columns.items():
                     self.insert("case_columns", plan=plan, case_id=unit.case, name=name, value=_text(value))
-            self._add_unit(plan, unit, results[unit.detail.summary.number])
+            self._add_unit(plan, unit, *results[unit.detail.summary.number])
         for number, arm in enumerate(status.design.arms):
             self.insert(
                 "arms",
@@ -60,9 +65,10 @@ class Snapshot:
                 model=next(iter(arm.models), None),
                 instructions=instructions[arm.name],
                 **_fields(report.arms[arm.name], "passed failed missing pass_rate"),
+                **_latest_fields(latest.arms[arm.name], "passed failed missing pass_rate"),
             )
 
-    def _add_unit(self, plan: str, unit: UnitRecord, result: UnitReport) -> None:
+    def _add_unit(self, plan: str, unit: UnitRecord, result: UnitReport, latest: UnitReport) -> None:
         self.insert(
             "units",
             plan=plan,
@@ -74,6 +80,7 @@ class Snapshot:
             expected=_text(unit.detail.expected),
             **_fields(result, "arm repetition outcome value cause cost_basis charged_microusd held_microusd"),
             **_fields(result, "input_tokens output_tokens duration_ms"),
+            **_latest_fields(latest, "outcome value"),
         )
         for attempt in unit.detail.attempts:
             key, evidence = {"plan": plan, "attempt": attempt.attempt}, attempt.evidence
@@ -152,6 +159,10 @@ def _is_snapshot(file: Path) -> bool:
 
 def _fields(record: msgspec.Struct, names: str) -> dict[str, object]:
     return {name: getattr(record, name) for name in names.split()}
+
+
+def _latest_fields(record: msgspec.Struct, names: str) -> dict[str, object]:
+    return {f"latest_{name}": value for name, value in _fields(record, names).items()}
 
 
 def _text(value: object) -> str | None:

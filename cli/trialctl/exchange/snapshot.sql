@@ -15,7 +15,9 @@ CREATE TABLE plans (
     frozen_at TEXT NOT NULL,
     headline TEXT NOT NULL,
     charged_microusd INTEGER NOT NULL,
-    held_microusd INTEGER NOT NULL  -- Reserved, and perhaps billed.
+    held_microusd INTEGER NOT NULL,  -- Reserved, and perhaps billed.
+    disagreement TEXT,  -- Of the latest grades with the frozen result. Columns named latest_ follow those grades.
+    gate TEXT NOT NULL  -- keep or reject
 );
 
 CREATE TABLE arms (
@@ -29,6 +31,10 @@ CREATE TABLE arms (
     failed INTEGER NOT NULL,
     missing INTEGER NOT NULL,
     pass_rate REAL,  -- Among the units that are not missing.
+    latest_passed INTEGER NOT NULL,
+    latest_failed INTEGER NOT NULL,
+    latest_missing INTEGER NOT NULL,
+    latest_pass_rate REAL,
     PRIMARY KEY (plan, arm)
 );
 
@@ -41,7 +47,11 @@ CREATE TABLE comparisons (
     estimate_high REAL NOT NULL,  -- and for it.
     lower REAL NOT NULL,
     upper REAL NOT NULL,
-    verdict TEXT NOT NULL,
+    verdict TEXT NOT NULL,  -- As frozen.
+    latest_estimate REAL NOT NULL,  -- With the last amendment and later retries. Without any, as frozen.
+    latest_lower REAL NOT NULL,
+    latest_upper REAL NOT NULL,
+    latest_verdict TEXT NOT NULL,
     PRIMARY KEY (plan, arm)
 );
 
@@ -72,6 +82,8 @@ CREATE TABLE units (
     duration_ms INTEGER,
     prompt TEXT NOT NULL,
     expected TEXT,
+    latest_outcome TEXT NOT NULL,
+    latest_value REAL,
     PRIMARY KEY (plan, unit)
 );
 
@@ -141,14 +153,16 @@ SELECT
     value, units.cause,
     -- A sum must not take an unknown cost for nothing.
     CASE cost_basis WHEN 'exact' THEN units.charged_microusd / 1e6 END AS cost_usd,
-    input_tokens, output_tokens, duration_ms, prompt, expected, answer, plan, units.unit, attempt
+    input_tokens, output_tokens, duration_ms, prompt, expected, answer, plan, units.unit, attempt,
+    latest_outcome, latest_value
 FROM units JOIN plans USING (plan) LEFT JOIN attempts USING (plan, attempt);
 
 CREATE VIEW case_results AS
 SELECT
     study, round, rehearsal, case_id, arm,
     sum(outcome = 'pass') AS passed, sum(outcome = 'fail') AS failed, sum(outcome = 'missing') AS missing,
-    avg(passed) AS pass_rate, plan
+    avg(passed) AS pass_rate, plan,
+    sum(latest_outcome = 'pass') AS latest_passed, sum(latest_outcome = 'fail') AS latest_failed
 FROM results GROUP BY plan, case_id, arm;
 
 CREATE INDEX units_by_block ON units (plan, case_id, repetition, arm);
@@ -156,7 +170,8 @@ CREATE INDEX units_by_block ON units (plan, case_id, repetition, arm);
 CREATE VIEW pairs AS
 SELECT
     study, round, rehearsal, own.case_id, own.repetition, own.arm,
-    other.outcome AS control_outcome, own.outcome, own.value - other.value AS difference, own.plan
+    other.outcome AS control_outcome, own.outcome, own.value - other.value AS difference, own.plan,
+    own.latest_value - other.latest_value AS latest_difference
 FROM units AS own
 JOIN plans USING (plan)
 JOIN comparisons USING (plan, arm)

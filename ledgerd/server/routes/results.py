@@ -65,8 +65,7 @@ async def report(call: Call, plan: PlanState, in_full: bool = False) -> Report:
 
 async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:
     await ledger.durable()
-    ids = stored_ids(ledger.reader, plan.frozen) if in_full else None
-    return build_report(ledger.state, plan, ledger.sign_head(), ids)
+    return build_report(ledger.state, plan, ledger.sign_head(), stored_ids(ledger.reader, plan.frozen), in_full)
 
 
 @route("GET", "/plans/{plan}/export", READERS, media_type="application/zip")

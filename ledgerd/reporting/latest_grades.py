@@ -1,0 +1,26 @@
+"""A report as its latest grades have it, for the formats that show one result for each unit."""
+
+from msgspec.structs import replace
+
+from ledgerd_contracts.reports import RelatedPlan, Report
+
+
+def by_latest_grades(report: Report) -> Report:
+    if (latest := report.latest) is None:
+        return report
+    return replace(
+        report,
+        arms=latest.arms,
+        comparisons=latest.comparisons,
+        case_results=latest.case_results,
+        unit_results=latest.unit_results,
+    )
+
+
+def verdicts_of(other: RelatedPlan) -> str:
+    return ", ".join(
+        f"{arm} {frozen}"
+        if (latest := other.latest_verdicts.get(arm, frozen)) == frozen
+        else f"{arm} {latest} by the latest grades ({frozen} as frozen)"
+        for arm, frozen in other.verdicts.items()
+    )
