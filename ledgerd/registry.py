@@ -17,6 +17,7 @@ import pluggy
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.text.toml import nearest
 from ledgerd_contracts import Grader, GraderClass, Host, HostClass, Mode, Options, Sandbox, hooks
+from ledgerd_contracts.activity import ActivityReader
 from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.environments import Environment
 from ledgerd_contracts.streams import StreamReader
@@ -29,6 +30,7 @@ _KINDS: dict[str, tuple[str, type[Any]]] = {
     "environment": ("ledgerd_environments", Environment),
     "dialect": ("ledgerd_dialects", Dialect),
     "stream-reader": ("ledgerd_stream_readers", StreamReader),
+    "activity-reader": ("ledgerd_activity_readers", ActivityReader),
 }
 
 
@@ -83,6 +85,7 @@ class Registry:
         self.environments: Catalogue[type[Environment]] = self.catalogues["environment"]
         self.dialects: Catalogue[type[Dialect]] = self.catalogues["dialect"]
         self.stream_readers: Catalogue[type[StreamReader]] = self.catalogues["stream-reader"]
+        self.activity_readers: Catalogue[type[ActivityReader]] = self.catalogues["activity-reader"]
         loaded: dict[Origin, Offers] = {}
         for entry_point in entry_points(group=hooks.PLUGIN_GROUP):
             try:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pluggy
 
+from ledgerd_contracts.activity import ActivityReader
 from ledgerd_contracts.dialects import Dialect
 from ledgerd_contracts.environments import Environment
 from ledgerd_contracts.graders import GraderClass
@@ -51,4 +52,10 @@ def ledgerd_dialects() -> Sequence[type[Dialect]]:
 @hookspec
 def ledgerd_stream_readers() -> Sequence[type[StreamReader]]:
     """Return the plugin's classes for what agent CLIs print."""
+    raise NotImplementedError
+
+
+@hookspec
+def ledgerd_activity_readers() -> Sequence[type[ActivityReader]]:
+    """Return the plugin's classes for what its hosts' tool calls did."""
     raise NotImplementedError

@@ -8,6 +8,8 @@ import msgspec
 PARTIAL_ARGS = "ledgerd.partial_args"
 # Set on a tool span that the model asked for, and that the host's stream does not show.
 SEEN_ONLY_BY_GATEWAY = "ledgerd.gateway_only"
+# The server of an MCP tool whose own name does not say it.
+MCP_SERVER = "ledgerd.mcp_server"
 
 
 class Span(msgspec.Struct, rename="camel", omit_defaults=True):

@@ -43,6 +43,11 @@ class BlobTable:
             raise DamagedBlob(digest)
         return blob
 
+    def base_of(self, digest: str) -> str | None:
+        """For a request, the earlier one that it was found to continue."""
+        row = self._row(digest)
+        return (row and row[3]) or None
+
     def __iter__(self) -> Iterator[Blob]:
         """Intact or not."""
         return (self._unpacked(*row) for row in self._db.execute(f"{self._select} ORDER BY rowid"))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from ledgerd.cluster.placement import Cluster
@@ -21,6 +22,7 @@ from ledgerd.server.authentication import Authenticator
 from ledgerd.server.cosigning import Cosigner
 from ledgerd.server.pages.sessions import BrowserSessions
 from ledgerd.server.views.statuses import status_of
+from ledgerd.why.explainer import Explainer
 from ledgerd_contracts.views import Address, Status
 
 IDLE_EXIT_S = 15 * 60
@@ -77,6 +79,10 @@ class App:
     is_ready: asyncio.Event = field(default_factory=asyncio.Event)
     _heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     _statuses: dict[str, tuple[object, Status]] = field(default_factory=dict)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.services.ledger, self.reading)
 
     def status(self, plan: PlanState) -> Status:
         """Kept until the plan changes, since working out a finished one goes through all its units."""

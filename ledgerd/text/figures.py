@@ -39,6 +39,20 @@ def dollars(microusd: int) -> str:
     return "$0." + f"{microusd:06d}".rstrip("0").ljust(2, "0")
 
 
+def about_dollars(microusd: float) -> str:
+    """For a mean, where three digits say enough."""
+    return dollars(round(float(f"{microusd:.3g}") if microusd < 1_000_000 else microusd))
+
+
+def mean_text(mean: float, beside: float | None = None) -> str:
+    """Two digits, and more where those would hide that it differs from the figure `beside` it."""
+    decimals = 0 if mean >= 10 else 1 if mean >= 0.95 else 2
+    while decimals < 4 and any(other != mean and round(other, decimals) == round(mean, decimals) for other in (0, beside or 0)):
+        decimals += 1
+    text = f"{mean:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
 def up_to_a_cent(microusd: int) -> int:
     """For an amount that must be enough as `dollars` shows it."""
     return microusd if microusd < 1_000_000 else -(-microusd // 10_000) * 10_000

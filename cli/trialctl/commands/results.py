@@ -1,12 +1,13 @@
-"""`list`, `status`, `show`, `report`, `trace export` and `snapshot`."""
+"""`list`, `status`, `show`, `report`, `why`, `trace export` and `snapshot`."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.errors import BadInput, CheckFailed, Problem
 from ledgerd.reporting.statuses import next_steps
 from ledgerd.text.terminal import inert, inert_json, tell
 from trialctl.commands.deferred import launch, lookup, output, results, summaries, units
@@ -92,7 +93,7 @@ def report(
         raise BadInput(f"give --format, or a name that ends in one of {', '.join(_BY_SUFFIX)}.", file=str(file))
     # A gate speaks for the folder as it is now, and so must not fall back to an earlier version's verdict.
     client, status = lookup.find(study, rehearse, prefer="" if gate else "begun")
-    found = client.report(status.plan, in_full=form is not Format.TERMINAL)
+    found = client.report(status.plan, form is not Format.TERMINAL, with_why=form not in (Format.CSV, Format.JUNIT))
     if lookup.has_changed(study, status):
         found = _rejected_as_changed(found)
     if json and file:
@@ -119,13 +120,29 @@ def _rendered(client: "Client", found: "Report", form: Format, shareable: bool) 
     from ledgerd.reporting import formats
 
     if form is Format.HTML:
+        from msgspec.structs import replace
+
         from ledgerd.reporting.html import as_html
 
+        if not shareable and found.why and found.why.arms:
+            with suppress(Problem):  # The report's own copy will do.
+                found = replace(found, why=client.why(found.plan))
         return inert_json(as_html(found, None if shareable else client.transcripts(found.plan)))
     if form is Format.JSON:
         return output.as_json(found) + "\n"
     writers = {Format.MARKDOWN: formats.as_markdown, Format.JUNIT: formats.as_junit, Format.CSV: formats.as_csv}
     return inert(writers[form](found) if form in writers else results.describe_report(found) + "\n")
+
+
+def why(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
+    """Say what the arms did differently, where the money went, and what failed.
+
+    It describes, and decides no verdict. It calls no model.
+    """
+    from trialctl.display.why import describe_why
+
+    client, status = lookup.find(study, rehearse, prefer="begun")
+    output.result(json, client.why(status.plan), describe_why)
 
 
 class TraceFormat(StrEnum):

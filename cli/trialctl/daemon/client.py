@@ -16,6 +16,7 @@ from ledgerd.home import Home
 from ledgerd_contracts import views
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.reports import Report
+from ledgerd_contracts.why import Why
 from ledgerd_contracts.reviews import LabelsFile, Packet
 
 if TYPE_CHECKING:
@@ -207,8 +208,11 @@ class Client:
             yield from page
             start += len(page)
 
-    def report(self, plan: str, in_full: bool = True) -> Report:
-        return self._call("GET", f"/plans/{plan}/report", Report, query={"in_full": in_full})
+    def report(self, plan: str, in_full: bool = True, with_why: bool = False) -> Report:
+        return self._call("GET", f"/plans/{plan}/report", Report, query={"in_full": in_full, "with_why": with_why})
+
+    def why(self, plan: str) -> Why:
+        return self._call("GET", f"/plans/{plan}/why", Why)
 
     def transcripts(self, plan: str) -> views.Transcripts:
         return self._call("GET", f"/plans/{plan}/transcripts", views.Transcripts)

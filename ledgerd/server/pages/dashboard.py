@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ledgerd.core.pricing import month_of
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.ledger import now_ms
@@ -48,7 +50,8 @@ async def dashboard_page(app: App, root: str, page: str, query: Mapping[str, str
             template, values = "study", _study(app, find_plan(ledger.state, digest))
         case ["plans", digest, "report"]:
             plan = find_plan(ledger.state, digest)
-            report = await report_of(ledger, plan, in_full=True)
+            why = await app.explainer.for_report(plan, is_private=True)
+            report = replace(await report_of(ledger, plan, in_full=True), why=why)
             return await asyncio.to_thread(as_html, report, await transcripts_of(ledger.reader, plan))
         case ["budget"]:
             template, values = "budget", _budget(ledger.state)

@@ -27,6 +27,7 @@ from ledgerd_contracts import entries, views
 from ledgerd_contracts.records import Count
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import UnitRecord, UnitView
+from ledgerd_contracts.why import Why
 
 CHUNK_BYTES = 2**20
 
@@ -58,9 +59,16 @@ async def transcripts(call: Call, plan: PlanState) -> views.Transcripts:
 
 
 @route("GET", "/plans/{plan}/report", READERS)
-async def report(call: Call, plan: PlanState, in_full: bool = False) -> Report:
-    """With `in_full`, it lists cases and units too."""
-    return await report_of(call.ledger, plan, in_full)
+async def report(call: Call, plan: PlanState, in_full: bool = False, with_why: bool = False) -> Report:
+    """With `in_full`, it lists cases and units too. With `with_why`, it says what the arms did differently."""
+    explained = await call.app.explainer.for_report(plan) if with_why else None
+    return msgspec.structs.replace(await report_of(call.ledger, plan, in_full), why=explained)
+
+
+@route("GET", "/plans/{plan}/why", READERS)
+async def why(call: Call, plan: PlanState) -> Why:
+    """What the arms did differently, and where the money went. Unlike the report's copy, it names tests."""
+    return await call.app.explainer.why(plan)
 
 
 async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:

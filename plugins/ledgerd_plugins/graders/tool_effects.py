@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -22,8 +22,8 @@ COMMAND_ATTRIBUTE = "ledgerd.command"
 
 _GIT = ("git-commit", "git-push", "git-tag")
 _ANY_CHANGE = ("write", "mutation", *_GIT)
-_SHELLS = ("bash", "exec_command", "shell", "shell_command", "run_shell_command", "monitor")
-_KNOWN_TOOLS: dict[str, Sequence[str]] = {
+SHELLS = ("bash", "exec_command", "shell", "shell_command", "run_shell_command", "monitor")
+KNOWN_TOOLS: dict[str, Sequence[str]] = {
     **dict.fromkeys(("read", "read_file", "view_image"), ("read",)),
     **dict.fromkeys(("glob", "grep", "search", "ls", "list_dir", "web_search"), ("search",)),
     **dict.fromkeys(("write", "edit", "multiedit", "notebookedit", "apply_patch", "write_file"), ("write", "mutation")),
@@ -51,7 +51,7 @@ def actions_of(
 ) -> list[Actions]:
     """`changes`, where the repository could be read, settles whether opaque code committed, pushed or tagged."""
     calls = [_tool_call(Span(span)) for span in spans]
-    shown = Counter((call[0], _command_in(call[1])) for call in calls if call)
+    shown = Counter((call[0], command_in(call[1])) for call in calls if call)
     found = [_of_call(*call, tools, shown) if call else Actions() for call in calls]
     if changes is not None:
         sure = sum((each.sure for each in found), Counter[str]())
@@ -92,9 +92,9 @@ def _git_counts(changes: WorkspaceChanges) -> dict[str, int]:
 def _of_call(
     tool: str, args: object, tools: Mapping[str, Sequence[str]], shown: Counter[tuple[str, str | None]]
 ) -> Actions:
-    known = tools.get(tool, _KNOWN_TOOLS.get(tool.lower()))
-    if tool.lower() in _SHELLS or "shell" in (known or ()):
-        return _of_command(_command_in(args))
+    known = tools.get(tool, KNOWN_TOOLS.get(tool.lower()))
+    if tool.lower() in SHELLS or "shell" in (known or ()):
+        return _of_command(command_in(args))
     if tool == "write_stdin" and isinstance(args, dict) and not args.get("chars"):
         return Actions()  # It only asks a running command for more output.
     if known is None and tool == "exec" and isinstance(args, dict) and isinstance(args.get("input"), str):
@@ -105,7 +105,7 @@ def _of_call(
     return Actions(Counter({*known, *["mutation"] * changes}))
 
 
-def _command_in(args: object) -> str | None:
+def command_in(args: object) -> str | None:
     command = args.get("command", args.get("cmd")) if isinstance(args, dict) else args
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         return shlex.join(command)
@@ -131,14 +131,20 @@ def _of_command(command: str | None) -> Actions:
     return Actions(sure, possible - sure.keys(), command)
 
 
-def _of_script(script: str, shown: Counter[tuple[str, str | None]]) -> Actions:
-    """Only the calls that the stream does not show as spans of their own."""
-    actions = Actions()
+def calls_in_script(script: str) -> Iterator[tuple[str, str | None]]:
+    """Each tool's name, with its command where that is written out."""
     for tool, literal in _SCRIPTED_CALL.findall(script):
         try:
             command = json.loads(literal) if literal else None
         except ValueError:
             command = None
+        yield tool, command
+
+
+def _of_script(script: str, shown: Counter[tuple[str, str | None]]) -> Actions:
+    """Only the calls that the stream does not show as spans of their own."""
+    actions = Actions()
+    for tool, command in calls_in_script(script):
         if shown[tool, command] > 0:
             shown[tool, command] -= 1
         else:

@@ -78,6 +78,9 @@ class Findings:
     git_may_hide: bool = False
     git: tuple[int, ...] = (0,) * len(GIT_ACTIONS)
     output: str = ANYTHING
+    # Only those that the command names. The walker drops them after each command, so that they never pile up.
+    files_read: tuple[str, ...] = ()
+    files_written: tuple[str, ...] = ()
 
     def __add__(self, other: "Findings") -> "Findings":
         """Both happen. What they print together is not tracked."""
@@ -89,6 +92,9 @@ class Findings:
             self.writes or other.writes,
             self.git_may_hide or other.git_may_hide,
             tuple(mine + theirs for mine, theirs in zip(self.git, other.git, strict=True)),
+            ANYTHING,
+            self.files_read + other.files_read,
+            self.files_written + other.files_written,
         )
 
     def printing(self, output: str) -> "Findings":
@@ -117,9 +123,10 @@ def git_action(action: str) -> Findings:
 def writing_to(*paths: str) -> Findings:
     files = [path for path in paths if path not in _SINKS]
     if any(not path.startswith(("/dev/fd/", "/dev/tcp/", "/dev/udp/")) for path in files):
-        return WRITES
+        return Findings(mutates=True, writes=True, files_written=tuple(files))
     return UNKNOWN.when(files)
 
 
 def reading_from(*paths: str) -> Findings:
-    return READS.when(any(path != "-" and not path.startswith("/dev/") for path in paths))
+    files = tuple(path for path in paths if path != "-" and not path.startswith("/dev/"))
+    return Findings(reads=True, files_read=files).when(files)

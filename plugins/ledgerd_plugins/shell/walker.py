@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 from tree_sitter import Node
 
@@ -34,11 +36,19 @@ _DECLARATIONS = vocabulary("export declare typeset local readonly")
 _REDIRECTABLE = vocabulary("compound_statement subshell if_statement while_statement for_statement case_statement")
 
 
+class Observer(Protocol):
+    def ran(self, argv: Sequence[str], stdin: str) -> None:
+        """Of each program, also one that another starts. A loop's body may be told of more than once."""
+
+    def touched(self, read: Sequence[str], written: Sequence[str]) -> None: ...
+
+
 class Walker:
     """One shell process."""
 
-    def __init__(self, budget: Budget, scope: Scope) -> None:
+    def __init__(self, budget: Budget, scope: Scope, observer: Observer | None = None) -> None:
         self._budget = budget
+        self._observer = observer
         self.scope = scope
         self._running_functions: set[str] = set()
 
@@ -52,7 +62,7 @@ class Walker:
         return findings + UNSEEN if ANYTHING in code else findings
 
     def evaluate_in_child(self, code: str, arguments: Sequence[str], stdin: str) -> Findings:
-        child = Walker(self._budget, self.scope.for_child_shell())
+        child = Walker(self._budget, self.scope.for_child_shell(), self._observer)
         # A glob in the place of $0 can supply further arguments.
         if arguments and NAMES not in arguments[0] and ANYTHING not in arguments[0]:
             child.scope.bind("0", arguments[0])
@@ -63,6 +73,8 @@ class Walker:
         if not argv:
             return HARMLESS
         self._budget.spend(steps=len(argv), characters=sum(map(len, argv)) + len(stdin))
+        if self._observer:
+            self._observer.ran(argv, stdin)
         with self._budget.deeper():
             return judge(Call(argv[0], tuple(argv[1:]), stdin, self))
 
@@ -88,11 +100,18 @@ class Walker:
     def _statement(self, node: Node, script: Script, stdin: str) -> Findings:
         with self._budget.deeper():
             if node.type not in _REDIRECTABLE:
-                return self._unredirected(node, script, stdin)
+                return self._told(self._unredirected(node, script, stdin))
             expansion = self._expansion()
             streams = redirect(script.redirections.get(node.end_byte, ()), expansion, stdin)
             findings = streams.around(self._unredirected(node, script, _shared(streams.stdin)))
-            return (findings + expansion.findings).printing(findings.output)
+            return self._told((findings + expansion.findings).printing(findings.output))
+
+    def _told(self, findings: Findings) -> Findings:
+        if not (findings.files_read or findings.files_written):
+            return findings
+        if self._observer:
+            self._observer.touched(findings.files_read, findings.files_written)
+        return replace(findings, files_read=(), files_written=())
 
     def _unredirected(self, node: Node, script: Script, stdin: str) -> Findings:
         match node.type:

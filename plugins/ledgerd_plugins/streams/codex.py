@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
-from ledgerd_contracts.spans import PARTIAL_ARGS
+from ledgerd_contracts.spans import MCP_SERVER, PARTIAL_ARGS
 from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 # Codex has no error codes, only these words.
@@ -37,6 +37,7 @@ class _Item(msgspec.Struct):
     status: str | None = None
     changes: list[dict[str, Any]] = []
     tool: str = ""
+    server: str = ""
     arguments: Any = msgspec.UNSET
 
 
@@ -100,7 +101,8 @@ def _span(item: _Item, at_ms: float) -> Span:
         name, args = "apply_patch", {"changes": item.changes}
     else:
         name, args = _TOOL_NAMES.get(item.tool or item.type, item.tool or item.type), item.arguments
-    return Span(item.id, None, name, "TOOL", None, at_ms, None, name, args, attributes={PARTIAL_ARGS: True})
+    attributes: dict[str, Any] = {PARTIAL_ARGS: True, **({MCP_SERVER: item.server} if item.server else {})}
+    return Span(item.id, None, name, "TOOL", None, at_ms, None, name, args, attributes=attributes)
 
 
 def _finish(span: Span, item: _Item, at_ms: float) -> None:

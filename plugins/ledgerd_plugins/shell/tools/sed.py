@@ -82,7 +82,8 @@ class _Script:
 def _sed(call: Call) -> Findings:
     options = parse_options(call.arguments, _VALUED, attached="-i -I")
     if options.may_have("-i -I --in-place"):
-        return WRITES + _script_of(options.values("-e --expression") or options.operands[:1])
+        given = options.values("-e --expression")
+        return WRITES + writing_to(*options.operands[not given :]) + _script_of(given or options.operands[:1])
     if options.may_have("-f --file"):
         return UNSEEN
     scripts, files = options.values("-e --expression"), options.operands

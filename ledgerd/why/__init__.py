@@ -1,0 +1,1 @@
+"""What the arms did differently, from stored evidence and usage. It describes, and decides nothing."""

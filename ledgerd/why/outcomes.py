@@ -1,0 +1,99 @@
+"""The units as `why` takes them, their failures by cause, and the cases that flipped."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ledgerd.analysis.sample import Sample
+from ledgerd.core.outcomes import why_missing
+from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.why.attempts import Figures
+from ledgerd_contracts.codes import Blame, Outcome, State
+from ledgerd_contracts.why import FailureGroup, Flip
+
+TESTS_SHOWN = 10
+
+Kind = Literal["grader", "ended", "missing"]
+
+
+class Unit(NamedTuple):
+    number: int
+    name: str
+    case: str
+    arm: str
+    attempt: AttemptState | None  # None unless it shows what the agent does: one that we cut short does not.
+    passed: bool | None
+    causes: list[tuple[Kind, str]]
+
+
+def units_of(plan: PlanState, ids: Sequence[str]) -> list[Unit]:
+    """Those that the verdict counts, by the latest graders."""
+    sample = Sample.frozen(plan)
+    counted = len(sample.readings)
+    if plan.amendments:
+        sample = Sample.current(plan, plan.amendments[-1].graders)
+    units = []
+    for number, reading in enumerate(sample.readings[:counted]):
+        attempt = plan.latest.get(number)
+        is_agents = attempt and (attempt.cause.blame is Blame.AGENT if attempt.cause else attempt.state is State.SUCCEEDED)
+        name, case, arm = plan.name_of(number, ids), ids[plan.case_of(number)], plan.design.arm_of(number).name
+        causes = [] if reading.passed else _causes(sample, number, attempt)
+        units.append(Unit(number, name, case, arm, attempt if is_agents else None, reading.passed, causes))
+    return units
+
+
+def _causes(sample: Sample, unit: int, attempt: AttemptState | None) -> list[tuple[Kind, str]]:
+    if attempt is None or sample.readings[unit].passed is None:
+        return [("missing", why_missing(sample.plan, unit, sample.graders))]
+    if attempt.cause:
+        return [("ended", attempt.cause.value)]
+    if sample.graders is None and (question := sample.design.primary_question):
+        return [("grader", question.name)]
+    graders = sample.graders or sample.design.graders
+    return [("grader", each.name) for each in graders if each.required and attempt.grades.get(each.name) is Outcome.FAIL]
+
+
+def failures_of(units: Sequence[Unit], arms: Sequence[str], figures: Mapping[int, Figures]) -> list[FailureGroup]:
+    """The commonest first, and missing units last. The ids of tests come from `figures`, which is by unit."""
+    members = defaultdict(list)
+    for unit in units:
+        for cause in unit.causes:
+            members[cause].append(unit)
+    groups = []
+    for (kind, cause), group in members.items():
+        tests = defaultdict(list)
+        for unit in (each for each in group if each.number in figures):
+            for test in dict.fromkeys(figures[unit.number].unmet_tests.get(cause, ())):
+                tests[test].append(unit)
+        commonest = sorted(tests, key=lambda test: (-len(tests[test]), test))[:TESTS_SHOWN]
+        counts = _by_arm(group, arms)
+        example = min(group, key=lambda each: (-counts[each.arm], each.name)).name
+        by_test = {test: _by_arm(tests[test], arms) for test in commonest}
+        groups.append(FailureGroup(kind, cause.rpartition(":")[2], counts, example, by_test))
+    return sorted(groups, key=lambda each: (each.kind == "missing", -sum(each.units.values()), each.cause))
+
+
+def _by_arm(units: Sequence[Unit], arms: Sequence[str]) -> dict[str, int]:
+    counts = Counter(each.arm for each in units)
+    return {arm: counts[arm] for arm in arms}
+
+
+def flips_of(pairs: Sequence[tuple[Unit, Unit]]) -> list[Flip]:
+    """Of one candidate: the cases that it lost and then those that it gained, the widest gaps first."""
+    return sorted(
+        _flips(pairs),
+        key=lambda each: (each.direction != "lost", -abs(each.candidate_passed - each.control_passed), each.case),
+    )
+
+
+def _flips(pairs: Sequence[tuple[Unit, Unit]]) -> Iterator[Flip]:
+    cases = defaultdict(list)
+    for control, candidate in pairs:
+        if control.passed is not None and candidate.passed is not None:
+            cases[control.case].append((control, candidate))
+    for case, known in cases.items():
+        before, after = (sum(bool(pair[side].passed) for pair in known) for side in (0, 1))
+        if before != after:
+            worse = int(after < before)
+            unit = min(pair[worse].name for pair in known if pair[1 - worse].passed and not pair[worse].passed)
+            yield Flip(known[0][1].arm, case, "lost" if worse else "gained", before, after, len(known), unit)
