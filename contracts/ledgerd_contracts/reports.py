@@ -10,6 +10,7 @@ from msgspec import Struct
 from ledgerd_contracts.codes import CostBasis, Isolation, Method, Outcome, QuestionType, RaterKind, ReviewStage, Verdict
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.plans import Analysis
+from ledgerd_contracts.why import Why
 
 
 class Tally(Struct, frozen=True):
@@ -294,3 +295,4 @@ class Report(Struct, frozen=True):
     triggers: list[TriggerReport] = []
     latest: LatestGrades | None = None  # With this, `arms`, `comparisons` and the results above are the frozen record.
     notable_cases: NotableCases | None = None
+    why: Why | None = None  # Only from the daemon, when asked for. An export has none, since it needs the evidence.
