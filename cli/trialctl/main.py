@@ -38,6 +38,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "cancel": runs.cancel,
     "show": results.show,
     "report": results.report,
+    "why": results.why,
     "recover": runs.recover,
     "regrade": runs.regrade,
     "doctor": agents.doctor,

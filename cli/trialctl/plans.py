@@ -17,6 +17,7 @@ from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Reason, State
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
+from ledgerd_contracts.why import Why
 from trialctl.daemon import launch, lookup, signing
 from trialctl.daemon.client import Client
 from trialctl.daemon.pins import keep_pin
@@ -63,7 +64,11 @@ class Plan:
 
     def report(self, in_full: bool = True) -> Report:
         """Without `in_full`, it lists no cases and units."""
-        return self._reachable().report(self.digest, in_full)
+        return self._reachable().report(self.digest, in_full, with_why=True)
+
+    def why(self) -> Why:
+        """What the arms did differently, where the money went, and what failed."""
+        return self._reachable().why(self.digest)
 
     def units(self) -> list[UnitView]:
         """In the frozen order."""

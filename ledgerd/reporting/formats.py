@@ -10,6 +10,7 @@ from ledgerd.reporting.case_sections import further_cases
 from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.review_sections import Section
 from ledgerd.reporting.sections import sections_of
+from ledgerd.reporting.why_sections import lead_of
 from ledgerd_contracts.codes import CostBasis
 from ledgerd_contracts.reports import LatestGrades, Report, UnitReport
 
@@ -28,6 +29,7 @@ def as_markdown(report: Report) -> str:
     details = [_section(each) for each in (*further_cases(report), *sections) if each.is_detail]
     parts = [
         f"**{_text(report.headline)}**",
+        *map(_text, lead_of(report.why)),
         *summary,
         "<details><summary>Details and limits</summary>",
         *details,

@@ -15,6 +15,7 @@ import msgspec
 from ledgerd.analysis import wording
 from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.sections import rate, sections_of
+from ledgerd.reporting.why_sections import lead_of
 from ledgerd_contracts.reports import CaseReport, Report, UnitReport
 from ledgerd_contracts.views import Transcripts
 
@@ -83,6 +84,7 @@ def as_html(report: Report, transcripts: Transcripts | None) -> str:
         ASSETS,
         "report",
         report=report,
+        lead=lead_of(report.why),
         sections=sections,
         rows=rows,
         axis=next((limit for limit in AXIS_LIMITS if widest <= limit), AXIS_LIMITS[-1]),

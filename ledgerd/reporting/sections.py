@@ -8,6 +8,7 @@ from ledgerd.reporting.agent_sections import feature_section, switched_off_secti
 from ledgerd.reporting.case_sections import case_sections
 from ledgerd.reporting.latest_grades import by_latest_grades, verdicts_of
 from ledgerd.reporting.review_sections import Section, review_sections
+from ledgerd.reporting.why_sections import report_sections
 from ledgerd.text.figures import SHORT_DIGEST, count, dollars
 from ledgerd_contracts.codes import Party
 from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
@@ -35,6 +36,7 @@ def sections_of(report: Report) -> list[Section]:
         *case_sections(report),
         *_amendments(report),
         others,
+        *report_sections(report.why),
         _graders(by_latest_grades(report)),
         _ratios(report),
         _reliability(report),

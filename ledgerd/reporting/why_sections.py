@@ -145,4 +145,6 @@ def _flips(why: Why) -> Iterator[Section]:
                 for each in flips[:FLIPS_SHOWN]
             ]
             more = [f"And {len(flips) - FLIPS_SHOWN:,} more, which --json lists."] * (len(flips) > FLIPS_SHOWN)
-            yield Section(f"Cases that {arm} passed {word} often", ("case", control, arm, "to see a failure"), rows, more)
+            yield Section(
+                f"Cases that {arm} passed {word} often", ("case", control, arm, "to see a failure"), rows, more
+            )

@@ -47,7 +47,9 @@ def about_dollars(microusd: float) -> str:
 def mean_text(mean: float, beside: float | None = None) -> str:
     """Two digits, and more where those would hide that it differs from the figure `beside` it."""
     decimals = 0 if mean >= 10 else 1 if mean >= 0.95 else 2
-    while decimals < 4 and any(other != mean and round(other, decimals) == round(mean, decimals) for other in (0, beside or 0)):
+    while decimals < 4 and any(
+        other != mean and round(other, decimals) == round(mean, decimals) for other in (0, beside or 0)
+    ):
         decimals += 1
     text = f"{mean:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text

@@ -117,7 +117,7 @@ def _count(activities: Sequence[Activity], figures: Figures) -> None:
         named = {"subagents": each.subagent, "mcp_tools": each.mcp_tool, "other_tools": each.other_tool}
         for kind, name in (*(("skills", skill) for skill in each.skills), *named.items()):
             if name is not None:
-                figures.used[kind, name[:NAME_CHARACTERS]] += 1
+                figures.used[kind, " ".join(name[:NAME_CHARACTERS].split())] += 1
                 figures.worked.update([name] * (each.failed is False))
     commands = [each for each in activities if each.is_command]
     figures.commands_ended = sum(each.failed is not None for each in commands)

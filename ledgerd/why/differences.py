@@ -37,7 +37,8 @@ def differences_of(
     keys += sorted(uses, key=lambda key: (-uses[key], key))[:NAMES_COMPARED]
     keys.sort(key=lambda key: list(MEASURES).index(key[0]))
     causes = sum(MEASURES[measure].rank is Rank.ACTION for measure, _ in keys)
-    found = [keys[at] for at in standing_out([[*(p.values(key) for p in pairs)] for key in keys], causes, candidates, seed)]
+    measures = [[pair.values(key) for pair in pairs] for key in keys]
+    found = [keys[at] for at in standing_out(measures, causes, candidates, seed)]
     found = [key for key in found if key[1] is None or may_show(key[1])]
     # One skill's name says more than the total of all.
     named = {measure for measure, name in found if name is not None}

@@ -146,13 +146,15 @@ class Explanation:
         money = self._money[arm]
         money = replace(money, parts=spending_of([self._figures[unit].shares for unit in units], money.own_microusd))
         is_metered = not self._plan.design.arms[arm].unmetered
-        return ArmActivity(len(units), means, {kind: dict(each) for kind, each in used.items()}, money if is_metered else None)
+        return ArmActivity(
+            len(units), means, {kind: dict(each) for kind, each in used.items()}, money if is_metered else None
+        )
 
     def _caveats(self) -> Iterator[str]:
         if self._is_running:
             yield "The study is still running."
         if self._is_amended:
-            yield "Failures and flipped cases are by the latest amendment's graders."
+            yield "Failures and flipped cases are by the latest grades."
         if self._plan.design.uses_subscription and not self._plan.design.free:
             yield "A subscription's amounts are at list prices, and were not billed."
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from ledgerd.analysis.latest_grades import latest_sample
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import why_missing
 from ledgerd.core.state import AttemptState, PlanState
@@ -27,15 +28,14 @@ class Unit(NamedTuple):
 
 
 def units_of(plan: PlanState, ids: Sequence[str]) -> list[Unit]:
-    """Those that the verdict counts, by the latest graders."""
-    sample = Sample.frozen(plan)
-    counted = len(sample.readings)
-    if plan.amendments:
-        sample = Sample.current(plan, plan.amendments[-1].graders)
+    """Those that the verdict counts, by the latest grades."""
+    sample = latest_sample(plan) or Sample.frozen(plan)
     units = []
-    for number, reading in enumerate(sample.readings[:counted]):
+    for number, reading in enumerate(sample.readings):
         attempt = plan.latest.get(number)
-        is_agents = attempt and (attempt.cause.blame is Blame.AGENT if attempt.cause else attempt.state is State.SUCCEEDED)
+        is_agents = attempt and (
+            attempt.cause.blame is Blame.AGENT if attempt.cause else attempt.state is State.SUCCEEDED
+        )
         name, case, arm = plan.name_of(number, ids), ids[plan.case_of(number)], plan.design.arm_of(number).name
         causes = [] if reading.passed else _causes(sample, number, attempt)
         units.append(Unit(number, name, case, arm, attempt if is_agents else None, reading.passed, causes))
@@ -50,15 +50,17 @@ def _causes(sample: Sample, unit: int, attempt: AttemptState | None) -> list[tup
     if sample.graders is None and (question := sample.design.primary_question):
         return [("grader", question.name)]
     graders = sample.graders or sample.design.graders
-    return [("grader", each.name) for each in graders if each.required and attempt.grades.get(each.name) is Outcome.FAIL]
+    return [
+        ("grader", each.name) for each in graders if each.required and attempt.grades.get(each.name) is Outcome.FAIL
+    ]
 
 
 def failures_of(units: Sequence[Unit], arms: Sequence[str], figures: Mapping[int, Figures]) -> list[FailureGroup]:
     """The commonest first, and missing units last. The ids of tests come from `figures`, which is by unit."""
     members = defaultdict(list)
     for unit in units:
-        for cause in unit.causes:
-            members[cause].append(unit)
+        for key in unit.causes:
+            members[key].append(unit)
     groups = []
     for (kind, cause), group in members.items():
         tests = defaultdict(list)

@@ -43,7 +43,7 @@ def test_an_export_is_reproducible_and_verifies_with_no_ledger(exported):
     site = exported
     site.run("export", "study", "-o", "again.zip")
     assert (site.root / "again.zip").read_bytes() == (site.root / "study.zip").read_bytes()
-    assert json.loads(site.members["report.json"]) == site.json("report", "study")
+    assert json.loads(site.members["report.json"]) == site.json("report", "study") | {"why": None}
     manifest = [json.loads(line) for line in site.members["manifest.jsonl"].splitlines()]
     assert [each["attempt"] for each in manifest] == [each["attempt"] for each in site.bodies("PREPARED")]
     assert all(name == f"blobs/{sha256(data).hexdigest()}" for name, data in site.members.items() if "/" in name)

@@ -43,7 +43,7 @@ ALLOWED = {
     **{f"GET /{path}": READERS for path in ("metrics", "plugins", "receipt", "log", "lookup", "plans", "plans/{plan}")},
     **{
         f"GET /plans/{{plan}}/{part}": READERS
-        for part in ("briefing", "units", "unit", "records", "transcripts", "report", "export", "review")
+        for part in ("briefing", "units", "unit", "records", "transcripts", "report", "why", "export", "review")
     },
     **dict.fromkeys(
         ("GET /packets/{packet}", "GET /packets/{packet}/draft", "POST /packets/{packet}/links", "POST /labels"),

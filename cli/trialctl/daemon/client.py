@@ -16,8 +16,8 @@ from ledgerd.home import Home
 from ledgerd_contracts import views
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.reports import Report
-from ledgerd_contracts.why import Why
 from ledgerd_contracts.reviews import LabelsFile, Packet
+from ledgerd_contracts.why import Why
 
 if TYPE_CHECKING:
     from ledgerd.repositories.packs import Repository

@@ -13,6 +13,7 @@ from ledgerd.errors import Refusal
 from ledgerd.reporting.review_sections import Section
 from ledgerd.reporting.sections import sections_of
 from ledgerd.reporting.statuses import next_steps, outlook_of, spending_of, units_done
+from ledgerd.reporting.why_sections import lead_of
 from ledgerd.text.figures import short
 from ledgerd.text.terminal import inert, tell
 from ledgerd_contracts.codes import ReviewStage
@@ -32,13 +33,17 @@ Show = Callable[[Status], None]
 
 
 def describe_report(report: Report) -> str:
-    return "\n\n".join([report.headline, *map(describe_section, sections_of(report))])
+    return "\n\n".join([_opening(report), *map(describe_section, sections_of(report))])
 
 
 def summarize_report(report: Report) -> str:
     parts = [describe_section(each) for each in sections_of(report) if not each.is_detail]
     closing = f"Plan {short(report.plan)}. `trialctl report` has the details, and what this does not establish."
-    return "\n\n".join([report.headline, *parts, closing])
+    return "\n\n".join([_opening(report), *parts, closing])
+
+
+def _opening(report: Report) -> str:
+    return "\n".join([report.headline, *lead_of(report.why)])
 
 
 def describe_section(section: Section) -> str:
