@@ -135,7 +135,8 @@ def submit(
     """Freezes a study and starts or resumes it, without waiting. `max_usd` also signs for that much.
 
     With `check`, a folder's cases that have a solution are checked before the plan's first attempt. Without
-    `concurrency`, the daemon chooses it from its machine's cores and memory.
+    `concurrency`, the daemon chooses it from its machine's cores and memory. If only the grading has changed since
+    a paid run, this raises Refusal and names the `regrade` command, unless `new_plan` or `expect_plan` is given.
     """
     try:
         cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
@@ -155,7 +156,8 @@ def submit(
         baselines=players,
         study=read,
     )
-    if status.finished:
+    only_grades = status.finished and status.grades_awaited > 0
+    if status.finished and not only_grades:
         tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
     elif cap is not None and status.design.needs_authorization:
         validity_ms = None if expires_s is None else max(1, round(expires_s * 1000))
@@ -171,7 +173,8 @@ def submit(
 
         checked = before_submitting(read, confinement, isinstance(client.place, Remote))
         client = launch.connect(launch.Need.RUN)  # A local daemon may have left meanwhile, for being idle.
-    start_run(client, status, concurrency, RunOrder(isolation=confinement, cluster=cluster, checked_cases=checked))
+    order = RunOrder(isolation=confinement, regrade=only_grades, cluster=cluster, checked_cases=checked)
+    start_run(client, status, concurrency, order)
     return Plan(client, status.plan)
 
 

@@ -1,5 +1,6 @@
 """Other graders for evidence that is already stored. They are reported beside the frozen ones, never instead."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -7,18 +8,24 @@ import msgspec
 from ledgerd.config import Config
 from ledgerd.core.state import PlanState
 from ledgerd.errors import BadInput
-from ledgerd.log.blobs import BlobSource
+from ledgerd.log.blobs import BlobSource, DamagedBlob, WithheldBlob
 from ledgerd.log.ledger import Ledger
+from ledgerd.plans.arm_models import inherited
 from ledgerd.plans.differences import content_changes
 from ledgerd.plans.freezing import Drift
-from ledgerd.plans.graders import ResolvedGrader, resolve_grader, resolve_graders
+from ledgerd.plans.graders import ResolvedGrader, ResolvedGraders, resolve_grader, resolve_graders
+from ledgerd.plans.plugin_settings import split_settings
 from ledgerd.plans.prices import listed_price
 from ledgerd.plans.stored import stored_contents, stored_draft
 from ledgerd.plans.trial import require_whole
 from ledgerd.registry import Registry
-from ledgerd.study.draft import Draft, frozen_bytes
+from ledgerd.study.draft import Draft, Treatment, frozen_bytes
+from ledgerd.study.settings import ArmSection, HostSection
 from ledgerd.study.texts import variables
 from ledgerd.study.trees import require_placeable
+from ledgerd.text.toml import field_names
+from ledgerd_contracts import Evidence, Grader
+from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import Amendment, GraderDesign
 from ledgerd_contracts.tasks import ContainerTask, Verifier
 
@@ -28,26 +35,29 @@ def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, regis
     require_whole(draft)
     require_placeable(draft.trees(), draft.contents)
     frozen = stored_draft(ledger.reader, plan.frozen)
-    if changes := content_changes(_as_the_agent_saw_it(frozen), _as_the_agent_saw_it(draft)):
-        message = (
-            f"more than grading has changed since plan {plan.digest[:12]}: {'; '.join(changes)}. That is a new trial."
-        )
-        raise BadInput(message, code="not_an_amendment")
     earlier = [
         (frozen, plan.design.graders),
         *((amended_draft(ledger.reader, each), each.graders) for each in plan.amendments),
     ]
-    graders = []
     # An upgrade alone makes no amendment.
-    versions = plan.design.graders if draft.digest == plan.design.content else ()
-    for name, resolved in resolve_graders(draft, config, registry, versions).items():
+    alike = [designs for source, designs in earlier if (source.settings, source.cases) == (draft.settings, draft.cases)]
+    resolved_graders = resolve_graders(draft, config, registry, alike[-1] if alike else ())
+    if changes := changes_beyond_grading(ledger.reader, plan, frozen, draft, resolved_graders, registry):
+        message = (
+            f"more than grading has changed since plan {plan.digest[:12]}: {'; '.join(changes)}. That is a new trial."
+        )
+        raise BadInput(message, code="not_an_amendment")
+    graders = []
+    for name, resolved in resolved_graders.items():
         if judge := resolved.design.judge:
             _require_payable(plan, judge.provider, judge.model, config, name)
         new_name = f"{len(plan.amendments) + 1}:{name}"
         graders.append(
             msgspec.structs.replace(resolved.design, name=_unchanged(resolved.design, draft, earlier) or new_name)
         )
-    if any(tuple(graders) == designs for _, designs in earlier):
+    # The last one counts, so going back to earlier graders is an amendment too. It needs no new grade.
+    last, last_designs = earlier[-1]
+    if tuple(graders) == last_designs and (last.settings, last.cases) == (draft.settings, draft.cases):
         return None
     judged = {file.sha256 for case in draft.cases for file in (*case.judge.values(), *case.hidden.values())}
     return Amendment(
@@ -64,8 +74,51 @@ def _require_payable(plan: PlanState, provider: str, model: str, config: Config,
         raise BadInput("a free plan cannot pay a judge. Submit the study as a new plan.", key=("graders", name))
 
 
-def _as_the_agent_saw_it(draft: Draft) -> Draft:
-    shown = {name for each in draft.treatments for name in variables(each.prompt_template)} | {"world"}
+def changes_beyond_grading(
+    reader: BlobSource, plan: PlanState, frozen: Draft, draft: Draft, graders: ResolvedGraders, registry: Registry
+) -> list[str]:
+    """Why the plan's evidence cannot serve the draft. Empty if it can."""
+    seen = _private_columns(plan, frozen, registry) | {"world"}
+    takes_turns = plan.design.turns > 1 or frozen.settings.edition > 1
+    before, after = (_as_the_agent_saw_it(each, seen, takes_turns) for each in (frozen, draft))
+    if changes := content_changes(before, after):
+        return changes
+    if draft.settings.graders != frozen.settings.graders and _ended_too_early(reader, plan, draft, graders, registry):
+        return ["its attempts were ended once the frozen graders had their answers, and the new ones need more"]
+    return []
+
+
+def _private_columns(plan: PlanState, frozen: Draft, registry: Registry) -> set[str]:
+    columns: set[str] = set()
+    for (_, overrides), arm in zip(frozen.settings.arms, plan.design.arms, strict=True):
+        with suppress(BadInput):  # Regrading needs no host, so its plugin may be gone.
+            table, keys = inherited(frozen.settings, overrides, registry) | overrides, field_names(ArmSection)
+            _, host, options = split_settings(table, HostSection, registry.hosts, lambda _: (), keys, arm.host_version)
+            columns.update(host.private_columns(options))
+    return columns
+
+
+def _ended_too_early(
+    reader: BlobSource, plan: PlanState, draft: Draft, graders: ResolvedGraders, registry: Registry
+) -> bool:
+    plugins = (registry.graders.classes.get(each.plugin) for each in plan.design.graders)
+    if all(each and each.is_decided is Grader.is_decided for each in plugins):  # Spares reading all the evidence.
+        return False
+    for attempt in (each for each in plan.latest.values() if each.state is State.SUCCEEDED):
+        with suppress(WithheldBlob):
+            evidence = msgspec.json.decode(reader.blob(attempt.evidence_blob or ""), type=Evidence)
+            index, calls = plan.case_of(attempt.unit), [span for span in evidence.spans if span.tool_name]
+            requests = sum(span.kind == "LLM" for span in evidence.spans)
+            applying = (each.grader for each in graders.values() if each.design.applies_to(index))
+            if evidence.ended_early and not all(
+                each.is_decided(draft.cases[index], calls, requests) for each in applying
+            ):
+                return True
+    return False
+
+
+def _as_the_agent_saw_it(draft: Draft, private: set[str], takes_turns: bool) -> Draft:
+    shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
     cases = [
         msgspec.structs.replace(
             case,
@@ -73,7 +126,8 @@ def _as_the_agent_saw_it(draft: Draft) -> Draft:
             judge={},
             hidden={},
             hidden_deletions=(),
-            columns={key: case.columns.get(key) for key in shown},
+            columns={key: case.columns.get(key) for key in shown | private}
+            | {"": case.follow_ups(shown) if takes_turns else []},
         )
         for case in draft.cases
     ]
@@ -103,6 +157,18 @@ def amended_draft(reader: BlobSource, amendment: Amendment) -> Draft:
     draft = msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft)
     draft.contents.update(stored_contents(reader, amendment.file_blobs))
     return draft
+
+
+def amended_content(reader: BlobSource, plan: PlanState) -> str | None:
+    """What `design.content` would be for the study with its last amendment."""
+    if not plan.amendments:
+        return None
+    try:
+        draft = msgspec.json.decode(reader.blob(plan.amendments[-1].draft_blob), type=Draft)
+        treatments = [msgspec.json.decode(reader.blob(each), type=Treatment) for each in plan.frozen.arm_blobs]
+    except DamagedBlob:
+        return None
+    return Draft(draft.settings, draft.cases, treatments).digest
 
 
 def stored_grader(

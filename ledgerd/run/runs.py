@@ -203,7 +203,9 @@ class Runs:
         traffic = self._services.gateway.traffic.pop(plan.digest, None)
         tell(detail := detail or (traffic.stop_detail if traffic and plan.last_stop in LASTING_FAULTS else ""))
         del self._tasks[plan.digest], self._progress[plan.digest]
-        if plan.last_stop is not Reason.DAEMON_RESTARTED:
+        if plan.amendments and not (order.regrade or plan.last_stop) and any(map(plan.regradable, plan.attempts)):
+            self.resume(plan, regrade=True)  # Units that ran after an amendment need its grades too.
+        if plan.last_stop is not Reason.DAEMON_RESTARTED and not plan.run:
             self._on_end(plan, detail)
         logging.info("run ended", extra={"facts": {"plan": plan.digest, "stop": plan.last_stop}})
         if plan.digest in self._adopted_in_mid_run:

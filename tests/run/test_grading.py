@@ -70,7 +70,7 @@ def test_new_graders_are_an_amendment_beside_the_frozen_analysis(site, provider)
     frozen = site.json("report", plan)
     study = site.study(graders=f'{GRADERS}\nrequired = false\n[graders.opposite]\nplugin = "equals"\nvalue = "no"')
     shown = site.run("regrade", study, "--reason", "second thoughts").stdout
-    assert shown.index("candidate is BETTER") < shown.index("Amendment 1") < shown.index("WORSE")
+    assert shown.index("WORSE") < shown.index("As frozen: candidate is BETTER") < shown.index("Amendment 1")
     report = site.json("report", plan)
     assert (report["arms"], report["comparisons"]) == (frozen["arms"], frozen["comparisons"])
     assert [each["comparisons"][0]["verdict"] for each in report["amendments"]] == ["WORSE"]

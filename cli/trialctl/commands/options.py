@@ -65,7 +65,7 @@ Concurrency = Annotated[
     typer.Option(min=1, max=MAX_CONCURRENCY, help="Attempts in flight at once. By default, what the machine can run."),
 ]
 NewPlan = Annotated[
-    bool, typer.Option("--new-plan", help="Go ahead although an earlier plan of this study is unfinished.")
+    bool, typer.Option("--new-plan", help="Go ahead although an earlier plan is unfinished, or could be regraded.")
 ]
 ExpectPlan = Annotated[str | None, typer.Option(parser=_digest_prefix, metavar="DIGEST", help="Refuse any other plan.")]
 IsolationOption = Annotated[Isolation, typer.Option("--isolation", help="With none, agents run outside the sandbox.")]

@@ -216,7 +216,7 @@ def regrade(
 ) -> None:
     """Grade errors again from stored evidence, and apply a folder's changed graders as an amendment.
 
-    No agent runs. An amendment is reported beside the frozen analysis, never instead of it.
+    No agent runs. The frozen result stays on record, and no gate keeps what the latest grades reject.
     """
     from trialctl.study.reader import study_folder
 
@@ -227,12 +227,17 @@ def regrade(
     if study_folder(study):
         read = lookup.read_study(study)
         with read.locating_errors():
-            amendment = client.propose_amendment(status.plan, read.submission(rehearse=False)).amendment
+            submission = read.submission(rehearse=False)
+            if not rehearse and read.draft.digest not in (status.design.content, status.amended_content):
+                # The plan that `submit` names, which may not be the last. Without its host there is no preview.
+                with suppress(Problem):
+                    status = client.status(client.preview(submission).regradable or status.plan)
+            amendment = client.propose_amendment(status.plan, submission).amendment
     if amendment or status.grade_errors:
         status = signing.regrade(client, status, amendment, reason)
     if amendment:
         new = [each.plain_name for each in amendment.graders if each.name.startswith(f"{len(status.amendments)}:")]
-        tell(f"Recorded amendment {len(status.amendments)}: {', '.join(new) or 'the same graders'}.")
+        tell(f"Recorded amendment {len(status.amendments)}: {', '.join(new) or 'graders that have graded it before'}.")
     if status.grades_awaited:
         if max_microusd is not None:
             status = signing.authorize(client, status, signing.Caps(max_microusd), isolation)

@@ -206,6 +206,8 @@ def plan(
         preview = client.preview(submission, effect)
     lookup.tell_about(preview)
     output.result(json, preview, summaries.describe_preview)
+    if preview.regradable and not preview.is_applied:
+        tell(lookup.offer_to_regrade(client, preview, study))
 
 
 def freeze(

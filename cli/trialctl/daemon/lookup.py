@@ -1,17 +1,21 @@
 """From a STUDY argument to a plan: finds it, or uploads and freezes it."""
 
+import shlex
 import tempfile
+import time
 from collections import defaultdict
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ledgerd.errors import BadInput, Refusal
+from ledgerd.errors import BadInput, Problem, Refusal
 from ledgerd.repositories import packs
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import Git, GitError
 from ledgerd.repositories.packs import Pack, Repository
-from ledgerd.text.figures import short
+from ledgerd.text.figures import count, short
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.views import Preference, Preview, Status
@@ -20,6 +24,7 @@ from trialctl.daemon.launch import Need, connect
 from trialctl.study.reader import STUDY_FILE, Study, declared_name, study_folder
 
 WORTH_TELLING_BYTES = 20 * 2**20
+REGRADING_S = 3600  # What is left of an authorization should cover this.
 
 
 def read_study(reference: str) -> Study:
@@ -43,14 +48,14 @@ def find(
     name, content = _identity(folder)
     client = connect(need)
     status = client.look_up(name, content, rehearse, prefer)
-    if status.design.content != content:
+    if content not in (status.design.content, status.amended_content):
         tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
     return client, status
 
 
 def has_changed(reference: str, status: Status) -> bool:
     folder = study_folder(reference)
-    return folder is not None and _identity(folder)[1] != status.design.content
+    return folder is not None and _identity(folder)[1] not in (status.design.content, status.amended_content)
 
 
 def _identity(folder: Path) -> tuple[str, str]:
@@ -73,14 +78,15 @@ def frozen(
     baselines: bool = False,
     study: Study | None = None,
 ) -> tuple[Client, Status, Preview | None]:
-    """Freezes a folder, and looks up a name or a digest."""
+    """Freezes a folder, and looks up a name or a digest. A folder whose grading amends a paid plan is that plan."""
     if study_folder(reference) is None and not baselines:
         client, status = find(reference, rehearse, need)
         _require_as_asked(status, rehearse, expect)
+        _tell_of_earlier_runs(client, status)
         return client, status, None
     study = study or read_study(reference)
     study.require_a_difference()
-    submission = study.submission(rehearse)
+    submission, is_on_purpose = study.submission(rehearse), new_plan or bool(expect)
     client = connect(need)
     with study.locating_errors():
         if baselines:
@@ -91,18 +97,52 @@ def frozen(
             # Checked first, so that a mistake in the study shows before a long upload.
             if study.repositories and not client.preview(submission).frozen:
                 submission = replace(submission, repositories=upload(client, study.repositories))
-            preview = client.freeze(submission, expect, new_plan)
+            preview = client.freeze(submission, expect, new_plan, unless_regradable=not is_on_purpose)
         except Refusal as refusal:
             # An approver may name a plan by their own copy of its folder.
             if refusal.code != Reason.ROLE_MISSING or Role.APPROVER not in client.me().roles:
                 raise
-            if not (preview := client.preview(submission)).frozen:
+            if not (preview := client.preview(submission)).frozen and (is_on_purpose or not preview.regradable):
                 advice = "Name the submitted plan instead of your folder: trialctl list shows it."
                 message = f"No plan was submitted with this folder's content. This command spent nothing. {advice}"
                 raise Refusal(message, code=Reason.ROLE_MISSING) from None
-            _require_as_asked(client.status(preview.plan), rehearse, expect)
+            if preview.frozen:
+                _require_as_asked(client.status(preview.plan), rehearse, expect)
+    if preview.regradable and not is_on_purpose:
+        if not preview.is_applied:
+            changes = "".join(f"\n  {each}" for each in preview.changes if preview.previous_plan == preview.regradable)
+            since = f"Only the grading has changed since plan {short(preview.regradable)}, which has been paid for."
+            offer = offer_to_regrade(client, preview, reference)
+            raise Refusal(f"{since}{changes}\nThis command spent nothing. {offer}", code="regrade_instead")
+        tell(f"The folder is plan {short(preview.regradable)} with its last amendment. --new-plan would run it afresh.")
+        return client, client.status(preview.regradable), None
     tell_about(preview)
     return client, client.status(preview.plan), preview
+
+
+def offer_to_regrade(client: Client, preview: Preview, folder: str) -> str:
+    """For a preview that is `regradable`."""
+    status, command = client.status(preview.regradable or ""), f"trialctl regrade {shlex.quote(folder)}"
+    if signed := status.authorization:
+        is_over = status.revoked or signed.expires_ms < (time.time() + REGRADING_S) * 1000
+        # A new judge also needs room in the cap on requests.
+        if is_over or any(each.judge for each in preview.design.graders):
+            command += f" --max-usd {Decimal(signed.max_microusd) / 10**6}"
+    command += " --isolation none" * status.unsandboxed
+    return (
+        f"To grade its stored evidence again, with no agent run:\n  {command}\n"
+        f"To pay for all {count(preview.units, 'unit')} afresh, give --new-plan (in Python, new_plan=True)."
+    )
+
+
+def _tell_of_earlier_runs(client: Client, status: Status) -> None:
+    """Whoever names a plan that has not begun may never have seen what it would pay for again."""
+    if status.design.free or status.attempts or status.authorization:
+        return
+    with suppress(Problem):  # Whatever keeps it from running is told when it is submitted.
+        if client.look_up(status.name, None, False, "begun").attempts:
+            for warning in client.briefing(status.plan).preview.warnings:
+                tell(f"Warning: {warning}")
 
 
 def _require_as_asked(status: Status, rehearse: bool, expect: str | None) -> None:

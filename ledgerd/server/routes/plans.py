@@ -1,13 +1,14 @@
 """Freezing plans, finding them and running them."""
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
 from ledgerd.core.state import PlanState
-from ledgerd.plans.amendments import propose
+from ledgerd.plans.amendments import amended_content, propose
 from ledgerd.plans.freezing import freeze
 from ledgerd.plans.prices import prices_to_freeze
 from ledgerd.plans.trial import Trial
@@ -65,11 +66,18 @@ async def store_piece(call: Call, body: bytes) -> str:
 
 
 @route("POST", "/plans", [Role.SUBMITTER], UPLOAD)
-async def freeze_plan(call: Call, body: Submission, expect: str = "", new_plan: bool = False) -> views.Preview:
-    """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished."""
+async def freeze_plan(
+    call: Call, body: Submission, expect: str = "", new_plan: bool = False, unless_regradable: bool = False
+) -> views.Preview:
+    """`expect` gives the start of the only digest to accept. `new_plan` may leave another unfinished.
+
+    With `unless_regradable`, a study that differs from a paid plan only in its grading is only previewed.
+    """
     services = call.app.services
     trial, forecast, warnings = await _examined(call, body)
     planned = previews.preview(services, trial, forecast, warnings)
+    if unless_regradable and planned.regradable:
+        return planned
     previews.require_wanted(planned, expect, new_plan)
     pack_blobs = [] if planned.frozen else await uploads.store(call.app, body, trial.draft)
     if call.holder and call.holder.revoked:
@@ -85,7 +93,10 @@ async def look_up(
     call: Call, study: str = "", content: str | None = None, rehearsal: bool = False, prefer: views.Preference = ""
 ) -> views.Status:
     """A plan, by its study's name or the start of its digest."""
-    return call.app.status(statuses.find_plan(call.state, study, content, rehearsal, prefer))
+    await call.ledger.durable()
+    amended = partial(amended_content, call.ledger.reader)
+    plan = statuses.find_plan(call.state, study, content, rehearsal, prefer, amended)
+    return msgspec.structs.replace(call.app.status(plan), amended_content=amended(plan))
 
 
 @route("GET", "/plans", READERS)

@@ -20,6 +20,7 @@ from ledgerd.plans.differences import content_changes, differences, version_chan
 from ledgerd.plans.forecast import expected_cost, forecast
 from ledgerd.plans.freezing import Drift, stored_trial
 from ledgerd.plans.model_checks import model_warnings, price_changes, require_acceptable_requests
+from ledgerd.plans.paid_evidence import repeat_of
 from ledgerd.plans.prices import run_prices
 from ledgerd.plans.stored import stored_draft
 from ledgerd.plans.trial import Trial, resolve
@@ -200,6 +201,9 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         )
         likely = likely and min(likely, expected.worst_case_microusd)
         expected = msgspec.structs.replace(expected, expected_microusd=likely, expected_from=basis)
+    # Whoever has signed for it has been told, and has chosen to pay.
+    is_undecided = own is None or not (own.attempts or own.authorization)
+    repeat = repeat_of(services.ledger.reader, trial, others, services.registry) if is_undecided else None
     planning = trial.draft.settings.analysis
     return Preview(
         plan=digest,
@@ -209,7 +213,7 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         design=design,
         forecast=expected,
         sensitivity=sensitivity_of(design, planning.control_rate, effect or planning.effect or USUAL_EFFECT),
-        warnings=warnings,
+        warnings=[*warnings, repeat.warning] if repeat else warnings,
         previous_plan=previous.digest if previous else None,
         changes=_changes(services, previous, trial) if previous else [],
         leaves_unfinished=left.digest if left else None,
@@ -221,6 +225,8 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
             *_switched_off(trial),
             *_corrections(services, design),
         ],
+        regradable=repeat.plan if repeat and repeat.is_regradable else None,
+        is_applied=bool(repeat and repeat.is_applied),
     )
 
 

@@ -1,6 +1,7 @@
 """Finding a plan, and saying where it stands."""
 
 import re
+from collections.abc import Callable
 
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
@@ -61,7 +62,12 @@ def plans_named(state: LedgerState, name: str) -> list[PlanState]:
 
 
 def find_plan(
-    state: LedgerState, reference: str, content: str | None = None, rehearsal: bool = False, prefer: str = ""
+    state: LedgerState,
+    reference: str,
+    content: str | None = None,
+    rehearsal: bool = False,
+    prefer: str = "",
+    amended_content: Callable[[PlanState], str | None] = lambda _: None,
 ) -> PlanState:
     """By name or digest prefix. Among a name's plans, take the preferred, then a real one, then the content given."""
     if reference in state.plans:
@@ -70,7 +76,11 @@ def find_plan(
     preferred = [each for each in named if (prefer == "running" and each.run) or (prefer == "begun" and each.attempts)]
     named = preferred or named
     if named:
-        return min(named, key=lambda each: (each.design.rehearsal is not None, each.design.content != content))
+        fitting = [each for each in named if each.design.content == content]
+        # A folder is an amended plan's, unless it has since been run or signed for as a plan of its own.
+        begun = {each.is_free for each in fitting if each.attempts or each.authorization}
+        amended = [each for each in named if content and each.is_free not in begun and amended_content(each) == content]
+        return min([*amended, *fitting, *named], key=lambda each: each.design.rehearsal is not None)
     is_prefix = content is None and re.fullmatch(r"[0-9a-f]{4,}", reference)
     matches = [each for digest, each in state.plans.items() if is_prefix and digest.startswith(reference)]
     if len(matches) > 1:
