@@ -44,6 +44,7 @@ def site(tmp_path, provider):
     made = Site(tmp_path, provider)
     yield made
     made.kill_daemon()
+    made.ports.close()
 
 
 @pytest.fixture

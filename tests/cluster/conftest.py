@@ -1,5 +1,4 @@
 import json
-import socket
 
 import pytest
 
@@ -12,8 +11,7 @@ class Dask:
     """A real scheduler and worker processes on loopback, on a machine that has no provider key."""
 
     def __init__(self, site):
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            self.port = spare.getsockname()[1]
+        self.port = site.reserve_port()
         self.site, self.address, self.processes = site, f"tcp://127.0.0.1:{self.port}", []
 
     def set_up(self, lease_s=6, more="", top=""):

@@ -1,13 +1,13 @@
 """`chat` against llama.cpp's server and a real model, with nothing scripted. `make test-model-server` runs it."""
 
 import json
-import socket
 import subprocess
 
 import httpx2
 import pytest
 
 from tests.support.manual import ROOT
+from tests.support.ports import reserved_port
 from tests.support.site import KEY, PRICES
 from tests.support.waiting import wait_until
 
@@ -22,9 +22,13 @@ CASES = [
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+def port():
+    with reserved_port() as reserved:
+        yield reserved
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory, port):
     home = tmp_path_factory.mktemp("llama")
     command = [INSTALLED / "server/bin/llama-server", "--model", INSTALLED / "model.gguf", "--alias", "my-model"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--api-key", KEY, "--offline", "--metrics"]

@@ -139,8 +139,7 @@ def test_too_large_and_too_fast_are_refused_before_any_body_is_read(site):
 
 
 def test_metrics_and_logs_are_for_machines(site):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    address, site.listen = f"127.0.0.1:{site.reserve_port()}", "127.0.0.1:0"
     site.configure(top=f'monthly_usd = 3\nserver.metrics_listen = "{address}"')
     site.share()
     spent = site.json("submit", site.study(), "--max-usd", 1)["charged_microusd"]

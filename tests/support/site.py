@@ -8,12 +8,13 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from ledgerd.home import Home, lock_holder
 from ledgerd.log.store import Reader
 from tests.support.forking import FORK
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent
@@ -38,7 +39,7 @@ class Site:
             "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={root}/no-bus",  # No test may take a real lock against sleep.
             FORK: "1",
         }
-        self.listen = "127.0.0.1:0"
+        self.listen, self.ports = None, ExitStack()
         self.configure()
 
     def configure(self, top="", local=""):
@@ -147,8 +148,13 @@ class Site:
                 os.kill(pid, number)
             wait_until(lambda: self.daemon_pid != pid)
 
+    def reserve_port(self):
+        """Until the test ends, so that no other process is given it before a server starts, or between two."""
+        return self.ports.enter_context(reserved_port())
+
     def share(self):
         """Starts its daemon for a team, on loopback."""
+        self.listen = self.listen or f"127.0.0.1:{self.reserve_port()}"
         with self.home.log.open("w") as log:
             self.daemon = self.start("ledgerd", "serve", "--listen", self.listen, stdout=log, stderr=log)
         wait_until(lambda: self.daemon.poll() is not None or any(each.get("url") for each in self.logged("serving")))
