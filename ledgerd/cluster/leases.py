@@ -102,6 +102,11 @@ async def adopt(services: Services, plan: PlanState, attempt: AttemptState, exec
         run.see(exchange)
         if exchange.answer.failure:
             run.session.fail(exchange.answer.failure)
+    # The log shows how long each resend was put off. Any wait before a first try went with the lost session.
+    asked_ms = {each.body.request: each.at_ms for each in frames if isinstance(each.body, entries.Requested)}
+    for frame in frames:
+        if isinstance(frame.body, entries.Requested) and frame.body.resend_of is not None:
+            run.session.delays.note_wait(asked_ms[frame.body.resend_of] / 1000, frame.at_ms / 1000)
     adopted = entries.Adopted(*msgspec.structs.astuple(await run.result_of(executed)))
     return not isinstance(services.ledger.decide(attempts.adopt, plan, attempt, adopted), Reason)
 

@@ -18,6 +18,7 @@ from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.event_loop import now_s, unless
 from ledgerd.gateway.connection import MAX_REQUEST_BYTES, Connection, passed_headers
 from ledgerd.gateway.credentials import Credentials
+from ledgerd.gateway.delays import Delays
 from ledgerd.gateway.fair_queue import FairQueue
 from ledgerd.gateway.model_names import checked_for_model, publishable
 from ledgerd.gateway.prefixes import CountedPrefixes
@@ -99,6 +100,7 @@ class _Request:
     resending: Resending
     failed_as: int | None  # The number under which it was last sent.
     sent_s: float = 0
+    left_s: float = 0  # A little later, once its entry was on disk.
     setback: Failure | None = None  # Why it was first kept waiting.
 
 
@@ -112,8 +114,7 @@ class Session(Connection):
         self._last_setback: Failure | None = None
         self._refused = 0
         self._requests, self._responses, self._prefixes = RecentBlobs(), RecentBlobs(), CountedPrefixes()
-        self._delayed_until_s = 0.0
-        self.delayed_s = 0.0  # By queues, the cap and failed tries, which are no part of the agent's time.
+        self.delays = Delays()
         self.on_exchange: Callable[[Exchange], None] = lambda _: None
 
     def withdrawal(self) -> Failure | None:
@@ -169,6 +170,7 @@ class Session(Connection):
         return Reply(Ending.FREE, Answer(failure=failure))
 
     async def _exchange(self, dialect: Dialect, body: Json, headers: Mapping[str, str], relay: Relay | None) -> Reply:
+        started_s = now_s()
         try:
             bounded = dialect.bound(body, self._limits_for(body.get("model")))
             bound, prefix = self._prefixes.tightened(dialect, body, bounded)
@@ -177,20 +179,25 @@ class Session(Connection):
         except Exception as error:
             self.fail(internal_failure(error))
             return Reply(Ending.FREE, Answer(failure=self.failure))
-        started_ms, started_s, blob = now_ms(), now_s(), self._ledger.blob(bounded.payload)
+        started_ms, blob = now_ms(), self._ledger.blob(bounded.payload)
+        self.delays.note_asked(blob.digest, started_s)
         resending = Resending(
             self._terms, self._link.throttle, self._link.traffic, self._plan, self._attempt, self._grader
         )
         request = _Request(dialect, bounded, bound, blob, headers, relay, resending, self._interrupted(blob))
         reply = await self._until_answered(request)
         if isinstance(reply, Reason):
+            self.delays.note_wait(started_s, now_s())
             refused = self._refuse(reply, f"a request to {publishable(bounded.model)}")
             if request.setback:  # The agent has given up waiting, which is no failure of its own.
                 self.fail(request.setback)
             return refused
-        self.delayed_s += max(0, request.sent_s - max(started_s, self._delayed_until_s))
-        self._delayed_until_s = max(self._delayed_until_s, request.sent_s)
+        self.delays.note_wait(started_s, request.left_s)
         self._last_setback = failure = reply.answer.failure
+        if failure:
+            self.delays.note_error(blob.digest, started_s)
+        else:
+            self.delays.note_answer(now_s() - request.left_s)
         if failure and not (failure.cause in _SURVIVABLE_CAUSES and reply.ending is Ending.FREE):
             self.fail(failure)
         elif reply.answer.usage:
@@ -320,6 +327,7 @@ class Session(Connection):
         # Commit first. A crash between these lines holds money that was not spent;
         # the opposite order could spend money that no entry shows.
         await self._ledger.durable()
+        request.left_s = now_s()
         try:
             reply = await link.upstream.send(
                 request.dialect, self._terms, link.credentials, request.headers, bounded.payload, request.relay

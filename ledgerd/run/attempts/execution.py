@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -52,9 +52,10 @@ class Execution:
     environment: RunEnvironment
     arm: Arm
     start: StartingState
+    # Starting the sandbox, laying out the workspace and collecting its changes are ledgerd's time, and left out.
+    _hosts_time_s: float = field(default=0, init=False)
 
     async def run(self) -> ExecutionResult:
-        started = now_s()
         try:
             if self.arm.host.mode is Mode.AGENT:
                 executed = await self._run_agent()
@@ -64,7 +65,7 @@ class Execution:
         except Exception as error:
             executed = ExecutionResult(Evidence(failure=internal_failure(error)))
             await self.connection.close(executed.evidence.failure)
-        return replace(executed, duration_ms=round((now_s() - started) * 1000), ended_by=self.connection.failure)
+        return replace(executed, duration_ms=max(0, round(self._hosts_time_s * 1000)), ended_by=self.connection.failure)
 
     async def _run_agent(self) -> ExecutionResult:
         endpoint, arm, start = AgentEndpoint(self.connection), self.arm, self.start
@@ -87,7 +88,7 @@ class Execution:
         return changes.Snapshot(instance.backend, self.start, layout)
 
     async def _supervised(self, context: HostContext, instance: EnvironmentInstance | None) -> Evidence:
-        paused_before = paused_s()
+        paused_before, started_s = paused_s(), now_s()
         evidence = await Supervisor(self.connection, self.arm, instance, self._timeouts_s()).supervise(
             asyncio.create_task(self._run_host(context))
         )
@@ -96,6 +97,7 @@ class Execution:
             detail = f"it crashed after a pause of {paused:.0f} s: {evidence.failure.detail}"
             evidence = replace(evidence, failure=Failure(Cause.PAUSED, detail))
         await self.connection.close(evidence.failure)
+        self._hosts_time_s += now_s() - started_s
         return evidence
 
     def _timeouts_s(self) -> tuple[float, float]:
@@ -110,7 +112,9 @@ class Execution:
         arm, case = self.arm, self.start.case
         context.follow_ups = arm.follow_ups(case)
         try:
+            started_s = now_s()
             files = await asyncio.to_thread(agent_files_at, self.start) if arm.host.mode is Mode.AGENT else {}
+            self._hosts_time_s -= now_s() - started_s
             return checked_evidence(await arm.host(arm.with_files(files)).run(arm.prompt(case), context))
         except (Exception, SystemExit) as error:
             return Evidence(failure=Failure(Cause.HOST_ERROR, described(error)))

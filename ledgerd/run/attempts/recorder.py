@@ -96,10 +96,10 @@ class AttemptRecorder:
             failure, archive = self.session.failure or internal_failure(error), b""
             encoded = msgspec.json.encode(evidence := Evidence(failure=failure))
         stored, stream = ledger.blob(masks.hide(encoded)), ledger.blob(masks.hide(executed.stream))
-        cause = failure.cause if failure else None
+        cause, elapsed_ms = failure.cause if failure else None, executed.duration_ms
         return replace(
             attempts.result_of(self._plan, self._attempt, cause, ledger.keep(stored.compressed())),
-            duration_ms=executed.duration_ms and max(0, executed.duration_ms - round(self.session.delayed_s * 1000)),
+            duration_ms=elapsed_ms and round(1000 * self.session.delays.own_time_s(elapsed_ms / 1000)),
             stream_blob=ledger.keep(stream.compressed(stored)) if executed.stream else None,
             workspace_blob=ledger.put(archive) if archive else None,
             delivery=self._delivery.summary(),
