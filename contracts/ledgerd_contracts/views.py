@@ -180,6 +180,8 @@ class UnitView(Struct, frozen=True):
     recovery: Recovery | None
     charged_microusd: int
     held_microusd: int
+    latest_outcome: Literal["pass", "fail", "missing"] | None = None  # By the last amendment, where that differs.
+    grader_error: str = ""  # The first of its grades that is an error, and why.
 
 
 class RequestView(Struct, frozen=True):
@@ -201,6 +203,16 @@ class GradeView(Struct, frozen=True):
     model_labelled: bool
 
 
+class FileDiff(Struct, frozen=True):
+    path: str
+    change: Literal["created", "changed", "deleted"]
+    patch: str  # In git's form, with its header. Empty where `note` says why.
+    added: int = 0
+    removed: int = 0
+    binary: bool = False
+    note: str = ""
+
+
 class AttemptView(Struct, frozen=True):
     attempt: int
     state: State
@@ -209,6 +221,7 @@ class AttemptView(Struct, frozen=True):
     requests: list[RequestView]
     evidence: Evidence | None
     grades: dict[str, GradeView]
+    diff: list[FileDiff] = []  # Only where one unit was asked for.
 
 
 class UnitDetail(Struct, frozen=True):
@@ -219,6 +232,7 @@ class UnitDetail(Struct, frozen=True):
     expected: Any
     attempts: list[AttemptView]
     follow_ups: list[str] = []  # The user's later turns.
+    amended_expected: Any = None  # Where the last amendment has corrected it.
 
 
 class UnitRecord(Struct, frozen=True):

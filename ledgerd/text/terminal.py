@@ -5,6 +5,13 @@ import sys
 
 # Control codes other than tab and newline, and the marks that reorder text.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Colours and styles, with the two codes that programs put beside them: erase the line, and the plain character set.
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m|\x1b\[[012]?K|\x1b\(B|\r(?=\n)")
+
+
+def without_colour(text: str) -> str:
+    """A program's output as it was meant to be read. Any other code is left for `inert`."""
+    return _COLOUR.sub("", text)
 
 
 def inert(text: str) -> str:

@@ -93,6 +93,11 @@ class StartingState:
             return self._placed[path].link is not None
         return path in self._tracked and self._tracked[path].mode == LINK
 
+    def is_executable(self, path: str) -> bool:
+        if path in self._placed:
+            return self._placed[path].executable
+        return path in self._tracked and self._tracked[path].mode == "100755"
+
     def originals(self, paths: Sequence[str]) -> list[bytes | None]:
         """A link's content is where it points. None for what is not there."""
         tracked = {

@@ -51,6 +51,8 @@ def test_a_two_arm_skill_study_really_edits_and_commits(site, provider, name):
     calls = [span for span in evidence["spans"] if span["kind"] == "TOOL"]
     assert [span["status"] for span in calls] == ["ok"] * 3
     assert "HOME=/home/agent" in calls[2]["output"]
+    shown = site.run("show", study, "c0/candidate/1", "--full").stdout
+    assert all(text in shown for text in ("  > +written\n", "  > $ git add -A", "| HOME=/home/agent", "@@\n+written\n"))
     assert not any(KEY in json.dumps(each.body) for each in provider.seen)
     assert site.files_holding(KEY) == []
     assert site.bodies("PROBE")[0]["failed_checks"] == []

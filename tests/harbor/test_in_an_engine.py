@@ -69,7 +69,9 @@ def test_a_shared_verifier_gets_the_whole_container_and_a_separate_verifier_only
     # The task's time limit is the agent's failure, and our limit on changes is not.
     assert site.causes()["big/control/1"] == "timeout"
     assert report["arms"]["candidate"]["missing_causes"] == {"changes_too_large": 1}
-    changed = {each["path"]: each["change"] for each in site.evidence("whole/candidate/1")["workspace"]["files"]}
+    attempt = site.json("show", "study", "whole/candidate/1")["attempts"][-1]
+    assert {each["path"] for each in attempt["diff"] if each["added"]} == {"out.txt", "/etc/made", "/usr/bin/link"}
+    changed = {each["path"]: each["change"] for each in attempt["evidence"]["workspace"]["files"]}
     created = dict.fromkeys(["out.txt", "/etc/made", "/usr/bin/link"], "created")
     assert changed == {"/skills/old/file": "deleted"} | created
     archives = filter(None, (each.get("workspace_blob") for each in site.bodies("RESULT")))

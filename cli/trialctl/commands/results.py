@@ -36,14 +36,17 @@ def show(
     unit: UnitArgument = None,
     rehearse: Rehearse = False,
     json: Json = False,
+    full: Annotated[bool, typer.Option("--full", help="Shorten nothing in a unit.")] = False,
 ) -> None:
-    """List a plan's units, or show one unit's prompt, answer and grades."""
+    """List a plan's units, or show one unit's prompt, tool calls, answer, diff and grades."""
     study, unit = study_and_unit(study, unit)
+    if full and unit is None:
+        raise BadInput("--full is for one unit. Name it: trialctl show STUDY case/arm/repetition --full")
     client, found = lookup.find(study, rehearse, prefer="begun")
     if found.design.uses_subscription and not found.design.free:
         tell("A subscription's amounts are at list prices, and not billed.")
     if unit is not None:
-        output.result(json, client.unit(found.plan, unit), units.describe_unit)
+        output.result(json, client.unit(found.plan, unit), lambda detail: units.describe_unit(detail, full))
         return
     if found.rehearsal:
         tell(f"{summaries.REHEARSAL}.")

@@ -1,7 +1,7 @@
 """Units and their attempts, as text for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -12,11 +12,11 @@ from ledgerd_contracts.codes import Ending
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.network import Contact
 from ledgerd_contracts.views import AttemptView, RequestView, UnitDetail, UnitView
+from trialctl.display.conversations import Shortener, describe_calls, describe_diff
 from trialctl.display.output import table
 from trialctl.display.summaries import REHEARSAL
-from trialctl.exchange.streams import describe_calls
 
-SHOWN_LINES, SHOWN_CHARACTERS = 200, 20_000
+REQUESTS, STDERR_LINES = 10, 40
 _OUTCOMES = {True: "pass", False: "fail", None: "missing"}
 
 
@@ -25,64 +25,74 @@ def describe_units(units: list[UnitView]) -> str:
         (
             unit.unit,
             unit.state,
-            _OUTCOMES[unit.passed],
+            _outcome(unit),
             spending(unit.charged_microusd, unit.held_microusd, None),
-            f"{unit.cause or ''} {f'(signed: {unit.recovery})' if unit.recovery else ''}",
+            _cause(unit),
         )
         for unit in units
     ]
     return table(("unit", "state", "outcome", "cost", "cause"), rows)
 
 
-def describe_unit(detail: UnitDetail) -> str:
-    unit, expected = detail.summary, detail.expected
-    title = f"{unit.unit}: {unit.state}, {_OUTCOMES[unit.passed]}" + f" ({REHEARSAL})" * detail.rehearsal
-    if expected is not None and not isinstance(expected, str):
-        expected = msgspec.json.encode(expected).decode()
+def _outcome(unit: UnitView) -> str:
+    frozen = _OUTCOMES[unit.passed]
+    return f"{unit.latest_outcome} (as frozen: {frozen})" if unit.latest_outcome else frozen
+
+
+def _cause(unit: UnitView) -> str:
+    error = unit.grader_error and f"grader error, {unit.grader_error}"
+    return " ".join(filter(None, [unit.cause, error, unit.recovery and f"(signed: {unit.recovery})"]))
+
+
+def describe_unit(detail: UnitDetail, in_full: bool = False) -> str:
+    unit, shortener = detail.summary, Shortener(in_full)
+    title = f"{unit.unit}: {unit.state}, {_outcome(unit)}" + f" ({REHEARSAL})" * detail.rehearsal
     texts = {"Instructions": detail.instructions, "Prompt": detail.prompt}
-    texts |= {f"Turn {number}": text for number, text in enumerate(detail.follow_ups, 2)} | {"Expected": expected or ""}
-    parts = [f"{heading}\n{quoted(text)}" for heading, text in texts.items() if text]
-    return "\n\n".join([title, *parts, *map(_describe_attempt, detail.attempts)])
+    texts |= {f"Turn {number}": text for number, text in enumerate(detail.follow_ups, 2)}
+    for heading, value in (("Expected", detail.expected), ("Expected, as amended", detail.amended_expected)):
+        if value is not None:
+            texts[heading] = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    parts = [f"{heading}\n{quoted(shortener.text(text))}" for heading, text in texts.items() if text]
+    blocks = (block for each in detail.attempts for block in _describe_attempt(each, shortener))
+    return "\n\n".join([title, *parts, *("\n".join(block) for block in blocks if block)])
 
 
-def _describe_attempt(attempt: AttemptView) -> str:
+def _describe_attempt(attempt: AttemptView, shortener: Shortener) -> Iterator[list[str]]:
     cause = f", {attempt.cause}" if attempt.cause else ""
     blame = f" (blame: {attempt.blame})" if attempt.blame else ""
-    lines = [
+    yield [
         f"Attempt: {attempt.state}{cause}{blame}, number {attempt.attempt} in the log",
-        *map(_describe_request, attempt.requests),
+        *shortener.lines([*map(_describe_request, attempt.requests)], REQUESTS, "request"),
     ]
     if evidence := attempt.evidence:
         if evidence.failure and evidence.failure.detail:
-            lines += ["Failure", quoted(evidence.failure.detail)]
-        lines += [*describe_calls(evidence.spans), *_describe_traces_left(evidence)]
+            yield ["Failure", shortener.quoted(evidence.failure.detail)]
+        yield describe_calls(evidence.spans, shortener)
+        if earlier := [each for each in evidence.assistant_texts if each.strip() and each not in evidence.final_text]:
+            yield ["Said along the way", quoted(shortener.text("\n".join(earlier)))]
         if evidence.ended_early:
-            lines.append("It was ended here, since nothing more could change its grades.")
+            yield ["It was ended here, since nothing more could change its grades."]
         if evidence.final_text:
-            lines += ["Answer", quoted(_start_of(evidence.final_text))]
+            yield ["Answer", quoted(shortener.text(evidence.final_text))]
         if evidence.failure and evidence.stderr:
-            lines += ["Its last words on stderr", quoted(evidence.stderr[-2000:])]
+            yield ["Its last words on stderr", shortener.quoted(evidence.stderr, STDERR_LINES)]
+        yield describe_diff(attempt.diff, shortener)
+        yield _describe_traces_left(evidence, with_files=not attempt.diff)
     for name, grade in attempt.grades.items():
         facts = [
             grade.outcome,
             *["model-labelled"] * grade.model_labelled,
             *(f"{k} {v:g}" for k, v in grade.scores.items() if v),
         ]
-        lines += [f"Grade {name}: {', '.join(facts)}", *([quoted(grade.reason)] if grade.reason else [])]
-    return "\n".join(lines)
+        yield [f"Grade {name}: {', '.join(facts)}", *([shortener.quoted(grade.reason)] if grade.reason else [])]
 
 
-def _start_of(text: str) -> str:
-    start = "\n".join(text[:SHOWN_CHARACTERS].split("\n")[:SHOWN_LINES])
-    return start if start == text else f"{start}\n(--json has the rest)"
-
-
-def _describe_traces_left(evidence: Evidence) -> list[str]:
+def _describe_traces_left(evidence: Evidence, with_files: bool) -> list[str]:
     changes = evidence.workspace or WorkspaceChanges()
     rows = [
         *(("delivery", level, piece) for piece, level in evidence.delivery.items()),
         *_describe_uses(evidence.features),
-        *(("file", each.change, each.path) for each in changes.files),
+        *(("file", each.change, each.path) for each in changes.files if with_files),
         *(("commit", each.id[:8], each.subject) for each in changes.commits),
         *(
             ("pushed" if each.repository == "origin" else "ref", (each.after or "deleted")[:8], each.name)

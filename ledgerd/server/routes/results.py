@@ -16,6 +16,7 @@ from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_ids
 from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.views import units
+from ledgerd.server.views.diffs import changes_of, with_diffs
 from ledgerd.server.views.units import (
     detail_of,
     draft_unless_withheld,
@@ -46,9 +47,12 @@ async def list_units(call: Call, plan: PlanState) -> list[views.UnitView]:
 
 @route("GET", "/plans/{plan}/unit", READERS)
 async def unit(call: Call, plan: PlanState, name: str = "") -> views.UnitDetail:
-    """One unit's prompt, attempts and grades. `name` is case/arm/repetition."""
+    """One unit's prompt, attempts, diffs and grades. `name` is case/arm/repetition."""
     await call.ledger.durable()
-    return units.unit_detail(call.ledger.reader, plan, name)
+    detail, cache = units.unit_detail(call.ledger.reader, plan, name), call.app.services.home.cache
+    if not any(map(changes_of, detail.attempts)):
+        return detail
+    return await call.app.reading(lambda reader: with_diffs(reader, plan, detail, cache))
 
 
 @route("GET", "/plans/{plan}/transcripts", READERS)

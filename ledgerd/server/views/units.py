@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal
 
 import msgspec
 
@@ -14,8 +16,10 @@ from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_contents, stored_draft, stored_ids
 from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.texts import as_text, follow_ups_of, prompt_for, text_of, whole_task
+from ledgerd.text.terminal import without_colour
 from ledgerd.text.toml import nearest
 from ledgerd_contracts import Case, Evidence, Span, entries
+from ledgerd_contracts.codes import Outcome
 from ledgerd_contracts.views import (
     AttemptView,
     CallText,
@@ -34,10 +38,33 @@ PAGE_CHARACTERS = 30_000_000
 MOST_PER_TEXT = 20_000
 LEAST_PER_TEXT = 200
 MOST_CALLS = 200
+MOST_REASONS = 1000
+_OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass", False: "fail", None: "missing"}
 
 
 def list_units(reader: Reader, plan: PlanState) -> list[UnitView]:
-    return named_units(reader, plan, range(plan.design.units))
+    units = named_units(reader, plan, range(plan.design.units))
+    failed = ((unit, attempt) for unit, attempt in sorted(plan.latest.items()) if _errors(plan, attempt))
+    for position, (unit, attempt) in enumerate(failed):
+        name = _errors(plan, attempt)[0]
+        grade = attempt_view(reader, plan, attempt).grades.get(name) if position < MOST_REASONS else None
+        said = f"{name}: {_in_brief(grade.reason)}" if grade and grade.reason else name
+        units[unit] = msgspec.structs.replace(units[unit], grader_error=said)
+    return units
+
+
+def _errors(plan: PlanState, attempt: AttemptState) -> list[str]:
+    """Of the frozen graders and the last amendment's."""
+    if Outcome.ERROR not in attempt.grades.values():
+        return []
+    graders = (*(plan.amendments[-1].graders if plan.amendments else ()), *plan.design.graders)
+    return [each.name for each in graders if attempt.grades.get(each.name) is Outcome.ERROR]
+
+
+def _in_brief(reason: str) -> str:
+    """A grader puts its point first, and a program its complaint last."""
+    text = " ".join(without_colour(reason).split())
+    return text if len(text) <= 160 else f"{text[:80]} ... {text[-80:]}"
 
 
 def named_units(reader: Reader, plan: PlanState, units: Iterable[int]) -> list[UnitView]:
@@ -51,25 +78,34 @@ def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
     while attempt:
         charged, committed = charged + attempt.charged_microusd, committed + attempt.committed_microusd
         attempt = attempt.retry_of
+    passed = has_passed(plan, unit)
+    amended = has_passed(plan, unit, plan.amendments[-1].graders) if plan.amendments else passed
     return UnitView(
         unit=name,
         number=unit,
         state=plan.unit_state(unit),
-        passed=has_passed(plan, unit),
+        passed=passed,
         attempt=latest.number if latest else None,
         cause=latest.cause if latest else plan.refused.get(unit),
         recoverable=latest is not None and latest.is_recoverable,
         recovery=latest.recovery if latest else None,
         charged_microusd=charged,
         held_microusd=committed - charged,
+        latest_outcome=None if amended == passed else _OUTCOMES[amended],
     )
 
 
 def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
-    units = {each.unit: each for each in list_units(reader, plan)}
+    units = {each.unit: each for each in named_units(reader, plan, range(plan.design.units))}
     if name not in units:
         raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
-    return detail_of(reader, plan, draft_unless_withheld(reader, plan), units[name])[1]
+    detail = detail_of(reader, plan, draft_unless_withheld(reader, plan), units[name])[1]
+    for amendment in plan.amendments[-1:]:
+        with suppress(WithheldBlob):
+            cases = msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft).cases
+            if (expected := cases[plan.case_of(units[name].number)].columns.get("expected")) != detail.expected:
+                return msgspec.structs.replace(detail, amended_expected=expected)
+    return detail
 
 
 def draft_unless_withheld(reader: Reader, plan: PlanState) -> Draft | None:
@@ -151,7 +187,7 @@ async def transcripts_of(reader: Reader, plan: PlanState) -> Transcripts:
         view = attempt_view(reader, plan, attempt)
         evidence = view.evidence or Evidence()
         grades = {
-            name: msgspec.structs.replace(each, reason=_cut(each.reason, room // 4))
+            name: msgspec.structs.replace(each, reason=_cut(without_colour(each.reason), room // 4))
             for name, each in view.grades.items()
         }
         failure = _cut(evidence.failure.detail, room) if evidence.failure else ""
@@ -184,7 +220,12 @@ def _calls(evidence: Evidence, room: int) -> list[CallText]:
     spans = [span for span in evidence.spans if span.tool_name]
     each = max(80, min(1000, room // max(1, len(spans))))
     calls = [
-        CallText(span.tool_name or "", _cut(_arguments(span), each), span.status, _cut(span.output or "", each))
+        CallText(
+            span.tool_name or "",
+            _cut(_arguments(span), each),
+            span.status,
+            _cut(without_colour(span.output or ""), each),
+        )
         for span in spans
     ]
     more = [CallText(f"and {len(calls) - MOST_CALLS} more", "", None, "")] * (len(calls) > MOST_CALLS)

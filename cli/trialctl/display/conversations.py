@@ -1,0 +1,115 @@
+"""What an agent did, as text for a terminal: its tool calls with their results, and its diff."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ledgerd.text.figures import count
+from ledgerd.text.terminal import quoted, without_colour
+from ledgerd_contracts import Span
+from ledgerd_contracts.streams import RESULT_CHARACTERS
+from ledgerd_contracts.views import FileDiff
+from trialctl.display.output import table
+
+TEXT_LINES, CALL_LINES, PATCH_LINES, LINE_CHARACTERS = 200, 20, 200, 2000
+CALLS, FILES = 100, 40
+COMPARED_LINES = 500
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
+
+
+@dataclass(frozen=True)
+class Shortener:
+    """Keeps both ends, since a command's point comes first and a test run's last."""
+
+    in_full: bool
+
+    def lines(self, lines: Sequence[str], most: int, what: str = "line") -> list[str]:
+        if self.in_full or len(lines) <= most + 1:
+            return list(lines)
+        left_out = count(len(lines) - most, f"more {what}")
+        return [*lines[: most // 2], f"[... {left_out}: --full shows all ...]", *lines[-(most // 2) :]]
+
+    def text(self, text: str, most: int = TEXT_LINES) -> str:
+        return "\n".join(map(self._line, self.lines(text.split("\n"), most)))
+
+    def quoted(self, text: str, most: int = TEXT_LINES) -> str:
+        return quoted(self.text(without_colour(text).rstrip("\n"), most))
+
+    def _line(self, line: str) -> str:
+        if self.in_full or len(line) <= LINE_CHARACTERS:
+            return line
+        half = LINE_CHARACTERS // 2
+        return f"{line[:half]} [... {len(line) - 2 * half:,} more characters: --full shows all ...] {line[-half:]}"
+
+
+def describe_calls(spans: Sequence[Span], shortener: Shortener) -> list[str]:
+    calls = [span for span in spans if span.tool_name]
+    numbers = {span.span_id: number for number, span in enumerate(calls, 1) if span.span_id}
+    described = [
+        _describe_call(number, span, numbers.get(span.parent_span_id or ""), shortener)
+        for number, span in enumerate(calls, 1)
+    ]
+    return ["Tool calls", *shortener.lines(described, CALLS, "call")] if calls else []
+
+
+def _describe_call(number: int, span: Span, parent: int | None, shortener: Shortener) -> str:
+    subject, body = _call_as_text(span.args)
+    marks = " (failed)" * (span.status == "error") + f" (within call {parent})" * bool(parent)
+    lines = [shortener.text(" ".join(f"{number}. {span.tool_name} {subject}".split()) + marks)]
+    if body:
+        lines += [f"  > {line}".rstrip() for line in shortener.text(body.rstrip("\n"), CALL_LINES).split("\n")]
+    if span.output:
+        lines.append(shortener.quoted(span.output, CALL_LINES))
+        if len(span.output) == RESULT_CHARACTERS:
+            lines.append(f"  (A trace keeps the first {RESULT_CHARACTERS:,} characters of a result.)")
+    return "\n".join(lines)
+
+
+def _call_as_text(args: Any) -> tuple[str, str]:
+    """The file that it is about, and its command or edit. Any other argument follows by name."""
+    if not isinstance(args, dict):
+        return "", "" if args is msgspec.UNSET else _as_text(args)
+    rest = dict(args)
+
+    def take(*names: str) -> str | None:
+        name = next((each for each in names if isinstance(rest.get(each), str)), None)
+        return None if name is None else str(rest.pop(name))
+
+    path, lines = take(*_PATH_KEYS) or "", []
+    if (command := take("command", "cmd")) is not None:
+        lines.append(f"$ {command}")
+    elif {"old_string", "new_string"} <= rest.keys() or {"oldString", "newString"} <= rest.keys():
+        lines += _edit(take("old_string", "oldString") or "", take("new_string", "newString") or "")
+    elif path and (content := take("content")) is not None:
+        lines += _edit("", content)
+    return path, "\n".join([*lines, *(f"{name}: {_as_text(value)}" for name, value in rest.items())])
+
+
+def _edit(old: str, new: str) -> Iterator[str]:
+    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
+    if before == after or max(len(before), len(after)) > COMPARED_LINES:
+        yield from (*(f"-{line}" for line in before), *(f"+{line}" for line in after))
+    else:
+        yield from list(difflib.unified_diff(before, after, n=COMPARED_LINES, lineterm=""))[3:]
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def describe_diff(files: Sequence[FileDiff], shortener: Shortener) -> list[str]:
+    if not files:
+        return []
+    rows = [("", each.change, each.path, "binary" if each.binary else _size([each]), each.note) for each in files]
+    listed = shortener.lines(table(("",) * 5, rows).split("\n"), FILES, "file")
+    patches = [shortener.text(each.patch.removesuffix("\n"), PATCH_LINES) for each in files if each.patch]
+    heading = f"Changes: {count(len(files), 'file')} {_size(files)}".strip()
+    return [heading, *listed, *[""] * bool(patches), *shortener.lines(patches, FILES, "file")]
+
+
+def _size(files: Sequence[FileDiff]) -> str:
+    added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+    return f"+{added:,} -{removed:,}" if added or removed else ""

@@ -1,0 +1,73 @@
+"""An attempt's diff, from what the ledger has stored."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ledgerd.core.state import PlanState
+from ledgerd.log.blobs import BlobSource, DamagedBlob
+from ledgerd.plans.stored import stored_checkouts, stored_contents, stored_draft
+from ledgerd.study.draft import Draft
+from ledgerd.workspaces.changes import entries_in
+from ledgerd.workspaces.diffs import file_diffs
+from ledgerd.workspaces.start import StartingState
+from ledgerd_contracts.entries import Frozen
+from ledgerd_contracts.files import FileChange
+from ledgerd_contracts.views import AttemptView, FileDiff, UnitDetail
+
+
+def changes_of(attempt: AttemptView) -> tuple[FileChange, ...]:
+    return attempt.evidence.workspace.files if attempt.evidence and attempt.evidence.workspace else ()
+
+
+def with_diffs(reader: BlobSource, plan: PlanState, detail: UnitDetail, cache: Path) -> UnitDetail:
+    """It may have to unpack a repository, so call it in a thread."""
+    return replace(
+        detail, attempts=[replace(each, diff=diff_of(reader, plan, each, cache)) for each in detail.attempts]
+    )
+
+
+def diff_of(reader: BlobSource, plan: PlanState, view: AttemptView, cache: Path) -> list[FileDiff]:
+    if not (changes := changes_of(view)):
+        return []
+    attempt = plan.attempts[view.attempt]
+    try:
+        draft = stored_draft(reader, plan.frozen)
+        case, treatment = (
+            draft.cases[plan.case_of(attempt.unit)],
+            draft.treatments[attempt.unit % len(draft.treatments)],
+        )
+        git = stored_checkouts(reader, plan.frozen, draft, cache)[case.checkout.commit] if case.checkout else None
+        start = StartingState(case, treatment, _Contents(reader, plan.frozen, draft), git)
+        return file_diffs(
+            start, changes, entries_in(reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
+        )
+    except (DamagedBlob, OSError) as error:
+        return [FileDiff(each.path, each.change, "", note=f"it cannot be compared: {error}") for each in changes]
+
+
+class _Contents(Mapping[str, bytes]):
+    """A study's files by their SHA-256. It reads only those that are asked for."""
+
+    def __init__(self, reader: BlobSource, frozen: Frozen, draft: Draft) -> None:
+        self._reader, self._frozen = reader, frozen
+        named = {file.sha256 for tree in draft.trees() for file in tree.values() if file.link is None}
+        self._blobs = dict(zip(sorted(named), frozen.file_blobs, strict=False))  # The order in which they were frozen.
+
+    def __getitem__(self, digest: str) -> bytes:
+        if digest in self._blobs and sha256(data := self._reader.blob(self._blobs[digest])).hexdigest() == digest:
+            return data
+        return self._all[digest]
+
+    @cached_property
+    def _all(self) -> dict[str, bytes]:
+        return stored_contents(self._reader, self._frozen.file_blobs)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
