@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tests.support.forging import members_of, write_zip
+from tests.support.graders import USES_MINE, install_grader
 from tests.support.site import CHAT, GRADERS
 from tests.support.waiting import wait_until
 
@@ -133,6 +134,15 @@ def test_regrade_is_offered_only_for_what_it_can_apply(site):
     site.write(study, {"study.toml": settings, "cases.csv": cases.format("Really?")})
     assert site.json("plan", study)["regradable"] is None
     assert site.json("regrade", study, code=2)["error"]["code"] == "not_an_amendment"
+
+
+def test_regrade_is_not_offered_for_attempts_that_the_old_grader_ended_early(site):
+    install_grader(site, "return Grade(Outcome.PASS)\n    def is_decided(self, *_): return True")
+    cases = {"cases.csv": "id,prompt,expected,follow_up\nc0,Well?,yes,Sure?\n"}
+    options = {"top": "edition = 2", "host": f"{CHAT}\nmax_usd_per_attempt = 0.05"}
+    site.run("submit", site.write(site.study(graders=USES_MINE, **options), cases), "--max-usd", 1)
+    assert site.json("plan", site.write(site.study(**options), cases))["regradable"] is None
+    assert "the new ones need more" in site.run("regrade", "study", code=2).stderr
 
 
 def test_a_corrected_hidden_test_is_offered_and_applied(site, sandbox):

@@ -63,6 +63,7 @@ def test_a_look_is_final_and_a_later_retry_is_an_amendment(site, provider):
         1,
     )
     assert after["comparisons"][0]["verdict_with_later_retries"] == "BETTER"
+    assert (after["latest"]["amendment"], after["latest"]["arms"]["candidate"]["missing"]) == (None, 0)
     assert site.json("verify")["ok"]
 
 
