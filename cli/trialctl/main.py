@@ -32,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "authorize": runs.authorize,
     "revoke": runs.revoke,
     "submit": runs.submit,
+    "extend": runs.extend,
     "list": results.list_plans,
     "status": results.status,
     "watch": runs.watch,

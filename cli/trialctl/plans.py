@@ -8,6 +8,7 @@ from zipfile import BadZipFile, ZipFile
 
 from msgspec.structs import replace
 
+from ledgerd.analysis.outlook import outlook_of
 from ledgerd.auth.remote import Remote
 from ledgerd.errors import BadInput, NoDaemon
 from ledgerd.files import replacing, require_same_kind
@@ -21,6 +22,7 @@ from ledgerd_contracts.why import Why
 from trialctl.daemon import launch, lookup, signing
 from trialctl.daemon.client import Client
 from trialctl.daemon.pins import keep_pin
+from trialctl.extensions import sign_extension
 from trialctl.study.reader import study_folder
 
 REFRESH_S = 0.2
@@ -77,6 +79,21 @@ class Plan:
     def unit(self, name: str) -> UnitDetail:
         """Its prompt, requests, answer and grades. The name is case/arm/repetition."""
         return self._reachable().unit(self.digest, str(name))
+
+    def extend(
+        self,
+        max_usd: float | str | None = None,
+        *,
+        concurrency: int | None = None,
+        expires_s: float | None = None,
+        isolation: Isolation | str = Isolation.SANDBOX,
+        yes: bool = False,
+    ) -> Status:
+        """Doubles an INCONCLUSIVE study's repetitions for up to `max_usd` more, without waiting for them."""
+        cap, validity_ms, confinement = _checked(max_usd, expires_s, isolation, concurrency)
+        self._client = client = launch.connect(launch.Need.RUN)
+        status = sign_extension(client, self.status(), cap, validity_ms, confinement, yes)
+        return start_run(client, status, concurrency, RunOrder(isolation=confinement, cluster=status.cluster))
 
     def cancel(self) -> Status:
         return self._reachable().cancel(self.digest)
@@ -138,14 +155,7 @@ def submit(
     `concurrency`, the daemon chooses it from its machine's cores and memory. If only the grading has changed since
     a paid run, this raises Refusal and names the `regrade` command, unless `new_plan` or `expect_plan` is given.
     """
-    try:
-        cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
-    except ValueError as error:
-        raise BadInput(f"{error}.") from None
-    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
-        raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
-    if expires_s is not None and cap is None:
-        raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
+    cap, validity_ms, confinement = _checked(max_usd, expires_s, isolation, concurrency)
     read = lookup.read_study(os.fspath(study)) if study_folder(os.fspath(study)) else None
     client, status, preview = lookup.frozen(
         os.fspath(study),
@@ -159,11 +169,14 @@ def submit(
     only_grades = status.finished and status.grades_awaited > 0
     if status.finished and not only_grades:
         tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
+        if status.stop_reason is Reason.SPENDING_CAP:
+            tell("Its cap ended it, and a higher one adds no pairs. Only `trialctl extend` can, if it is INCONCLUSIVE.")
     elif cap is not None and status.design.needs_authorization:
-        validity_ms = None if expires_s is None else max(1, round(expires_s * 1000))
         status = signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
     if preview and cap is not None:
         signing.warn_of_a_low_cap(preview, cap)
+        if not (status.attempts or status.design.free):
+            tell("\n".join(outlook_of(preview, cap)))
     checked = []
     # The run would be refused, and nobody should wait for the check to hear that.
     check &= not (preview and any("` has no key: " in each for each in preview.warnings))
@@ -176,6 +189,21 @@ def submit(
     order = RunOrder(isolation=confinement, regrade=only_grades, cluster=cluster, checked_cases=checked)
     start_run(client, status, concurrency, order)
     return Plan(client, status.plan)
+
+
+def _checked(
+    max_usd: float | str | None, expires_s: float | None, isolation: Isolation | str, concurrency: int | None
+) -> tuple[int | None, int | None, Isolation]:
+    """The cap in micro-dollars, its validity in milliseconds, and the isolation."""
+    try:
+        cap, confinement = None if max_usd is None else to_microusd(max_usd), Isolation(isolation)
+    except ValueError as error:
+        raise BadInput(f"{error}.") from None
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise BadInput(f"`concurrency` must be from 1 to {MAX_CONCURRENCY:,}.")
+    if expires_s is not None and cap is None:
+        raise BadInput("--expires belongs to an authorization, so it needs --max-usd.")
+    return cap, None if expires_s is None else max(1, round(expires_s * 1000)), confinement
 
 
 def start_run(client: Client, status: Status, concurrency: int | None, order: RunOrder) -> Status:

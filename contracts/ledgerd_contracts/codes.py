@@ -64,6 +64,22 @@ class Stopping(StrEnum):
     ANYTIME = "anytime"
 
 
+class Measure(StrEnum):
+    """What an agent uses. A verdict can be about one of these instead of passing."""
+
+    COST = "cost"
+    TOKENS = "tokens"
+    TIME = "time"
+    TURNS = "turns"
+
+
+class AtCap(StrEnum):
+    """What becomes of a run that its spending cap ends."""
+
+    ANALYSE = "analyse"  # The verdict rests on the pairs that it paid for.
+    WAIT = "wait"  # The other units are missing, until a higher cap lets them run.
+
+
 class Call(StrEnum):
     """What a look decides for one candidate."""
 
@@ -309,6 +325,10 @@ class Reason(StrEnum):
     REVIEW_FINAL = "review_final"
     COMMAND_CONFLICT = "command_conflict"
     NOT_RECOVERABLE = "not_recoverable"
+    NO_EXTENSION = "no_extension"
+    ALREADY_EXTENDED = "already_extended"
+    ALREADY_DECIDED = "already_decided"
+    UNITS_WAITING = "units_waiting"
     RUN_IN_PROGRESS = "run_in_progress"
     NO_RUN = "no_run"
     OUT_OF_ORDER = "out_of_order"

@@ -65,6 +65,12 @@ class RegradeOrder(PlanCommand):
     reason: Digest | None = None
 
 
+class ExtensionOrder(PlanCommand):
+    """Doubles an inconclusive plan's repetitions. The money for them takes an authorization."""
+
+    payload_type = "application/vnd.ledgerd.extension.v1+json"
+
+
 class RedactionOrder(Command):
     payload_type = "application/vnd.ledgerd.redaction.v1+json"
 

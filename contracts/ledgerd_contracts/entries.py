@@ -122,6 +122,10 @@ class Regraded(SignedEvent):
     entry_type = "REGRADE"
 
 
+class Extended(SignedEvent):
+    entry_type = "EXTENSION"
+
+
 class Probed(PlanEvent):
     """The plan's hosts were driven at canaries, in the sandbox."""
 
@@ -343,5 +347,6 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Packed,
         Labelled,
         Unblinded,
+        Extended,
     )
 }

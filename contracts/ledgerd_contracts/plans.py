@@ -4,7 +4,7 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from ledgerd_contracts.codes import Gate, Mode, QuestionType, Scope, Stopping
+from ledgerd_contracts.codes import Gate, Measure, Mode, QuestionType, Scope, Stopping
 from ledgerd_contracts.prices import Bound
 from ledgerd_contracts.records import Count, DecimalText, Digest, Positive, Record, SignedDecimalText, canonical_json
 
@@ -93,6 +93,10 @@ class Analysis(Record):
     score: ScoreOutcome | None = None
     gates: tuple[Gate, ...] = ()  # None given means `better`.
     median_rule: MedianRule | None = None
+    measure: Measure | None = None  # The verdict is about the ratio of the arms' totals of it.
+    extensions: Count = 0
+    # With it, a run that the cap ends is analysed as far as it got, and for good if that is at least so many blocks.
+    least_blocks: Positive | None = None
 
 
 class QuestionDesign(Record):

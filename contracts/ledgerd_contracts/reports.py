@@ -7,7 +7,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledgerd_contracts.codes import CostBasis, Isolation, Method, Outcome, QuestionType, RaterKind, ReviewStage, Verdict
+from ledgerd_contracts.codes import (
+    CostBasis,
+    Isolation,
+    Measure,
+    Method,
+    Outcome,
+    QuestionType,
+    RaterKind,
+    ReviewStage,
+    Verdict,
+)
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.plans import Analysis
 from ledgerd_contracts.why import Why
@@ -64,25 +74,43 @@ class ArmReport(Tally, frozen=True):
     own_features: list[str] = []  # Those that set it apart.
     switched_off: list[str] = []
     subscription: bool = False  # What its agent was charged is at list prices, and was not billed.
+    # The agent's own, over the counted units whose cost is known. Failed ones count towards the cost of a solved one.
+    per_attempt_microusd: int | None = None
+    per_solved_microusd: int | None = None
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    shared_cache_tokens: int = 0  # Of those, what another attempt must have put in the cache.
 
 
 class Ratio(Struct, frozen=True):
-    """Totals in micro-dollars, tokens or milliseconds, and the geometric mean of the blocks' ratios."""
+    """Totals in micro-dollars, tokens, milliseconds or turns, and their ratio. An upper limit of 1e9 stands for none.
+
+    Version 1 of the analysis gives the geometric mean of the blocks' ratios instead.
+    """
 
     control: int
     candidate: int
     blocks: int
-    complete: bool  # No block was left out for a missing unit or an unknown amount.
+    complete: bool  # Every amount is known. The others are bounded, or in version 1 left out with their blocks.
     ratio: float | None
     lower: float | None
     upper: float | None
+    alpha: float | None = None  # Of the interval of a ratio of totals.
+
+
+class Difference(Struct, frozen=True):
+    estimate: float
+    lower: float
+    upper: float
 
 
 class Comparison(Struct, frozen=True):
+    """With a `measure`, its figures are the ratio of the arms' totals, candidate over control."""
+
     arm: str
     control: str
     blocks: int
-    estimate: float  # The middle of `estimate_range`, whose ends differ only when units are missing.
+    estimate: float  # The middle of `estimate_range`, whose ends differ when units are missing; or the known totals'.
     estimate_range: tuple[float, float]
     lower: float
     upper: float
@@ -95,8 +123,11 @@ class Comparison(Struct, frozen=True):
     stopped_for_futility: bool = False
     verdict_without_retries: Verdict | None = None
     verdict_with_later_retries: Verdict | None = None  # Looks are final, so this is an amendment.
-    ratios: dict[str, Ratio] = {}  # Of cost, tokens and time.
+    ratios: dict[str, Ratio] = {}  # By measure.
     decided_by_limits: bool = False  # The verdict depends on units that a limit or the cap ended.
+    measure: Measure | None = None
+    passing: Difference | None = None  # With a measure: in the pass rate, or the score, which guards the verdict.
+    decided_by_cache: bool = False  # The difference in cost does not stand without what other attempts had cached.
 
 
 class GateCheck(Struct, frozen=True):
@@ -265,6 +296,16 @@ class TriggerReport(Struct, frozen=True):
     false_firings: dict[str, FiringRate]
 
 
+class ExtensionReport(Struct, frozen=True):
+    """The extension that was made, or the one that can be."""
+
+    made: bool
+    units: int  # Beyond those of the first look.
+    expected_microusd: int | None  # Of one that can be made, at the costs so far.
+    first_look: list[Comparison]  # Of one that was made.
+    spent_before_microusd: int  # Charged or held.
+
+
 class Report(Struct, frozen=True):
     headline: str
     plan: str
@@ -295,4 +336,7 @@ class Report(Struct, frozen=True):
     triggers: list[TriggerReport] = []
     latest: LatestGrades | None = None  # With this, `arms`, `comparisons` and the results above are the frozen record.
     notable_cases: NotableCases | None = None
+    afforded_pairs: int | None = None  # If the cap ended the run, and only the first so many are analysed.
+    extension: ExtensionReport | None = None
+    advice: list[str] = []  # What is ruled out, and what to do next.
     why: Why | None = None  # Only from the daemon, when asked for. An export has none, since it needs the evidence.

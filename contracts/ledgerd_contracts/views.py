@@ -72,6 +72,7 @@ class Sensitivity(Struct, frozen=True):
     repetitions_needed: int | None  # With these cases.
     cases_needed: int | None  # With these repetitions.
     chance_of_no_worse: float | None  # Of clearing the margin, if the arms are truly equal.
+    detectable_savings: tuple[float, float] | None = None  # In any measure: if it is steady, and if it is very uneven.
 
 
 class Preview(Struct, frozen=True):
@@ -90,6 +91,7 @@ class Preview(Struct, frozen=True):
     notes: list[str] = []
     regradable: str | None = None  # A paid plan that differs only in grading, so that its evidence could serve.
     is_applied: bool = False  # That plan's last amendment is this very grading.
+    outlook: list[str] = []  # What the money can and cannot show, in words. `trialctl plan` fills it in.
 
 
 class Status(Struct, frozen=True):

@@ -1,34 +1,21 @@
-"""Each candidate against the control: the verdict, and the ratios of cost, tokens and time, which only describe."""
-
-import math
-from collections.abc import Callable, Sequence
-from statistics import fmean, stdev
+"""Each candidate against the control: the verdict, on passing or on a measure that passing guards."""
 
 from msgspec.structs import replace
 
-from ledgerd.analysis.distributions import t_quantile_above
+from ledgerd.analysis.levels import alpha_of
+from ledgerd.analysis.measures import estimate_of, ratios_of
 from ledgerd.analysis.paired import Paired, holm, verdict_of
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.sequential import Monitor, block_differences
-from ledgerd.core.state import AttemptState
+from ledgerd.core.state import PlanState
 from ledgerd.core.versions import ANALYSES
-from ledgerd_contracts.codes import Call, Stopping
+from ledgerd_contracts.codes import Call, Measure, Stopping, Verdict
 from ledgerd_contracts.plans import Design
-from ledgerd_contracts.reports import Comparison, Ratio
-
-NO_VARIANCE = 1e-12
-LARGEST_LOG = 709.78  # Of a float. Two blocks and a small alpha can give a wider interval.
-
-# None where it is not known. Judges and failed requests are left out, since they are no cost of using the arm.
-_MEASURES: dict[str, Callable[[AttemptState], int | None]] = {
-    "cost": lambda each: each.own_microusd if each.has_known_usage else None,
-    "tokens": lambda each: each.input_tokens + each.output_tokens if each.has_known_usage else None,
-    "time": lambda each: each.duration_ms,
-}
+from ledgerd_contracts.reports import Comparison, Difference
 
 
 def compare_in_full(sample: Sample) -> list[Comparison]:
-    """With what the verdict would be under other readings of retries, and the ratios of cost, tokens and time."""
+    """With what the verdict would be under other readings of retries, and the ratios of every measure."""
     comparisons = [replace(each, ratios=ratios_of(sample, arm)) for arm, each in enumerate(compare(sample), 1)]
     others = {"verdict_without_retries": sample.without_retries()}
     if sample.plan.looks:
@@ -67,20 +54,62 @@ def compare(sample: Sample) -> list[Comparison]:
     return comparisons
 
 
+@compare.since(2)
+def _compare_2(sample: Sample) -> list[Comparison]:
+    plan, comparisons = sample.plan, compare.under(1)(sample)
+    if measure := plan.design.analysis.measure:
+        comparisons = [_by_measure(sample, arm, measure, each) for arm, each in enumerate(comparisons, 1)]
+    if plan.unextended is None:
+        return comparisons
+    # Of several candidates, one that the first look decided keeps that verdict. Other graders never had that look.
+    return [
+        replace(pooled, look=2) if first.verdict is Verdict.INCONCLUSIVE or sample.graders else replace(first, look=1)
+        for first, pooled in zip(compare(Sample.frozen(plan.unextended)), comparisons, strict=True)
+    ]
+
+
+def is_inconclusive(plan: PlanState) -> bool:
+    return any(each.verdict is Verdict.INCONCLUSIVE for each in compare(Sample.frozen(plan)))
+
+
+def _by_measure(sample: Sample, arm: int, measure: Measure, passing: Comparison) -> Comparison:
+    found, margin = estimate_of(sample, arm, measure), sample.design.analysis.margin
+    guard = Difference(passing.estimate, passing.lower, passing.upper)
+    return replace(
+        passing,
+        estimate=found.ratio,
+        estimate_range=found.range,
+        lower=found.lower,
+        upper=found.upper,
+        verdict=guarded_verdict(found.lower, found.upper, guard, float(margin) if margin else None),
+        p=found.p,
+        adjusted_p=min(1.0, found.p * (len(sample.design.arms) - 1)),
+        measure=measure,
+        passing=guard,
+        decided_by_cache=found.decided_by_cache,
+    )
+
+
+def guarded_verdict(lower: float, upper: float, passing: Difference, margin: float | None) -> Verdict:
+    """Using less is worth nothing if it comes from giving up, and using more may be the price of passing more."""
+    if margin is not None and passing.upper < -margin:
+        return Verdict.WORSE
+    if upper < 1 and (passing.upper >= 0 if margin is None else passing.lower > -margin):
+        return Verdict.BETTER
+    return Verdict.WORSE if lower > 1 and passing.lower <= 0 else Verdict.INCONCLUSIVE
+
+
 @ANALYSES.versioned
 def compare_at_the_end(sample: Sample) -> list[Comparison]:
     design = sample.design
     lows, highs = ([each.bounds[end] if each.bounds else each.value for each in sample.readings] for end in (0, 1))
-    pairs = [
-        Paired.of(*block_differences(design, lows, arm, highs), design.pairs_per_block)
-        for arm in range(1, len(design.arms))
-    ]
-    alpha, has_margin = float(design.analysis.alpha), design.analysis.margin is not None
+    pairs = [sample.paired(arm, lows, highs) for arm in range(1, len(design.arms))]
+    alpha, is_plain = alpha_of(sample.plan), design.analysis.margin is not None or design.analysis.measure is not None
     comparisons, steps = [], holm([each.p_value() for each in pairs], alpha)
     for arm, (paired, corrected) in enumerate(zip(pairs, steps, strict=True), 1):
-        # Holm's steps are valid for tests against zero only, so a margin takes the plain correction.
-        level = alpha / len(pairs) if has_margin else corrected.interval_alpha
-        adjusted_p = min(1.0, paired.p_value() * len(pairs)) if has_margin else corrected.adjusted_p
+        # Holm's steps are valid for tests against zero only, so a margin or a guard takes the plain correction.
+        level = alpha / len(pairs) if is_plain else corrected.interval_alpha
+        adjusted_p = min(1.0, paired.p_value() * len(pairs)) if is_plain else corrected.adjusted_p
         comparison = _comparison(design, arm, paired, paired.interval(level), level)
         comparisons.append(replace(comparison, p=paired.p_value(), adjusted_p=adjusted_p))
     return comparisons
@@ -100,38 +129,3 @@ def _comparison(design: Design, arm: int, paired: Paired, interval: tuple[float,
         verdict=verdict_of(*interval),
         non_inferior=None if margin is None else interval[0] > -float(margin),
     )
-
-
-def geometric_ratio(
-    control: Sequence[float], candidate: Sequence[float], alpha: float
-) -> tuple[float, float, float] | None:
-    """The ratio and its interval, from the blocks' log ratios. None with a zero, or with nothing to estimate from."""
-    if len(control) < 2 or min(*control, *candidate) <= 0:
-        return None
-    logs = [math.log(theirs / ours) for ours, theirs in zip(control, candidate, strict=True)]
-    if (spread := stdev(logs)) < NO_VARIANCE:
-        return None
-    centre, half_width = fmean(logs), t_quantile_above(alpha / 2, len(logs) - 1) * spread / math.sqrt(len(logs))
-    if centre + half_width > LARGEST_LOG:
-        return None
-    return math.exp(centre), math.exp(centre - half_width), math.exp(centre + half_width)
-
-
-@ANALYSES.versioned
-def ratios_of(sample: Sample, arm: int) -> dict[str, Ratio]:
-    """Over the blocks in which every unit has an outcome and a known amount."""
-    plan, size = sample.plan, sample.design.pairs_per_block
-    attempts = [
-        [None if sample.readings[unit].passed is None else plan.latest[unit] for unit in sample.units_of(side)]
-        for side in (0, arm)
-    ]
-    ratios = {}
-    for name, measure in _MEASURES.items():
-        sides = [[measure(each) if each else None for each in side] for side in attempts]
-        blocks = [[side[at : at + size] for side in sides] for at in range(0, len(sides[0]), size)]
-        known = [block for block in blocks if None not in block[0] and None not in block[1]]
-        control, candidate = ([sum(filter(None, block[side])) for block in known] for side in (0, 1))
-        if any(control) or any(candidate):
-            found = geometric_ratio(control, candidate, float(plan.design.analysis.alpha)) or (None, None, None)
-            ratios[name] = Ratio(sum(control), sum(candidate), len(known), len(known) == len(blocks), *found)
-    return ratios

@@ -1,14 +1,14 @@
 """Frozen gates: whether to keep a candidate, with a reason code for each check."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median, quantiles
 
-from ledgerd.analysis.sample import Sample
-from ledgerd.analysis.wording import points
+from ledgerd.analysis.findings import interval_of, ratio_interval
+from ledgerd.analysis.sample import MISSING, Sample
 from ledgerd.core.versions import ANALYSES
 from ledgerd.text.figures import dollars
-from ledgerd_contracts.codes import Gate, Verdict
+from ledgerd_contracts.codes import Gate, Measure, Verdict
 from ledgerd_contracts.plans import MedianRule
 from ledgerd_contracts.reports import Comparison, GateCheck, GateReport
 
@@ -27,13 +27,19 @@ class _Candidate:
 @ANALYSES.versioned
 def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
     plan, checks = sample.plan, []
+    # A heuristic speaks of every unit, so it takes those that the cap did not pay for as missing.
+    unpaid = [MISSING] * (plan.design.units - plan.afforded_units) if plan.afforded_units else []
+    whole = replace(sample, readings=sample.readings + unpaid)
     for arm, comparison in enumerate(comparisons, 1):
         for gate in plan.design.analysis.gates or (Gate.BETTER,):
-            passed, code, detail = _GATES[gate](_Candidate(sample, arm, comparison))
+            passed, code, detail = _GATES[gate](_Candidate(whole if gate in HEURISTICS else sample, arm, comparison))
             checks.append(GateCheck(comparison.arm, gate, passed, code, detail, gate in HEURISTICS))
         if plan.design.arms[arm].unchanged:
             detail = "it is the same as the control"
             checks.append(GateCheck(comparison.arm, "is-a-change", False, "unchanged_candidate", detail))
+        if plan.afforded_units and not plan.concluded:
+            detail = "the cap ended the run before a verdict was possible"
+            checks.append(GateCheck(comparison.arm, "enough-pairs", False, "too_few_pairs", detail))
         if plan.is_rehearsal:
             checks.append(GateCheck(comparison.arm, "real-evidence", False, "rehearsal", "no real model answered"))
     reasons = list(dict.fromkeys(each.code for each in checks if not each.passed))
@@ -42,13 +48,17 @@ def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
 
 def _better(candidate: _Candidate) -> Finding:
     comparison = candidate.comparison
-    detail = f"the interval is {points(comparison.lower)} to {points(comparison.upper)} points"
-    return comparison.verdict is Verdict.BETTER, comparison.verdict.lower(), detail
+    return (
+        comparison.verdict is Verdict.BETTER,
+        comparison.verdict.lower(),
+        f"the interval is {interval_of(comparison)}",
+    )
 
 
 def _no_worse(candidate: _Candidate) -> Finding:
     comparison, margin = candidate.comparison, float(candidate.sample.design.analysis.margin or 0)
-    detail = f"the interval starts at {100 * comparison.lower:+.2f} points, and must be above {-100 * margin:g}"
+    lower = (comparison.passing or comparison).lower
+    detail = f"the interval starts at {100 * lower:+.2f} points, and must be above {-100 * margin:g}"
     return bool(comparison.non_inferior), "within_margin" if comparison.non_inferior else "margin_not_cleared", detail
 
 
@@ -59,6 +69,14 @@ def _smaller(candidate: _Candidate) -> Finding:
 
 def _cheaper(candidate: _Candidate) -> Finding:
     cost = candidate.comparison.ratios.get("cost")
+    if candidate.sample.design.analysis.version > 1 and cost and cost.lower is not None and cost.upper is not None:
+        interval = ratio_interval(Measure.COST, cost.lower, cost.upper)
+        code = "cheaper" if cost.upper < 1 else "not_cheaper" if cost.complete or cost.lower >= 1 else "cost_unknown"
+        return (
+            cost.upper < 1,
+            code,
+            f"{dollars(cost.candidate)} against {dollars(cost.control)}; the interval is {interval}",
+        )
     if cost is None or not cost.complete:
         return False, "cost_unknown", "some units have no outcome or no known cost"
     # Totals alone would call one of two equally dear arms cheaper half the time.

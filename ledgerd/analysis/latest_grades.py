@@ -6,8 +6,8 @@ The frozen result stays on record. The latest grades were chosen with the eviden
 
 from dataclasses import dataclass
 
-from ledgerd.analysis import wording
 from ledgerd.analysis.comparisons import compare, compare_in_full
+from ledgerd.analysis.findings import finding
 from ledgerd.analysis.gates import decide_gates
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.state import PlanState
@@ -92,7 +92,7 @@ class Latest:
                 f"is in doubt until `trialctl regrade {short(plan.digest)}` has finished."
             )
         pairs = zip(self.comparisons, self.frozen_comparisons, strict=True)
-        findings = [wording.finding(plan, ours) for ours, frozen in pairs if ours.verdict is not frozen.verdict]
+        findings = [finding(plan, ours) for ours, frozen in pairs if ours.verdict is not frozen.verdict]
         changed = [each for each in self._changed_checks() if each.gate != Gate.BETTER]  # That one is the verdict.
         findings += [f"{each.arm} {'passes' if each.passed else 'fails'} the gate `{each.gate}`" for each in changed]
         if not findings:

@@ -12,6 +12,7 @@ from ledgerd_contracts.codes import Verdict
 
 # One list per block, one value per pair: from 0 (fail) to 1 (pass), or None where it is missing.
 Outcomes = Sequence[Sequence[float | None]]
+Values = Sequence[float | None]  # By unit, from the start of a block.
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Literal
 
 from ledgerd.analysis import wording
+from ledgerd.analysis.advice import advice_of, extension_of
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
 from ledgerd.analysis.latest_grades import Latest, latest_verdicts
+from ledgerd.analysis.measures import ran_its_course
 from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
@@ -46,6 +48,7 @@ def build_report(
     comparisons = compare_in_full(sample)
     gate = decide_gates(sample, comparisons)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
+    extension = extension_of(sample, comparisons)
     latest, listed = Latest.beside(plan, comparisons, gate), case_ids if in_full else None
     return Report(
         headline=wording.headline(sample, comparisons, latest.disagreement() if latest else ""),
@@ -77,6 +80,10 @@ def build_report(
         triggers=trigger_reports(sample),
         latest=_latest_report(latest, listed) if latest else None,
         notable_cases=notable_cases(latest.sample if latest else sample, case_ids) if case_ids else None,
+        afforded_pairs=plan.afforded_units // len(design.arms) or None,
+        extension=extension,
+        # Advice on a result that the latest grades have overturned would mislead.
+        advice=[] if latest and latest.disagreement() else advice_of(sample, comparisons, extension),
     )
 
 
@@ -156,6 +163,9 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
     missing = [why_missing(plan, unit, sample.graders) for unit, each in readings.items() if each.value is None]
     retried = [plan.latest[unit].retry_of for unit in units if was_retried(plan, unit, sample.graders)]
     held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
+    ran = [plan.latest[unit] for unit in units if unit in plan.latest and ran_its_course(plan.latest[unit])]
+    priced = [each for each in ran if each.has_known_usage and not design.unmetered]
+    own, solved = sum(each.own_microusd for each in priced), sum(readings[each.unit].passed is True for each in priced)
     return ArmReport(
         passed=tally.passed,
         failed=tally.failed,
@@ -189,6 +199,11 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
         features=_feature_uses(counted),
         own_features=list(design.arms[arm].features),
         switched_off=list(design.arms[arm].switched_off),
+        per_attempt_microusd=round(own / len(priced)) if priced else None,
+        per_solved_microusd=round(own / solved) if solved else None,
+        input_tokens=sum(each.input_tokens for each in ran),
+        cache_read_tokens=sum(each.cache_read_tokens for each in ran),
+        shared_cache_tokens=sum(each.shared_cache_tokens for each in ran),
     )
 
 

@@ -1,11 +1,14 @@
 """The units that an analysis counts, and what each counts as."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+from ledgerd.analysis.paired import Paired, Values, differences
 from ledgerd.core.causes import LIMITS
 from ledgerd.core.outcomes import Graders, reading_of, was_retried
-from ledgerd.core.state import PlanState, Reading
+from ledgerd.core.state import AttemptState, PlanState, Reading
+from ledgerd_contracts.codes import Scope
 from ledgerd_contracts.plans import Design
 
 MISSING = Reading(None, None)
@@ -15,11 +18,12 @@ MISSING = Reading(None, None)
 class Sample:
     plan: PlanState
     graders: Graders
-    readings: list[Reading]  # By unit. After a look, only the units that it covered.
+    readings: list[Reading]  # By unit. After a look, or when the cap has ended it, only the first so many.
+    has_retries: bool = True
 
     @classmethod
     def frozen(cls, plan: PlanState) -> "Sample":
-        return cls(plan, None, plan.looked_at) if plan.looks else cls.current(plan, None)
+        return cls(plan, None, plan.looked_at) if plan.looked_at else cls.current(plan, None)
 
     @classmethod
     def current(cls, plan: PlanState, graders: Graders) -> "Sample":
@@ -30,7 +34,11 @@ class Sample:
         readings = [
             MISSING if was_retried(self.plan, unit, self.graders) else each for unit, each in enumerate(self.readings)
         ]
-        return Sample(self.plan, self.graders, readings)
+        return Sample(self.plan, self.graders, readings, has_retries=False)
+
+    def attempt_of(self, unit: int) -> AttemptState | None:
+        attempt = self.plan.latest.get(unit)
+        return attempt if self.has_retries or (attempt and not attempt.retry_of) else None
 
     def ended_by_limits(self, arm: int) -> list[int]:
         latest = self.plan.latest
@@ -52,6 +60,27 @@ class Sample:
 
     def units_of(self, arm: int) -> range:
         return range(arm, len(self.readings), len(self.plan.design.arms))
+
+    def blocks_of(self, arm: int) -> list[list[int]]:
+        """An arm's units, as the analysis groups them: each alone, or in general scope by case."""
+        if self.design.analysis.scope is Scope.FROZEN:
+            return [[unit] for unit in self.units_of(arm)]
+        blocks = defaultdict(list)
+        for unit in self.units_of(arm):
+            blocks[self.plan.case_of(unit)].append(unit)
+        return list(blocks.values())
+
+    def paired(self, arm: int, lows: Values, highs: Values, cases: Container[int] | None = None) -> Paired:
+        """Each unit's value lies between its two figures, or is missing."""
+        sides = [
+            [block for block in self.blocks_of(side) if cases is None or self.plan.case_of(block[0]) in cases]
+            for side in (0, arm)
+        ]
+        our_lows, our_highs, their_lows, their_highs = (
+            [[values[unit] for unit in block] for block in side] for side in sides for values in (lows, highs)
+        )
+        worst, best = differences(our_highs, their_lows, 0.0), differences(our_lows, their_highs, 1.0)
+        return Paired.of(worst, best, min(map(len, sides[0])))
 
     def by_case(self, arm: int) -> list[list[Reading]]:
         """Each case's readings in order of repetition. A case that a look did not reach has none."""

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
-from ledgerd.analysis.paired import Paired, Sums, differences
+from ledgerd.analysis.paired import Paired, Sums, Values, differences
 from ledgerd.core.state import PlanState
 from ledgerd.core.stopping import LOOKS
 from ledgerd.core.versions import ANALYSES
@@ -23,7 +23,6 @@ FUTILITY_BOUNDS = {2: 0.0, 3: 0.5, 4: 1.0}  # By look, on the best case's centre
 BETS = (0.1, 0.2, 0.4, 0.6, 0.8)
 FUTILITY_EVIDENCE = 10
 GRID_STEPS = 200  # From zero to the boundary.
-Values = Sequence[float | None]  # By unit, from the start of a block.
 
 
 class SequentialTest(ABC):
@@ -140,16 +139,13 @@ def log_evidence(differences: Mapping[float, int], effect: float) -> float:
     return max(logs) + math.log(math.fsum(math.exp(each - max(logs)) for each in logs) / len(BETS))
 
 
-def block_differences(
-    design: Design, values: Values, candidate: int, highs: Values | None = None
-) -> tuple[list[float], list[float]]:
-    """At worst and at best for the candidate. With `highs`, each value lies between its two figures."""
-    arms, size, highs = len(design.arms), design.pairs_per_block, highs or values
-    our_lows, our_highs, their_lows, their_highs = (
-        [each[at : at + size] for at in range(0, len(each), size)]
-        for each in (values[::arms], highs[::arms], values[candidate::arms], highs[candidate::arms])
+def block_differences(design: Design, values: Values, candidate: int) -> tuple[list[float], list[float]]:
+    """At worst and at best for the candidate."""
+    arms, size = len(design.arms), design.pairs_per_block
+    ours, theirs = (
+        [each[at : at + size] for at in range(0, len(each), size)] for each in (values[::arms], values[candidate::arms])
     )
-    return differences(our_highs, their_lows, 0.0), differences(our_lows, their_highs, 1.0)
+    return differences(ours, theirs, 0.0), differences(ours, theirs, 1.0)
 
 
 class Monitor:

@@ -1,9 +1,11 @@
-"""A report's words: its figures as text, its headline, and what it cannot vouch for."""
+"""A report's words: its headline, its costs as text, and what it cannot vouch for."""
 
 from collections.abc import Iterator
 
+from ledgerd.analysis.findings import finding
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import whose_doing
+from ledgerd.core.sample_size import was_cap_lowered
 from ledgerd.core.state import PlanState
 from ledgerd.core.stopping import LOOKS
 from ledgerd.text.figures import count, dollars, round_dollars
@@ -12,7 +14,6 @@ from ledgerd_contracts.codes import (
     CostBasis,
     Isolation,
     Party,
-    QuestionType,
     RaterKind,
     Scope,
     Stopping,
@@ -32,16 +33,6 @@ _LIMIT_SETTINGS = {
 }
 
 
-def points(fraction: float) -> str:
-    """Whole points, except where rounding would hide which side of zero the figure is on."""
-    value = fraction * 100
-    return "0" if abs(value) < 1e-9 else f"{value:+.0f}" if abs(value) >= 0.95 else f"{value:+.1g}"
-
-
-def level(alpha: float) -> str:
-    return f"{100 * (1 - alpha):.{4 if alpha > 1e-3 else 7}g}%"
-
-
 def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
     """A cost that is unknown, or only a bound, never reads as nothing."""
     if basis is CostBasis.BOUND:
@@ -58,14 +49,18 @@ def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = 
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
     sentences += [_limits(sample, arm) for arm, each in enumerate(comparisons, 1) if each.decided_by_limits]
     sentences += _crashes(sample)
+    sentences += _about_measures(sample, comparisons)
     if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
         sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
     elif all(each.value is None and not each.bounds for each in sample.readings):
         sentences.append("No unit has an outcome, so this says nothing about the arms.")
     elif plan.design.analysis.stopping is not Stopping.FIXED:
         sentences += _stopping(plan)
+    elif plan.afforded_units:
+        sentences += _ended_by_cap(plan)
     elif plan.run or plan.has_work():
         sentences.append("The study is unfinished, and units not yet run count as missing.")
+    sentences += _about_size(plan)
     raters = plan.review.handed_in if question and plan.review and plan.review.is_final else []
     if models := sum(each.order.kind is RaterKind.MODEL for each in raters):
         sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
@@ -73,6 +68,42 @@ def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = 
         sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
     sentences = [disagreement, "As frozen:", *sentences] if disagreement else sentences
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
+
+
+def _about_measures(sample: Sample, comparisons: list[Comparison]) -> Iterator[str]:
+    for each in (each for each in comparisons if each.decided_by_cache):
+        yield (
+            f"The provider's cache decided the difference in cost: it does not stand for {each.arm} "
+            "if each attempt pays to fill the cache that it read."
+        )
+    outcomes = {each.passed for each in sample.readings}
+    if sample.design.analysis.measure and False in outcomes and True not in outcomes:
+        yield "No attempt passed in any arm."
+
+
+def _ended_by_cap(plan: PlanState) -> Iterator[str]:
+    arms, of_all = len(plan.design.arms), count(plan.design.blocks, "pair")
+    paid = f"The cap paid for the first {plan.afforded_units // arms:,} of {of_all}"
+    if not plan.concluded:
+        yield f"{paid}, too few for a {'second look' if plan.unextended else 'verdict'}, so the study is unfinished."
+        return
+    yield f"{paid}, and only those are analysed."
+    # No rule can check that the cap had no room left, since only the daemon knows what the next pair needed.
+    needed = arms * max(each.hold_microusd for each in plan.attempts) + plan.largest_reservation_microusd
+    if plan.left_at_cap_microusd > 2 * needed:
+        yield f"It ended with {dollars(plan.left_at_cap_microusd)} left, which is far more than any pair had needed."
+
+
+def _about_size(plan: PlanState) -> Iterator[str]:
+    if plan.unextended:
+        yield "It was extended once, and the interval allows for both looks."
+    for stage in filter(None, (plan.unextended, plan)):
+        if caps := stage.late_caps_microusd:
+            changed = f"The cap was changed from {' to '.join(map(round_dollars, caps))} with results in sight"
+            if stage is plan and was_cap_lowered(plan) and plan.has_work():
+                yield f"{changed}, and a lowered cap cannot end the study with a verdict."
+            else:
+                yield f"{changed}, which the interval does not allow for."
 
 
 def _limits(sample: Sample, arm: int) -> str:
@@ -118,23 +149,6 @@ def _stopping(plan: PlanState) -> list[str]:
     return [f"It stopped early{at}, after {counted:,} of {units:,} units."] * (counted < units)
 
 
-def finding(plan: PlanState, comparison: Comparison) -> str:
-    cases, score = plan.design.cases, plan.design.analysis.score
-    these = "this case" if cases == 1 else f"these {cases:,} cases"
-    scope = f"cases like {these.removesuffix(' cases')}" if plan.design.analysis.scope is Scope.GENERAL else these
-    low, high = comparison.estimate_range
-    unit = f"points of the range of {score.grader}.{score.name}" if score else "points"
-    unit += ", where lower is better" if score and float(score.best) < float(score.worst) else ""
-    if question := plan.design.primary_question:
-        unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
-        unit += ", where lower is better" * question.lower_is_better
-    estimate = f"{points(low)} to {points(high)} {unit} depending on the missing units"
-    estimate = f"{points(low)} {unit}" if low == high else estimate
-    interval = f"{level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)}"
-    against = f" against {comparison.control}" * (comparison.verdict is Verdict.INCONCLUSIVE)
-    return f"{comparison.arm}{against} is {comparison.verdict} on {scope}: {estimate} ({interval})"
-
-
 def isolation_of(plan: PlanState) -> Isolation | None:
     if not plan.runs_study_code or not plan.runs:
         return None
@@ -169,9 +183,11 @@ def not_established(plan: PlanState, comparisons: list[Comparison], gate: GateRe
         "That the arms are equal. INCONCLUSIVE means that this trial could not tell.": any(
             each.verdict is Verdict.INCONCLUSIVE for each in comparisons
         ),
-        "The size of the effect: an estimate from a trial that stopped early tends to exaggerate.": any(
+        "The size of the effect: an estimate from a trial that stopped early tends to exaggerate.": bool(plan.looks)
+        and any(
             each.verdict is not Verdict.INCONCLUSIVE and each.blocks < design.analysis_blocks for each in comparisons
         ),
+        "That it passes as often: the study sets no `margin`.": bool(analysis.measure and not analysis.margin),
         "That it does no harm. Stopping for futility gives up most chances of showing that.": any(
             each.stopped_for_futility for each in comparisons
         ),

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from ledgerd.analysis.comparisons import is_inconclusive
 from ledgerd.analysis.sequential import Monitor
 from ledgerd.core.state import LedgerState
 from ledgerd.core.versions import ANALYSES, UnknownVersion
@@ -89,6 +90,8 @@ def _check_looks(state: LedgerState) -> None:
             ANALYSES.require(plan.design.analysis.version)
         except UnknownVersion as error:
             raise unreadable(plan.seq, error) from None
+        if (first := plan.unextended) and not is_inconclusive(first):
+            raise Damage("verdict", first.last_seq, "extends a study that had its verdict")
         made = Monitor.after_looks_of(plan).calls if plan.looks else ()
         for seq, look, calls in zip(plan.look_seqs, plan.looks, made, strict=True):
             if look.calls != calls:

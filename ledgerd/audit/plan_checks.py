@@ -79,6 +79,9 @@ def _check_design(design: Design, draft: Draft) -> None:
         "stopping": (analysis.stopping, wanted.stopping),
         "alpha": (analysis.alpha, decimal_text(wanted.alpha)),
         "margin": (analysis.margin, wanted.margin and decimal_text(wanted.margin)),
+        "measure": (analysis.measure, wanted.measure),
+        "extensions": (analysis.extensions, settings.extensions(analysis.version)),
+        "at_cap": (analysis.least_blocks is not None, settings.is_analysed_at_cap(analysis.version)),
     }
     for name in (name for name, (frozen, written) in pairs.items() if frozen != written):
         raise Swapped(f"the design's `{name}`")

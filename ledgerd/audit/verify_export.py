@@ -26,7 +26,7 @@ from ledgerd_contracts.reports import Comparison, GateCheck, LatestGrades, Repor
 
 TOLERANCE = 1e-9  # Relative, for figures above 1.
 PROSE = {(Report, "headline"), (Report, "not_established"), (Report, "void_promises"), (GateCheck, "detail")}
-PROSE |= {(LatestGrades, "disagreement")}
+PROSE |= {(LatestGrades, "disagreement"), (Report, "advice")}
 # Every export has these, defaults or not. Any other field with a default came later, so this never grows.
 _ALWAYS_GIVEN = {(Report, "review"), (GateCheck, "heuristic")} | {
     *((Comparison, name) for name in ("p", "adjusted_p", "look", "stopped_for_futility", "ratios")),

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from ledgerd.core import keys, review_rules, stopping
+from ledgerd.core import keys, review_rules, sample_size, stopping
 from ledgerd.core.attempts import judge_holds
 from ledgerd.core.causes import NOT_ALLOWED, sorted_as
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.outcomes import reading_of
-from ledgerd.core.pricing import month_of
+from ledgerd.core.pricing import month_of, saved_by_cache_microusd
 from ledgerd.core.state import (
     AttemptState,
     AwaitedGrade,
@@ -21,6 +21,7 @@ from ledgerd.core.state import (
 )
 from ledgerd_contracts import commands, entries
 from ledgerd_contracts.codes import Call, Cause, Ending, Isolation, Outcome, Reason, State
+from ledgerd_contracts.prices import Usage
 
 _CURED_BY_SIGNING = (
     Reason.NOT_AUTHORIZED,
@@ -105,17 +106,19 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
             plan.image_ids[event.setup_blob] = image_id
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
-            plan.runs, plan.last_run = plan.runs + 1, event
+            plan.run.first_attempt, plan.runs, plan.last_run = len(plan.attempts), plan.runs + 1, event
             plan.unsandboxed |= plan.runs_study_code and event.isolation is Isolation.NONE
         case entries.RunHalted() if plan.run:
             stopping.halt(plan.run, event.reason)
         case entries.RunEnded() if plan.run:
+            sample_size.after_run(plan, plan.run)
             plan.last_stop, plan.run = plan.run.stop, None
 
 
 def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
     match command:
         case commands.Authorization():
+            sample_size.note_cap(plan, command.max_microusd)
             plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
             plan.voided = False
             if plan.last_stop in _CURED_BY_SIGNING:
@@ -125,6 +128,8 @@ def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
         case commands.RecoveryOrder():
             for number in command.attempts:
                 plan.attempts[number].recovery, plan.attempts[number].is_due_retry = command.action, False
+        case commands.ExtensionOrder():
+            sample_size.extend(plan)
         case commands.RegradeOrder():
             for attempt in plan.attempts:
                 errors = (name for name, each in attempt.grades.items() if each is Outcome.ERROR)
@@ -193,6 +198,8 @@ def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Res
     plan.attempts.append(attempt)
     plan.open_attempts[attempt.number] = plan.latest[unit] = attempt
     plan.refused.pop(unit, None)
+    if not plan.concluded:
+        plan.afforded_units = 0
     plan.blocks_begun = max(plan.blocks_begun, unit // len(plan.design.arms) + 1)
     attempt.approver = plan.approver.plain_name if plan.approver else None
     _book(state, plan, attempt)
@@ -259,6 +266,7 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
         _note_failure(attempt, request, event, paid_before)
     elif event.ending is not Ending.FREE:
         plan.answered.add(plan.asker_of(attempt, request.grader))
+        attempt.answers += not request.grader
     plan.met_scripted_provider |= event.scripted
     if request.grader:
         judgement = attempt.judgements[request.grader]
@@ -267,13 +275,25 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
         attempt.judges_charged_microusd += event.charged_microusd
     else:
         if event.usage and not event.failed:
-            attempt.input_tokens += event.usage.input_total
-            attempt.output_tokens += event.usage.output
+            _count_tokens(plan, attempt, request.model, event.usage, event.tariff)
         if event.served_model:
             plan.served_models.add((attempt.unit % len(plan.design.arms), event.served_model))
     if plan.run:
         stopping.after_settlement(plan.run, plan.design, request, event)
     _book(state, plan, attempt)
+
+
+def _count_tokens(plan: PlanState, attempt: AttemptState, model: str, usage: Usage, tariff: str | None) -> None:
+    total = usage.input_total
+    attempt.input_tokens += total
+    attempt.output_tokens += usage.output
+    attempt.cache_read_tokens += usage.cache_read
+    if (shared := usage.cache_read - attempt.longest_exchange_tokens) > 0 and plan.run:
+        price = plan.run.prices[plan.provider_of(attempt, None), model]
+        attempt.shared_cache_tokens += shared
+        attempt.shared_cache_microusd += saved_by_cache_microusd(price, usage, shared, tariff)
+    if total + usage.output > attempt.longest_exchange_tokens:
+        attempt.longest_exchange_tokens = total + usage.output
 
 
 def _take_result(state: LedgerState, plan: PlanState, attempt: AttemptState, event: entries.Resulted) -> None:

@@ -1,6 +1,6 @@
 """Decisions about the ledger itself, its plans, and what people sign."""
 
-from ledgerd.core import keys, review_rules
+from ledgerd.core import keys, review_rules, sample_size
 from ledgerd.core.authority import lacks_authority
 from ledgerd.core.envelope import command_in, signer_of
 from ledgerd.core.people import Holder
@@ -18,6 +18,7 @@ _SIGNING_ROLES = {
         (commands.Authorization, [Role.APPROVER]),
         (commands.RecoveryOrder, [Role.APPROVER]),
         (commands.RegradeOrder, [Role.APPROVER]),
+        (commands.ExtensionOrder, [Role.APPROVER]),
         (commands.Revocation, [Role.APPROVER, Role.ADMIN]),
         (commands.RedactionOrder, [Role.ADMIN]),
         (commands.Invitation, [Role.ADMIN]),
@@ -50,6 +51,8 @@ def freeze(state: LedgerState, at_ms: int, frozen: entries.Frozen) -> Decision:
     if len(design.arms) < 2 or design.units > MAX_UNITS or not has_outcome or not review_rules.is_well_formed(design):
         return Reason.INVALID_TRANSITION
     if design.retries and (design.strict or design.rules == 1):
+        return Reason.INVALID_TRANSITION
+    if not sample_size.is_well_formed(design):
         return Reason.INVALID_TRANSITION
     if frozen.submitter and not state.has_role(frozen.submitter, Role.SUBMITTER):
         return Reason.ROLE_MISSING
@@ -101,6 +104,9 @@ def _accept_for_plan(
             # An amendment can bring new code to run, and judges to pay.
             own = _own_submission(state, plan, signer) if command.amendment else None
             return own or _unfit_regrade(plan, command.amendment) or [entries.Regraded(plan.digest, envelope)]
+        case commands.ExtensionOrder():
+            refusal = _own_submission(state, plan, signer) or sample_size.unfit_for_extension(plan)
+            return refusal or [entries.Extended(plan.digest, envelope)]
         case _:
             return [entries.Revoked(plan.digest, envelope)] if plan.authorization else Reason.NOT_AUTHORIZED
 

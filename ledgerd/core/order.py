@@ -13,16 +13,21 @@ class Block(NamedTuple):
     arms: tuple[int, ...]  # In the order of dispatch.
 
 
-def frozen_order(design: Design) -> list[Block]:
-    """Frozen scope runs rounds of all cases, reshuffled each round; general scope runs whole cases."""
+def frozen_order(design: Design, extension: int = 0) -> list[Block]:
+    """Frozen scope runs rounds of all cases, reshuffled each round; general scope runs whole cases.
+
+    An extension's blocks follow the plan's own, and take its next repetitions in the same way.
+    """
     first_round = _shuffled_cases(design, 0)
     rank = {case: position for position, case in enumerate(first_round)}
-    repetitions = range(design.repetitions)
+    repetitions = range(extension * design.repetitions, (extension + 1) * design.repetitions)
     if design.analysis.scope is Scope.GENERAL:
         places = [(case, repetition) for case in first_round for repetition in repetitions]
     else:
         places = [(case, each) for each in repetitions for case in _shuffled_cases(design, each)]
     orders = _arm_orders(len(design.arms))
+    if design.analysis.version > 1:  # The arms go first in strict turn, since whoever does fills the provider's cache.
+        orders[len(design.arms) :] = sorted(orders[len(design.arms) :])
     return [Block(case, each, orders[(rank[case] + each) % len(orders)]) for case, each in places]
 
 

@@ -4,6 +4,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ledgerd_contracts.prices import Bound, Price, Rates, Usage
 
 FREE_TIERS = (Rates(input="0", output="0", cache_read="0", cache_write="0", cache_write_1h="0"),)
@@ -34,6 +36,12 @@ def cost_microusd(price: Price, usage: Usage, tariff: str | None = None) -> int:
                 + usage.cache_write_1h * tier.cache_write_1h
             )
     return -(-cost // SCALE) + price.request_microusd
+
+
+def saved_by_cache_microusd(price: Price, usage: Usage, tokens: int, tariff: str | None = None) -> int:
+    """By reading so many of its tokens from the cache, and not writing them to it."""
+    cold = replace(usage, cache_read=usage.cache_read - tokens, cache_write=usage.cache_write + tokens)
+    return max(0, cost_microusd(price, cold, tariff) - cost_microusd(price, usage, tariff))
 
 
 @lru_cache(maxsize=4096)

@@ -155,6 +155,11 @@ class AttemptState(msgspec.Struct, gc=False):
     resends: "Resends | None" = None
     retries_used: int = 0  # Of those that its unit gets by itself.
     is_due_retry: bool = False
+    answers: int = 0  # That the agent got.
+    cache_read_tokens: int = 0
+    longest_exchange_tokens: int = 0  # It cannot itself have put more than this in the provider's cache.
+    shared_cache_tokens: int = 0  # Read beyond that, and so put there by another attempt.
+    shared_cache_microusd: int = 0  # What reading those saved.
 
     @property
     def is_open(self) -> bool:
@@ -204,12 +209,13 @@ class RunState:
     requests_blocked: Reason | None = None
     unknown_streak: int = 0
     capacity_streak: int = 0
+    first_attempt: int = 0
 
 
 @dataclass(slots=True)
 class PlanState:
     frozen: entries.Frozen
-    design: Design
+    design: Design  # After an extension, with the doubled repetitions. `frozen.design` stays as it was.
     frozen_ms: int
     seq: int  # Of its PLAN entry.
     last_seq: int = 0
@@ -249,7 +255,11 @@ class PlanState:
     looks: list[entries.Looked] = field(default_factory=list)
     look_seqs: list[int] = field(default_factory=list)
     looked_at: list[Reading] = field(default_factory=list)  # By unit, as each stood at its look.
-    concluded: bool = False  # A look has decided, and no new unit starts.
+    concluded: bool = False  # A look has decided or the cap has ended it, and no new unit starts.
+    afforded_units: int = 0  # If the cap ended its latest run, and only the first so many are analysed.
+    left_at_cap_microusd: int = 0
+    late_caps_microusd: list[int] = field(default_factory=list)  # If it changed with results in sight, each cap.
+    unextended: "PlanState | None" = None  # As it stood when it was extended, for the analysis alone.
     review: ReviewState | None = None
     _order: list[Block] = field(default_factory=list, compare=False)
     # The design's, which every reservation asks for.
@@ -289,7 +299,9 @@ class PlanState:
 
     @property
     def order(self) -> list[Block]:
-        self._order = self._order or frozen_order(self.design)
+        if not self._order:
+            design = self.frozen.design
+            self._order = frozen_order(design) + (frozen_order(design, 1) if self.unextended else [])
         return self._order
 
     def forget_order(self) -> None:
@@ -298,7 +310,7 @@ class PlanState:
     @property
     def counted_units(self) -> int:
         """The first so many are all that an analysis counts."""
-        return len(self.looked_at) or self.design.units
+        return len(self.looked_at) or self.afforded_units or self.design.units
 
     def case_of(self, unit: int) -> int:
         return self.order[unit // len(self.design.arms)].case
@@ -375,6 +387,8 @@ class PlanState:
     def needing_a_person(self) -> list[AttemptState]:
         failed = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
         undecided = (each for each in failed if not self.is_waiting(each.unit))
+        if self.concluded and self.afforded_units:
+            return [each for each in undecided if each.unit < self.afforded_units]
         decided = self.concluded and all(call in (Call.BETTER, Call.WORSE) for call in self.looks[-1].calls)
         return [] if decided else list(undecided)
 

@@ -80,4 +80,12 @@ RULES = Versions(
     lambda arguments: arguments[2].design.rules,
 )
 # A step of the analysis takes the plan, or a sample of it, first.
-ANALYSES = Versions("analysis", {1: ""}, lambda arguments: arguments[0].design.analysis.version)
+ANALYSES = Versions(
+    "analysis",
+    {
+        1: "",
+        2: "Cost, tokens and time are compared as a ratio of totals, also by the gate `cheaper`. Edition 2 allows an "
+        "extension, and analyses the pairs that a cap paid for.",
+    },
+    lambda arguments: arguments[0].design.analysis.version,
+)

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from ledgerd.analysis.levels import first_alpha
+from ledgerd.analysis.power import fewest_blocks
 from ledgerd.analysis.sequential import boundary_for
+from ledgerd.core.sample_size import MAX_EXTENSIONS
 from ledgerd.core.versions import ANALYSES
 from ledgerd.errors import BadInput
 from ledgerd.plans.graders import ResolvedGraders
-from ledgerd.study.draft import Draft
+from ledgerd.study.draft import Draft, Settings
 from ledgerd.study.settings import AnalysisSection
 from ledgerd.text.figures import decimal_text, signed_decimal_text
 from ledgerd.text.toml import nearest
-from ledgerd_contracts.codes import Gate, Scope, Stopping
+from ledgerd_contracts.codes import AtCap, Gate, Measure, Scope, Stopping
 from ledgerd_contracts.plans import Analysis, MedianRule, ScoreOutcome
 
 FEWEST_BLOCKS_FOR_LOOKS = 20
@@ -23,8 +26,12 @@ def frozen_analysis(draft: Draft, graders: ResolvedGraders, kept: Analysis | Non
     _require_stoppable(draft, gates)
     five_looks, rule = section.stopping is Stopping.FIVE_LOOKS, section.median_shift
     alpha_each = section.alpha / (len(draft.treatments) - 1)
+    version = kept.version if kept else ANALYSES.newest
+    extensions, least_blocks = _extensions(draft.settings, version), None
+    if draft.settings.is_analysed_at_cap(version):
+        least_blocks = kept.least_blocks if kept else _least_blocks(draft, extensions)
     return Analysis(
-        version=kept.version if kept else ANALYSES.newest,
+        version=version,
         scope=section.scope,
         alpha=decimal_text(section.alpha),
         margin=None if section.margin is None else decimal_text(section.margin),
@@ -36,7 +43,33 @@ def frozen_analysis(draft: Draft, graders: ResolvedGraders, kept: Analysis | Non
         median_rule=MedianRule(decimal_text(rule.points), decimal_text(rule.iqr), rule.repetitions)
         if Gate.MEDIAN_SHIFT in gates
         else None,
+        measure=_measure(draft),
+        extensions=extensions,
+        least_blocks=least_blocks,
     )
+
+
+def _measure(draft: Draft) -> Measure | None:
+    review = draft.settings.review
+    if draft.settings.analysis.measure and review and any(each.primary for each in review.questions.values()):
+        raise _bad("measure", "the verdict is about a `measure` or about a `primary` question, not both.")
+    return draft.settings.analysis.measure
+
+
+def _extensions(settings: Settings, version: int) -> int:
+    extensions = settings.extensions(version)
+    if extensions > MAX_EXTENSIONS:
+        raise _bad("extensions", "`extensions` must be 0 or 1. For more than twice the size, raise `repetitions`.")
+    if extensions and settings.review:
+        raise _bad("extensions", "a study with a [review] cannot be extended, since its outputs are labelled once.")
+    return extensions
+
+
+def _least_blocks(draft: Draft, extensions: int) -> int:
+    settings, section = draft.settings, draft.settings.analysis
+    alpha = first_alpha(section.alpha, extensions) / (len(draft.treatments) - 1)
+    pairs_per_block = settings.repetitions if section.scope is Scope.GENERAL else 1
+    return fewest_blocks(alpha, pairs_per_block, section.measure, section.margin)
 
 
 def _bad(key: str, message: str) -> BadInput:
@@ -60,6 +93,13 @@ def _require_stoppable(draft: Draft, gates: Sequence[Gate]) -> None:
     section = draft.settings.analysis
     if section.stopping is Stopping.FIXED:
         return
+    fixed_only = {
+        "measure": section.measure,
+        "extensions": section.extensions,
+        "at_cap": section.at_cap is AtCap.ANALYSE,
+    }
+    for key in filter(fixed_only.get, fixed_only):
+        raise _bad(key, f'this `{key}` needs stopping = "fixed".')
     if section.margin is not None:
         raise _bad("stopping", 'stopping early can show only BETTER or WORSE. With a `margin`, use "fixed".')
     for gate in (gate for gate in gates if gate in _NEED_EVERY_UNIT):

@@ -27,6 +27,7 @@ from ledgerd.study.settings import GRADERS_ONLY, defaults_of, require_known
 from ledgerd.study.texts import variables
 from ledgerd.study.trees import require_placeable
 from ledgerd_contracts import Case, Mode
+from ledgerd_contracts.codes import Measure
 from ledgerd_contracts.plans import ArmDesign, Design
 
 MAX_ARMS = 32
@@ -163,6 +164,11 @@ def resolve(
         retries=usual_retries if settings.retries is None else settings.retries,
         turns=turns if arms[0].design.follow_ups else 1,
     )
+    if design.unmetered and design.analysis.measure not in (None, Measure.TIME):
+        message = (
+            "a `login` passes the gateway by, so only time can be measured. Use a subscription `provider` instead."
+        )
+        raise BadInput(message, key=("analysis", "measure"))
     if (settings.setup or draft.images()) and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
     return Trial(design, draft, script, arms, graders, texts)

@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from itertools import combinations, count
 
-from ledgerd.analysis.paired import Paired, fewest_blocks_for_a_verdict
+from ledgerd.analysis.levels import first_alpha_each
+from ledgerd.analysis.paired import Paired
+from ledgerd.analysis.power import fewest_blocks
 from ledgerd.analysis.sequential import log_evidence
 from ledgerd.config import Config
 from ledgerd.core.pricing import cost_microusd
@@ -18,7 +20,8 @@ from ledgerd.plans.review_settings import review_warnings
 from ledgerd.plans.trial import Trial
 from ledgerd.text.figures import dollars
 from ledgerd_contracts import Usage
-from ledgerd_contracts.codes import Scope, Stopping
+from ledgerd_contracts.codes import Measure, Scope, Stopping
+from ledgerd_contracts.plans import Design
 
 FEW_REQUESTS = 3
 
@@ -65,6 +68,10 @@ def _unpriced_subagents(trial: Trial) -> list[str]:
     ]
 
 
+def _has_prices(design: Design, config: Config) -> bool:
+    return any(cost_microusd(price, Usage(1000, 1000)) for price in run_prices(config, design, ()).values())
+
+
 def warnings_about(trial: Trial, config: Config) -> list[str]:
     design = trial.design
     warnings = [
@@ -100,8 +107,15 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     general = design.analysis.scope is Scope.GENERAL
     blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
     per_block = design.repetitions if general else 1
-    alpha = float(design.analysis.alpha) / (len(design.arms) - 1)
-    needed = fewest_blocks_for_a_verdict(alpha, per_block)
+    alpha, measure = first_alpha_each(design), design.analysis.measure
+    needed = fewest_blocks(alpha, per_block, measure, None)
+    if measure and not design.analysis.margin:
+        warnings.append(
+            "Without a `margin`, a candidate that gives up early can be BETTER, unless it is shown to pass less often. "
+            "Set one under [analysis], such as margin = 0.2."
+        )
+    if measure is Measure.COST and not design.free and not _has_prices(design, config):
+        warnings.append('Its models cost nothing, so no verdict on cost is possible. Use measure = "tokens".')
     if design.analysis.stopping is Stopping.ANYTIME:
         needed = next(wins for wins in count(1) if log_evidence({1.0: wins}, 0) > math.log(2 / alpha))
     if blocks < needed:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ledgerd.analysis.wording import points
+from ledgerd.analysis.findings import points
 from ledgerd.reporting.review_sections import Section
 from ledgerd_contracts.codes import Use
 from ledgerd_contracts.reports import FiringRate, Report

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from ledgerd.analysis.wording import points
+from ledgerd.analysis.findings import points
 from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.review_sections import Section
 from ledgerd.text.figures import count, short

@@ -88,7 +88,7 @@ def _add_unit(suite: Element, study: str, unit: UnitReport, frozen: UnitReport) 
         case.set("time", f"{unit.duration_ms / 1000:.3f}")
     if tag := _TAGS.get(unit.outcome):
         failed = ", ".join(name for name, outcome in unit.grades.items() if outcome == "fail")
-        SubElement(case, tag, message=f"{unit.outcome}: {unit.cause or failed or 'past the last look'}")
+        SubElement(case, tag, message=f"{unit.outcome}: {unit.cause or failed or 'past the units that count'}")
     if frozen.outcome != unit.outcome:
         SubElement(case, "system-out").text = f"By the latest grades: {unit.outcome}. As frozen: {frozen.outcome}."
 
@@ -121,6 +121,8 @@ def as_csv(report: Report) -> str:
             "plan": report.plan,
             "unit": unit.unit,
             **({"billed": str(not report.arms[unit.arm].subscription).lower()} if has_subscription else {}),
+            "arm_usd_per_attempt": _usd(report.arms[unit.arm].per_attempt_microusd),
+            "arm_usd_per_solved": _usd(report.arms[unit.arm].per_solved_microusd),
         }
         for unit in report.unit_results
     ]
@@ -132,6 +134,10 @@ def as_csv(report: Report) -> str:
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([rows[0], *(map(inert_cell, row.values()) for row in rows)])
     return text.getvalue()
+
+
+def _usd(microusd: int | None) -> str | None:
+    return None if microusd is None else f"{microusd / 1e6:.6f}"
 
 
 def _latest_columns(latest: LatestGrades) -> Iterator[dict[str, object]]:

@@ -13,7 +13,9 @@ import jinja2
 import msgspec
 
 from ledgerd.analysis import wording
+from ledgerd.analysis.findings import points
 from ledgerd.reporting.latest_grades import by_latest_grades
+from ledgerd.reporting.plots import plots_of
 from ledgerd.reporting.sections import rate, sections_of
 from ledgerd.reporting.why_sections import lead_of
 from ledgerd_contracts.reports import CaseReport, Report, UnitReport
@@ -21,7 +23,6 @@ from ledgerd_contracts.views import Transcripts
 
 ASSETS = Path(__file__).with_name("page")
 
-AXIS_LIMITS = (10, 20, 50, 100)
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "kept", "@": "gap"}
 
 
@@ -34,7 +35,7 @@ def _environment(folder: Path) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(points=wording.points, level=wording.level)
+    environment.filters.update(points=points)
     return environment
 
 
@@ -77,9 +78,6 @@ class Row:
 def as_html(report: Report, transcripts: Transcripts | None) -> str:
     sections, report = sections_of(report), by_latest_grades(report)
     rows = _rows(report)
-    widest = 100 * max(
-        abs(end) for each in report.comparisons for end in (each.lower, each.upper, float(report.analysis.margin or 0))
-    )
     return render_page(
         ASSETS,
         "report",
@@ -87,7 +85,7 @@ def as_html(report: Report, transcripts: Transcripts | None) -> str:
         lead=lead_of(report.why),
         sections=sections,
         rows=rows,
-        axis=next((limit for limit in AXIS_LIMITS if widest <= limit), AXIS_LIMITS[-1]),
+        plots=plots_of(report),
         diffs=list(_diffs(transcripts)) if transcripts else None,
         data=_data(rows, transcripts),
         rate=rate,

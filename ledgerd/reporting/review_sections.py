@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ledgerd.analysis.wording import level, points
+from ledgerd.analysis.findings import level, points
 from ledgerd_contracts.codes import QuestionType, RaterKind, ReviewStage
 from ledgerd_contracts.reports import Agreement, Comparison, QuestionArm, QuestionReport, RaterReport, ReviewReport
 from ledgerd_contracts.reviews import UNRESOLVED

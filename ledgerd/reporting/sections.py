@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 from ledgerd.analysis import wording
-from ledgerd.analysis.wording import points
+from ledgerd.analysis.findings import interval_of, level, points
 from ledgerd.reporting.agent_sections import feature_section, switched_off_section, trigger_sections
 from ledgerd.reporting.case_sections import case_sections
+from ledgerd.reporting.cost_sections import cost_section, ratio_section
 from ledgerd.reporting.latest_grades import by_latest_grades, verdicts_of
 from ledgerd.reporting.review_sections import Section, review_sections
 from ledgerd.reporting.why_sections import report_sections
 from ledgerd.text.figures import SHORT_DIGEST, count, dollars
 from ledgerd_contracts.codes import Party
-from ledgerd_contracts.reports import ArmReport, Comparison, Ratio, RelatedPlan, Report, Tally
+from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report, Tally
 
 _WHOSE: dict[str, str] = {Party.AGENT: "the agent", Party.PROVIDER: "the provider", Party.LEDGERD: "ledgerd"}
 _AMENDED = "Amendment {}, with graders chosen after the run"
@@ -19,7 +20,8 @@ _AMENDED = "Amendment {}, with graders chosen after the run"
 
 def sections_of(report: Report) -> list[Section]:
     title = "Arms, as frozen" if report.latest else "Arms"
-    arms = Section(title, *_arms_table(report.arms), [*_arm_notes(report.arms), *_comparison_notes(report)])
+    notes = [*_arm_notes(report.arms), *_comparison_notes(report), *_first_look(report)]
+    arms = Section(title, *_arms_table(report.arms), notes)
     void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises)
     others = Section(
         "Other plans on this ledger", ("plan", "study", "shares", "verdict"), [*map(_related, report.other_plans)]
@@ -29,6 +31,8 @@ def sections_of(report: Report) -> list[Section]:
         *_latest(report),
         arms,
         void,
+        cost_section(by_latest_grades(report)),
+        Section("What this rules out, and what to do next", notes=report.advice),
         *trigger_sections(report),
         feature_section(report),
         *(review_sections(report.review) if report.review else ()),
@@ -38,7 +42,7 @@ def sections_of(report: Report) -> list[Section]:
         others,
         *report_sections(report.why),
         _graders(by_latest_grades(report)),
-        _ratios(report),
+        ratio_section(report),
         _reliability(report),
         switched_off_section(report),
     ]
@@ -99,15 +103,21 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
 
 def _comparison_notes(report: Report) -> Iterator[str]:
     for each in report.comparisons:
-        if margin := report.analysis.margin:
+        if (margin := report.analysis.margin) and not each.measure:  # With one, the headline says it.
             shown = "is" if each.non_inferior else "is not"
             yield f"{each.arm} {shown} shown to stay above the margin of {points(-float(margin))} points."
-        if each.look and len(report.comparisons) > 1:
+        if each.look and len(report.comparisons) > 1 and not (report.extension and each.look > 1):
             yield f"The verdict on {each.arm} rests on the first {each.blocks:,} blocks, up to its own last look."
         if each.stopped_for_futility:
             yield f"{each.arm} was stopped for futility at look {each.look}: BETTER had become unlikely."
         if each.verdict_with_later_retries:
             yield f"Amendment: with later retries, {each.arm} would be {each.verdict_with_later_retries}."
+
+
+def _first_look(report: Report) -> Iterator[str]:
+    for each in report.extension.first_look if report.extension else ():
+        interval = f"{level(each.alpha)} interval {interval_of(each)}"
+        yield f"Before the extension, {each.arm} was {each.verdict} ({interval})."
 
 
 def _gate(report: Report) -> Section:
@@ -152,8 +162,7 @@ def _amendments(report: Report) -> Iterator[Section]:
 
 
 def _amended_finding(comparison: Comparison) -> str:
-    interval = f"{points(comparison.lower)} to {points(comparison.upper)} points"
-    return f"{comparison.arm} would be {comparison.verdict} ({interval})."
+    return f"{comparison.arm} would be {comparison.verdict} ({interval_of(comparison)})."
 
 
 def _related(other: RelatedPlan) -> tuple[object, ...]:
@@ -177,27 +186,6 @@ def _graders(report: Report) -> Section:
     is_plain &= any(arm.passed for arm in report.arms.values())
     title = "Graders, with the latest grades" if report.latest else "Graders"
     return Section(title, ("grader", "arm", "passed", "failed", "errors", "mean scores"), rows, is_detail=is_plain)
-
-
-def _ratios(report: Report) -> Section:
-    rows: list[tuple[object, ...]] = [
-        (each.arm, name, _amount(name, ratio.control), _amount(name, ratio.candidate), _ratio(ratio))
-        for each in report.comparisons
-        for name, ratio in each.ratios.items()
-    ]
-    partial = any(not ratio.complete for each in report.comparisons for ratio in each.ratios.values())
-    notes = ["Only pairs with outcomes and known amounts are included."] * partial
-    return Section(
-        "Cost, tokens and time", ("arm", "measure", "control", "candidate", "ratio"), rows, notes, is_detail=True
-    )
-
-
-def _amount(measure: str, total: int) -> str:
-    return dollars(total) if measure == "cost" else f"{total / 1000:,.1f} s" if measure == "time" else f"{total:,}"
-
-
-def _ratio(ratio: Ratio) -> str:
-    return "-" if ratio.ratio is None else f"{ratio.ratio:.2f} ({ratio.lower:.2f} to {ratio.upper:.2f})"
 
 
 def _reliability(report: Report) -> Section:

@@ -7,8 +7,11 @@ import msgspec
 from ledgerd.repositories.packs import Repository
 from ledgerd.scripted.script import Script
 from ledgerd.study.settings import (
+    EDITIONS,
+    LATEST,
     AnalysisSection,
     AtLeastOne,
+    Defaults,
     Retries,
     ReviewSection,
     Section,
@@ -17,6 +20,7 @@ from ledgerd.study.settings import (
     Whole,
 )
 from ledgerd_contracts import Case
+from ledgerd_contracts.codes import AtCap, Stopping
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.files import Tree
 from ledgerd_contracts.images import Image, Limits
@@ -60,6 +64,17 @@ class Settings(Section):
             return msgspec.convert({key: self.host.get(key) for key in Limits.__struct_fields__}, Limits)
         except msgspec.ValidationError:
             return Limits()
+
+    def _analysis_defaults(self, version: int) -> Defaults:
+        """A plan that was frozen under the first version of the analysis stays as it was."""
+        return EDITIONS[min(self.edition, LATEST) if version > 1 and self.analysis.stopping is Stopping.FIXED else 1]
+
+    def extensions(self, version: int) -> int:
+        usual = 0 if self.review else self._analysis_defaults(version).extensions
+        return usual if self.analysis.extensions is None else self.analysis.extensions
+
+    def is_analysed_at_cap(self, version: int) -> bool:
+        return (self.analysis.at_cap or self._analysis_defaults(version).at_cap) is AtCap.ANALYSE
 
 
 class Draft(Section):

@@ -9,7 +9,7 @@ from msgspec import Meta
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.text.figures import Usd
 from ledgerd.text.toml import Seconds
-from ledgerd_contracts.codes import QuestionType, Scope, Stopping
+from ledgerd_contracts.codes import AtCap, Measure, QuestionType, Scope, Stopping
 from ledgerd_contracts.images import Cpus, ImageName, Limits, Megabytes, Processes, Workdir
 
 Table = dict[str, Any]
@@ -46,6 +46,9 @@ class AnalysisSection(Section):
     lower_is_better: bool = False
     gate: str | list[str] = []
     median_shift: MedianShiftSection = MedianShiftSection()
+    measure: Measure | None = None
+    extensions: Whole | None = None
+    at_cap: AtCap | None = None
 
 
 class QuestionSection(Section):
@@ -200,16 +203,19 @@ class Defaults(NamedTuple):
     retries: int
     own_output_limit: bool
     own_tools: bool
+    extensions: int  # Like `at_cap`, only with fixed stopping.
+    at_cap: AtCap
 
 
 # Every default in which the editions differ.
 EDITIONS = {
-    1: Defaults(retries=0, own_output_limit=False, own_tools=False),
-    2: Defaults(retries=2, own_output_limit=True, own_tools=True),
+    1: Defaults(retries=0, own_output_limit=False, own_tools=False, extensions=0, at_cap=AtCap.WAIT),
+    2: Defaults(retries=2, own_output_limit=True, own_tools=True, extensions=1, at_cap=AtCap.ANALYSE),
 }
 _CHANGES = (
     "`retries` from 0 to 2; an agent's output limit from ledgerd's (8,192 for the CLIs) to its own; "
-    "its tools from a short list to all its own"
+    "its tools from a short list to all its own; `extensions` from 0 to 1; "
+    "a run that the cap ends from having units missing to being analysed as far as it got"
 )
 
 

@@ -60,6 +60,12 @@ def up_to_a_cent(microusd: int) -> int:
     return microusd if microusd < 1_000_000 else -(-microusd // 10_000) * 10_000
 
 
+def roughly(microusd: int, up: bool = False) -> str:
+    """To two digits, for an estimate."""
+    step = 10 ** max(0, len(str(microusd)) - 2)
+    return round_dollars((microusd + (step - 1 if up else step // 2)) // step * step)
+
+
 def round_dollars(microusd: int) -> str:
     """For a cap, which people choose in whole dollars."""
     return dollars(microusd).removesuffix(".00")

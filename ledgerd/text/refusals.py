@@ -137,6 +137,22 @@ _ADVICE = {
         "Only units with an unknown result or an infrastructure failure can be recovered.",
         "List them with: trialctl recover {plan}",
     ),
+    Reason.NO_EXTENSION: (
+        "This plan was frozen without an extension, so a second look at its results would not be fair.",
+        "For a new and larger trial, raise `repetitions` in study.toml, and set `extensions = 1` under [analysis].",
+    ),
+    Reason.ALREADY_EXTENDED: (
+        "This plan has had its one extension.",
+        "For a new and larger trial, add cases or raise `repetitions` in study.toml.",
+    ),
+    Reason.ALREADY_DECIDED: (
+        "Only an INCONCLUSIVE study can be extended, and this one has its verdict.",
+        "Read it with: trialctl report {plan}",
+    ),
+    Reason.UNITS_WAITING: (
+        "The plan has units left to run, so there is nothing to extend yet.",
+        f"Run them with: {_SIGN}",
+    ),
     Reason.KEY_REVOKED: (
         "This key was revoked.",
         "Move id_ed25519 out of your TRIALCTL_HOME, and join with a new key on a new invitation.",
@@ -144,7 +160,7 @@ _ADVICE = {
     Reason.UNKNOWN_KEY: ("The ledger does not know that key.", "List the keys with: trialctl keys"),
     Reason.ROLE_MISSING: (
         "This key lacks the role to sign that.",
-        "Authorizations, recoveries and regrades take an approver. See your roles with: trialctl whoami",
+        "Authorizations, recoveries, regrades and extensions take an approver. See your roles with: trialctl whoami",
     ),
     Reason.INVITATION_INVALID: ("The invitation was used, revoked or has expired.", "Ask an admin for a new one."),
     Reason.APPROVER_CAP: (

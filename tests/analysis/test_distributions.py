@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ledgerd.analysis.comparisons import geometric_ratio
 from ledgerd.analysis.distributions import t_quantile_above, t_tail
+from ledgerd.analysis.measures import geometric_ratio
 from ledgerd.analysis.sequential import Anytime, boundary_for
 
 KNOWN = json.loads(Path(__file__).with_name("scipy_answers.json").read_text())

@@ -37,7 +37,7 @@ def test_no_worse_combines_with_smaller_and_cheaper(site, unmarked):
     wordy = ARMS.replace("plain.", "plain. " + "Really. " * 20)
     assert gated(site, analysis, cases=32, arms=wordy) == []
     assert gated(site, analysis, cases=31) == ["margin_not_cleared", "not_smaller", "not_cheaper"]
-    unmarked.replies({"text": "yes", "fault": "no-usage", "times": 1}, {"text": "yes"})
+    unmarked.replies(WINS | {"fault": "no-usage", "times": 10}, {"text": "yes"})
     assert gated(site, analysis, cases=33, arms=wordy) == ["cost_unknown"]
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from ledgerd.analysis.comparisons import geometric_ratio
+from ledgerd.analysis.measures import geometric_ratio
 from ledgerd.analysis.paired import Paired, Sums, differences, holm, verdict_of, wilson_interval
 from ledgerd.analysis.power import Assumptions
 from ledgerd.analysis.report import reliability_of

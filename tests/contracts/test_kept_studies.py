@@ -86,9 +86,10 @@ def test_an_unchanged_study_is_not_paid_for_again(kept, sandbox, name):
 def test_plan_says_which_correction_a_new_plan_would_bring(kept):
     preview = kept.json("plan", "studies/agent")
     assert preview["plan"] == PLANS["studies/agent"]
-    assert "keeps version 1 of the grader `command`. A new plan, with a higher `round`" in preview["notes"][-2]
-    assert "version 1 of the rules" in preview["notes"][-1]
-    assert "counts real charges" in preview["notes"][-1]
+    assert "keeps version 1 of the grader `command`. A new plan, with a higher `round`" in preview["notes"][-3]
+    assert "version 1 of the rules" in preview["notes"][-2]
+    assert "counts real charges" in preview["notes"][-2]
+    assert "ratio of totals" in preview["notes"][-1]
 
 
 def test_an_unfinished_study_resumes_under_its_frozen_grader(site, provider, sandbox):

@@ -21,7 +21,7 @@ def admit(state, at_ms, plan, attempt, model, bound, *more):
         return Reason.UNBOUNDED_REQUEST
     return requests.admit.under(2)(state, at_ms, plan, attempt, model, bound, *more)
 """
-ANALYSIS_2 = """
+ANALYSIS_3 = """
 from msgspec.structs import replace
 from ledgerd.analysis.comparisons import compare
 from ledgerd.analysis.sequential import sequential_test
@@ -29,13 +29,13 @@ from ledgerd.analysis.sequential import FiveLooks
 from ledgerd.core.versions import ANALYSES
 from ledgerd_contracts.codes import Verdict
 
-ANALYSES.corrections[2] = "Nothing is ever shown."
+ANALYSES.corrections[3] = "Nothing is ever shown."
 
-@compare.since(2)
+@compare.since(3)
 def never_sure(sample):
-    return [replace(each, lower=-1.0, verdict=Verdict.INCONCLUSIVE) for each in compare.under(1)(sample)]
+    return [replace(each, lower=-1.0, verdict=Verdict.INCONCLUSIVE) for each in compare.under(2)(sample)]
 
-@sequential_test.since(2)
+@sequential_test.since(3)
 def never_early(plan):
     return FiveLooks(9, 1)
 """
@@ -66,7 +66,7 @@ def exported(site, name):
 def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(site, provider, sandbox):
     restore(site)
     early = submit(site, "early", cases=20, host=SHORT, graders=FIVE_LOOKS)
-    release(site, RULES_3, ANALYSIS_2)
+    release(site, RULES_3, ANALYSIS_3)
 
     resumed = site.json("submit", "studies/halfway", "--max-usd", 1)
     assert (resumed["plan"], versions_of(resumed), resumed["finished"]) == (PLANS["studies/halfway"], (1, 1), True)
@@ -85,7 +85,7 @@ def test_plans_of_both_versions_run_replay_export_and_verify_each_by_its_own(sit
     assert len(provider.seen) == paid
 
     late = submit(site, "early", cases=20, host=SHORT, graders=FIVE_LOOKS, top="round = 2")
-    assert versions_of(late) == (3, 2)
+    assert versions_of(late) == (3, 3)
     site.kill_daemon()
     old, new = (site.json("verify", exported(site, each["plan"])) for each in (early, late))
     assert ("is BETTER" in old["headline"], "stopped early" in old["headline"]) == (True, True)
@@ -113,18 +113,18 @@ def test_a_log_that_breaks_the_newer_guard_fails_only_for_a_plan_of_that_version
 
 
 def test_an_older_release_says_to_upgrade_and_pays_for_nothing_again(site, provider):
-    release(site, ANALYSIS_2)
+    release(site, ANALYSIS_3)
     plan = submit(site, "study", cases=1)["plan"]
     provider.seen.clear()
     file = exported(site, "study")
     release(site)
-    assert "Upgrade ledgerd: version 2 of the analysis" in site.run("report", "study", code=2).stderr
+    assert "Upgrade ledgerd: version 3 of the analysis" in site.run("report", "study", code=2).stderr
     assert site.json("plan", "study")["plan"] == plan
     assert "Upgrade ledgerd" in site.json("verify", file, code=1)["problem"]
 
-    release(site, RULES_3, ANALYSIS_2)
+    release(site, RULES_3, ANALYSIS_3)
     submit(site, "other", cases=1, host=SHORT)
-    release(site, ANALYSIS_2)
+    release(site, ANALYSIS_3)
     refusal = site.run("list", code=1).stderr
     assert ("version 3 of the rules is newer" in refusal, "damaged" in refusal) == (True, False)
     assert site.json("verify", code=1)["failed_check"] == "version"

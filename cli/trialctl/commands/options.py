@@ -76,6 +76,12 @@ RaterName = Annotated[
 _CAP = typer.Option("--max-usd", parser=_microusd, metavar="N", help="Sign for this much, past spending included.")
 MaxUsd = Annotated[int, _CAP]
 OptionalMaxUsd = Annotated[int | None, _CAP]
+FurtherUsd = Annotated[
+    int | None, typer.Option("--max-usd", parser=_microusd, metavar="N", help="Sign for this much more than is spent.")
+]
+SumToPlanFor = Annotated[
+    int | None, typer.Option("--max-usd", parser=_microusd, metavar="N", help="Say what this much can show.")
+]
 Expires = Annotated[
     int | None,
     typer.Option("--expires", parser=milliseconds, metavar="TIME", help="How long it holds. [default: 24h]"),

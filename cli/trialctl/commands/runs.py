@@ -1,4 +1,4 @@
-"""`authorize`, `revoke`, `submit`, `watch`, `cancel`, `recover` and `regrade`."""
+"""`authorize`, `revoke`, `submit`, `extend`, `watch`, `cancel`, `recover` and `regrade`."""
 
 import os
 import signal
@@ -115,6 +115,39 @@ def _outliving_the_terminal() -> Iterator[None]:
         signal.signal(signal.SIGHUP, usual)
     if hung_up:
         raise typer.Exit(128 + signal.SIGHUP)
+
+
+def extend(
+    study: StudyArgument = ".",
+    max_microusd: options.FurtherUsd = None,
+    concurrency: options.Concurrency = None,
+    detach: options.Detach = False,
+    rehearse: Rehearse = False,
+    validity_ms: options.Expires = None,
+    isolation: options.IsolationOption = Isolation.SANDBOX,
+    yes: options.Yes = False,
+    json: Json = False,
+) -> None:
+    """Double an INCONCLUSIVE study's repetitions, and analyse all its units together.
+
+    It runs the plan as it was frozen, and can be done once. No unit that has a result runs again.
+    """
+    client, status = lookup.find(study, rehearse, launch.Need.RUN, prefer="begun")
+    if lookup.has_changed(study, status):
+        raise Refusal(
+            "Only what was frozen can be extended, and the folder has changed. This command spent nothing. Submit the "
+            f"folder as a new plan, or extend the one that ran with: trialctl extend {short(status.plan)} --max-usd N",
+            code="changed_since_run",
+        )
+    plan = plans.Plan(client, status.plan)
+    plan.extend(
+        None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+        concurrency=concurrency,
+        expires_s=validity_ms and validity_ms / 1000,
+        isolation=isolation,
+        yes=yes,
+    )
+    results.conclude(plan, json=json, detach=detach)
 
 
 def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:

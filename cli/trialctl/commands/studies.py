@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from ledgerd.errors import BadInput, CheckFailed
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from trialctl.commands import audit, results
 from trialctl.commands.deferred import launch, lookup, output, signing, summaries
-from trialctl.commands.options import ExpectPlan, Json, Rehearse, StudyArgument
+from trialctl.commands.options import ExpectPlan, Json, Rehearse, StudyArgument, SumToPlanFor
 from trialctl.commands.runs import submit
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -187,8 +188,9 @@ def plan(
     ] = None,
     rehearse: Rehearse = False,
     json: Json = False,
+    max_microusd: SumToPlanFor = None,
 ) -> None:
-    """Check a study's folder, and show its units, cost and what it can detect.
+    """Check a study's folder, and show its units, its cost and what that money can show.
 
     Makes no call and records nothing. Given a frozen plan's name or digest, it shows what that will run.
     """
@@ -196,7 +198,9 @@ def plan(
 
     if study_folder(study) is None and not Path(study).exists():
         client, status = lookup.find(study, rehearse)
-        output.result(json, client.briefing(status.plan), signing.describe_briefing)
+        briefing = client.briefing(status.plan)
+        briefing = replace(briefing, preview=summaries.with_outlook(briefing.preview, max_microusd))
+        output.result(json, briefing, signing.describe_briefing)
         return
     read = lookup.read_study(study)
     read.require_a_difference()
@@ -205,7 +209,7 @@ def plan(
     with read.locating_errors():
         preview = client.preview(submission, effect)
     lookup.tell_about(preview)
-    output.result(json, preview, summaries.describe_preview)
+    output.result(json, summaries.with_outlook(preview, max_microusd), summaries.describe_preview)
     if preview.regradable and not preview.is_applied:
         tell(lookup.offer_to_regrade(client, preview, study))
 

@@ -13,7 +13,7 @@ from ledgerd.errors import Refusal
 from ledgerd.text.figures import count, dollars, short
 from ledgerd.text.terminal import quoted, tell
 from ledgerd_contracts.codes import Isolation, Recovery, Role
-from ledgerd_contracts.commands import Authorization, Command, RecoveryOrder, RegradeOrder, Revocation
+from ledgerd_contracts.commands import Authorization, Command, ExtensionOrder, RecoveryOrder, RegradeOrder, Revocation
 from ledgerd_contracts.plans import Amendment
 from ledgerd_contracts.records import LARGEST_INTEGER
 from ledgerd_contracts.views import Briefing, Preview, Status
@@ -81,6 +81,10 @@ def recover(client: Client, status: Status, action: Recovery, attempts: list[int
 def regrade(client: Client, status: Status, amendment: Amendment | None, reason: str) -> Status:
     reason_blob = client.store_blob(reason.encode(errors="replace")) if reason else None
     return _send(client, RegradeOrder(*_heading(client, status), amendment, reason_blob))
+
+
+def extend(client: Client, status: Status) -> Status:
+    return _send(client, ExtensionOrder(*_heading(client, status)))
 
 
 def _heading(client: Client, status: Status) -> tuple[str, str, str]:

@@ -1,11 +1,14 @@
 """Plans and their progress, in words."""
 
-from ledgerd.analysis.wording import points
+from msgspec.structs import replace
+
+from ledgerd.analysis import outlook
+from ledgerd.analysis.findings import points, size
 from ledgerd.reporting.statuses import outlook_of, spending_of, stage_of
 from ledgerd.text.figures import count, dollars, moment, short, up_to_a_cent
 from ledgerd.text.terminal import quoted
 from ledgerd_contracts.codes import State
-from ledgerd_contracts.plans import ArmDesign
+from ledgerd_contracts.plans import Analysis, ArmDesign
 from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
 from trialctl.display.output import table
 
@@ -57,6 +60,10 @@ def describe_void(promises: list[str]) -> str:
     return "\n  ".join(["Run with --isolation none, so these promises are void:", *promises])
 
 
+def with_outlook(preview: Preview, cap_microusd: int | None) -> Preview:
+    return replace(preview, outlook=outlook.outlook_of(preview, cap_microusd))
+
+
 def describe_preview(preview: Preview) -> str:
     design, forecast = preview.design, preview.forecast
     sizes = [count(design.cases, "case"), count(len(design.arms), "arm"), count(design.repetitions, "repetition")]
@@ -96,12 +103,21 @@ def describe_preview(preview: Preview) -> str:
             rows.append(
                 ("not billed", f"a subscription pays for {subscribed}. The cap counts that usage at list prices")
             )
+    rows.append(("verdict", _describe_analysis(design.analysis)))
     rows += _describe_sensitivity(preview.sensitivity)
     stage = "frozen" if preview.frozen else "not frozen yet"
     parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]
+    parts += ["", *preview.outlook] * bool(preview.outlook)
     for name, items in preview.differences.items():
         parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(_describe_difference, items)] * bool(items)
     return "\n".join([*parts, *[""] * bool(preview.notes), *preview.notes])
+
+
+def _describe_analysis(analysis: Analysis) -> str:
+    outcome = f"the score {analysis.score.grader}.{analysis.score.name}" if analysis.score else "the outcomes"
+    parts = [f"on total {analysis.measure}" if analysis.measure else f"on {outcome}"]
+    parts += [f"with a margin of {size(float(analysis.margin))} points"] if analysis.margin else []
+    return ", ".join(parts + ["and one extension if INCONCLUSIVE"] * analysis.extensions)
 
 
 def _describe_difference(item: str) -> str:

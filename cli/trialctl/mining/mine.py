@@ -105,7 +105,7 @@ def mine(order: MineOptions) -> tuple[MineResult, str, str]:
             validator = Validator(runs, git, recipes, commands.test, commands.junit, order.timeout_s, contents)
             mined = Miner(validator, folder, order.cases, jobs, tell).mine(history)
             if mined.cases:
-                folder.write_study(runs.config, order.timeout_s)
+                folder.write_study(runs.config, order.timeout_s, len(mined.cases))
     except (OSError, ProgramProblem) as error:
         hint = " If it is a partial clone, clone it again without --filter." * isinstance(error, GitError)
         raise BadInput(f"it cannot be mined: {str(error).rstrip('.')}.{hint}", file=str(order.repository)) from None

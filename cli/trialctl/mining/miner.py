@@ -106,7 +106,7 @@ class Miner:
             self._note_miss(unfit.kind)
             outcome = f"left out {name}. {unfit.reason}"
         else:
-            self._folder.write_study(self._validator.runs.config, self._validator.timeout_s)
+            self._folder.write_study(self._validator.runs.config, self._validator.timeout_s, len(mined.cases) + 1)
             mined.cases.append(self._folder.add(name, change, candidate.task, tried))
             self._misses, self._has_seen_tests_run = [], True
             outcome = f"kept {name}" + f": {count(len(tried.fail_to_pass), 'test')} to fix" * bool(tried.fail_to_pass)

@@ -1,14 +1,17 @@
 """The folder that `mine` writes: a study, its cases, and a record from which mining resumes."""
 
+import math
 import re
 import shutil
 import tomllib
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
 import tomli_w
 
+from ledgerd.analysis.power import suitable_margin
 from ledgerd.config import Config
 from ledgerd.errors import BadInput
 from ledgerd.files import replacing, replacing_folder
@@ -25,10 +28,14 @@ from trialctl.study.images import Images
 from trialctl.study.reader import STUDY_FILE
 
 RECORD = "mined.json"
+WANTED_PAIRS = 60
+FEWEST_PAIRS = 12  # With fewer, not even all ties clear the widest margin.
+USUAL_MOST_REPETITIONS = 5  # More say ever less about other cases.
 _HOSTS = {"claude": "claude-subscription", "codex": "chatgpt-subscription"}
 _STUDY = """\
 edition = {edition}
 {name}cases = "cases"
+{repetitions:<30} # or as many pairs as --max-usd pays for
 {setup}
 [host]
 {host:<30} # with no `model`, the CLI's default, frozen by name
@@ -44,7 +51,11 @@ agent_files = "working-tree"
 
 [graders.tests]
 plugin = "tests"               # the test command and lists come from each case
-{timeout}"""
+{timeout}
+[analysis]
+measure = "cost"               # a small trial can tell costs apart, and seldom pass rates
+{margin:<30} # the most that the pass rate may fall
+"""
 
 
 class Commands(msgspec.Struct, frozen=True):
@@ -149,16 +160,22 @@ class StudyFolder:
         self._save()
         return MinedCase(name, change.commit, change.solution, tried.fail_to_pass, tried.pass_to_pass)
 
-    def write_study(self, config: Config, timeout_s: float) -> None:
-        """Never over the user's edits."""
-        if (self.path / STUDY_FILE).exists():
-            return
+    def write_study(self, config: Config, timeout_s: float, cases: int) -> None:
+        """Its analysis follows the number of cases, but it is never written over the user's edits."""
+        file, sizes = self.path / STUDY_FILE, set(map(_size_for, range(1, cases + len(self._state.kept) + 1)))
+        if not file.exists() or any(_holds(file, self._study(config, timeout_s, *each).encode()) for each in sizes):
+            with replacing(file) as draft:
+                draft.write_text(self._study(config, timeout_s, *_size_for(cases)), "utf-8")
+
+    def _study(self, config: Config, timeout_s: float, repetitions: int, margin: float) -> str:
         commands, host = self._state.commands, _host(config)
         setup = msgspec.to_builtins(commands.image or {}) | {"command": commands.setup, "python": commands.python}
         setup = {key: value for key, value in setup.items() if value}
         heading = "\n[setup]                        # runs with the network; attempts have none\n"
         name = re.sub(r"[^A-Za-z0-9.+_-]+", "-", self._repository.name.removesuffix(".git")).strip(".+-")[:50]
-        text = _STUDY.format(
+        return _STUDY.format(
+            repetitions=f"repetitions = {repetitions}",
+            margin=f"margin = {margin}",
             edition=LATEST,
             name=tomli_w.dumps({"name": f"{name or 'my'}-agent-files"}),
             setup=heading + tomli_w.dumps({"setup": setup}, multiline_strings=True).partition("\n")[2] if setup else "",
@@ -166,12 +183,17 @@ class StudyFolder:
             subscription=_HOSTS[host],
             timeout=f"timeout_s = {3 * timeout_s:.0f}\n" if timeout_s > 200 else "",
         )
-        with replacing(self.path / STUDY_FILE) as draft:
-            draft.write_text(text, "utf-8")
 
     def _save(self) -> None:
         with replacing(self.path / RECORD) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(self._state)) + b"\n")
+
+
+@cache
+def _size_for(cases: int) -> tuple[int, float]:
+    """The repetitions, and the margin."""
+    repetitions = max(math.ceil(FEWEST_PAIRS / cases), min(USUAL_MOST_REPETITIONS, math.ceil(WANTED_PAIRS / cases)))
+    return repetitions, suitable_margin(cases * repetitions)
 
 
 def _holds(file: Path, data: object) -> bool:

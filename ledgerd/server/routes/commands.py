@@ -2,9 +2,11 @@
 
 from typing import TypeVar
 
+from ledgerd.analysis.comparisons import is_inconclusive
 from ledgerd.core import governance, keys
 from ledgerd.core.envelope import command_in, from_base64, key_id, signer_of
 from ledgerd.core.people import Holder
+from ledgerd.core.sample_size import unfit_for_extension
 from ledgerd.errors import BadInput, Forbidden, Refusal
 from ledgerd.log.ledger import now_ms
 from ledgerd.server.routing import ANY_KEY, ANYONE, Call, Routes
@@ -12,7 +14,15 @@ from ledgerd.text.figures import dollars
 from ledgerd.text.refusals import refusal
 from ledgerd_contracts import views
 from ledgerd_contracts.codes import Reason, Role
-from ledgerd_contracts.commands import Command, Envelope, Invitation, Joining, KeyRevocation, PlanCommand
+from ledgerd_contracts.commands import (
+    Command,
+    Envelope,
+    ExtensionOrder,
+    Invitation,
+    Joining,
+    KeyRevocation,
+    PlanCommand,
+)
 
 MAX_COMMAND_BYTES = 3 * 2**20  # An entry must stay under 4 MB.
 MAX_JOINING_BYTES = 4096
@@ -54,10 +64,13 @@ async def store_reason(call: Call, body: bytes) -> str:
 
 @route("POST", "/commands", [Role.APPROVER, Role.ADMIN], MAX_COMMAND_BYTES)
 async def accept_command(call: Call, body: views.SignedCommand) -> views.Status:
-    """An authorization, revocation, recovery or regrade. Sending one twice is harmless."""
-    plan = command_of(body.envelope, PlanCommand).plan
-    obey(call, body, plan)
-    return call.app.status(call.state.plans[plan])
+    """An authorization, revocation, recovery, regrade or extension. Sending one twice is harmless."""
+    command = command_of(body.envelope, PlanCommand)
+    plan = call.state.plans.get(command.plan)
+    if plan and isinstance(command, ExtensionOrder) and not unfit_for_extension(plan) and not is_inconclusive(plan):
+        raise refusal(Reason.ALREADY_DECIDED, command.plan)
+    obey(call, body, command.plan)
+    return call.app.status(call.state.plans[command.plan])
 
 
 @route("GET", "/address", [Role.ADMIN])

@@ -49,7 +49,7 @@ async def preview(call: Call, body: Submission, effect: Annotated[float, Meta(ge
 
 
 async def _examined(call: Call, body: Submission) -> tuple[Trial, views.Forecast, list[str]]:
-    frozen = [plan.design for plan in call.state.plans.values()]
+    frozen = [plan.frozen.design for plan in call.state.plans.values()]
     return await asyncio.to_thread(previews.examine, call.app.services, completed(call.ledger, body), frozen)
 
 

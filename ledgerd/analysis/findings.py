@@ -1,0 +1,113 @@
+"""One comparison in words: its estimate and interval, in points of passing or as a ratio."""
+
+from ledgerd.analysis.sign_flips import UNBOUNDED
+from ledgerd.core.state import PlanState
+from ledgerd_contracts.codes import Measure, QuestionType, Scope, Verdict
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.reports import Comparison, Difference
+
+# The verb, the word for a smaller amount, and what follows it.
+_WORDS = {
+    Measure.COST: ("costs", "less", ""),
+    Measure.TOKENS: ("uses", "fewer", " tokens"),
+    Measure.TIME: ("takes", "less", " time"),
+    Measure.TURNS: ("takes", "fewer", " turns"),
+}
+
+
+def points(fraction: float) -> str:
+    """Whole points, except where rounding would hide which side of zero the figure is on."""
+    value = fraction * 100
+    return "0" if abs(value) < 1e-9 else f"{value:+.0f}" if abs(value) >= 0.95 else f"{value:+.1g}"
+
+
+def size(fraction: float) -> str:
+    return points(abs(fraction)).removeprefix("+")
+
+
+def level(alpha: float) -> str:
+    return f"{100 * (1 - alpha):.{4 if alpha > 1e-3 else 7}g}%"
+
+
+def change(measure: Measure, ratio: float) -> str:
+    if ratio >= UNBOUNDED:
+        return "any amount more"
+    return f"{size(ratio - 1)}% {_WORDS[measure][1] if ratio < 1 else 'more'}"
+
+
+def ratio_interval(measure: Measure, lower: float, upper: float) -> str:
+    if lower == 0 and upper >= UNBOUNDED:
+        return "unbounded"
+    near, far = (upper, lower) if upper < 1 else (lower, upper)
+    is_one_sided = upper < 1 or 1 <= lower <= upper < UNBOUNDED
+    return f"{f'{size(near - 1)}%' if is_one_sided else change(measure, near)} to {change(measure, far)}"
+
+
+def interval_of(comparison: Comparison) -> str:
+    if not (measure := comparison.measure) or not (passing := comparison.passing):
+        return f"{points(comparison.lower)} to {points(comparison.upper)} points"
+    ratio = ratio_interval(measure, comparison.lower, comparison.upper)
+    return f"{ratio} in {measure}, and {points(passing.lower)} to {points(passing.upper)} points in passing"
+
+
+def uses(measure: Measure, ratio: float, lower: float, upper: float, alpha: float) -> str:
+    """Such as "costs 23% less (95% interval 14% to 31% less)"."""
+    verb, _, noun = _WORDS[measure]
+    amount = change(measure, ratio) if ratio != 1 else "the same" + " number of" * noun.endswith("s")
+    return f"{verb} {amount}{noun} ({level(alpha)} interval {ratio_interval(measure, lower, upper)})"
+
+
+def finding(plan: PlanState, comparison: Comparison) -> str:
+    design = plan.design
+    cases = len(set(map(plan.case_of, range(plan.afforded_units)))) or design.cases
+    these = "this case" if cases == 1 else f"these {cases:,} cases"
+    scope = f"cases like {these.removesuffix(' cases')}" if design.analysis.scope is Scope.GENERAL else these
+    scope = f"{cases:,} of these {design.cases:,} cases" if cases < design.cases and scope == these else scope
+    against = f" against {comparison.control}" * (comparison.verdict is Verdict.INCONCLUSIVE)
+    heading = f"{comparison.arm}{against} is {comparison.verdict} on {scope}"
+    if comparison.measure and comparison.passing:
+        used = _used(design, comparison.measure, comparison)
+        return f"{heading}: {used} and {_passing(design, comparison, comparison.passing)}"
+    (low, high), unit = comparison.estimate_range, _unit(design)
+    estimate = f"{points(low)} to {points(high)} {unit} depending on the missing units"
+    estimate = f"{points(low)} {unit}" if low == high else estimate
+    interval = f"{level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)}"
+    return f"{heading}: {estimate} ({interval})"
+
+
+def _unit(design: Design) -> str:
+    if question := design.primary_question:
+        unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
+        return unit + ", where lower is better" * question.lower_is_better
+    if score := design.analysis.score:
+        unit = f"points of the range of {score.grader}.{score.name}"
+        return unit + ", where lower is better" * (float(score.best) < float(score.worst))
+    return "points"
+
+
+def _used(design: Design, measure: Measure, comparison: Comparison) -> str:
+    if comparison.ratios and measure not in comparison.ratios:
+        return f"it has no known {measure} to compare" + ", since a rehearsal is free," * design.free
+    found = uses(measure, comparison.estimate, comparison.lower, comparison.upper, comparison.alpha)
+    return f"it {found}" + ", as far as is known," * (comparison.estimate_range[0] != comparison.estimate_range[1])
+
+
+def _passing(design: Design, comparison: Comparison, passing: Difference) -> str:
+    score, margin = design.analysis.score, design.analysis.margin
+    same, more, less = (
+        ("scores as well", "scores better", "scores worse")
+        if score
+        else ("passes as often", "passes more often", "passes less often")
+    )
+    figures = f"{points(passing.estimate)} points, interval {points(passing.lower)} to {points(passing.upper)}"
+    if passing.lower > 0:
+        return f"{more} ({figures})"
+    if margin is None:
+        unsure = f"is not shown to differ in {'score' if score else 'passing'}"
+        return f"{less if passing.upper < 0 else unsure} ({figures})"
+    allowed = f"{size(float(margin))} points"
+    if passing.upper < 0:
+        return f"{less} ({figures}){f', but within {allowed}' * bool(comparison.non_inferior)}"
+    if comparison.non_inferior:
+        return f"{same}, within {allowed}"
+    return f"may {'score' if score else 'pass'} over {allowed} {'worse' if score else 'less often'} ({figures})"

@@ -1,0 +1,98 @@
+"""What a sum of money can and cannot show, in plain words, before any of it is spent."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ledgerd.analysis.findings import size
+from ledgerd.analysis.levels import first_alpha_each
+from ledgerd.analysis.power import Assumptions, detectable_savings, fewest_blocks
+from ledgerd.text.figures import count, roughly, round_dollars
+from ledgerd_contracts.codes import Mode, Stopping
+from ledgerd_contracts.plans import Design
+from ledgerd_contracts.views import Forecast, Preview
+
+SMALL_EFFECT = 0.05
+USUAL_SHARE_OF_LIMIT = 0.25  # A guess, for an agent that has never run.
+
+
+def outlook_of(preview: Preview, cap_microusd: int | None) -> list[str]:
+    design, forecast = preview.design, preview.forecast
+    is_paid = not (design.free or design.unmetered) and forecast.worst_case_microusd > 0
+    total = forecast.expected_microusd or round(USUAL_SHARE_OF_LIMIT * forecast.worst_case_microusd)
+    per_pair, pairs, lines = total / design.blocks if is_paid else 0, design.blocks, list[str]()
+    if per_pair and cap_microusd is not None:
+        pairs = _afforded(design, forecast, cap_microusd, per_pair)
+        lines += _about_the_cap(design, forecast, cap_microusd, pairs, per_pair)
+    elif per_pair:
+        lines.append(
+            f"All {count(pairs, 'pair')} would cost about {roughly(total)}, {_basis(design, forecast, per_pair)}."
+        )
+        lines.append("To see what another sum can show, give --max-usd.")
+    is_analysed = (
+        pairs == design.blocks or design.analysis.least_blocks or design.analysis.stopping is not Stopping.FIXED
+    )
+    return [*lines[:1], *(_can_show(preview, pairs, per_pair) if is_analysed and pairs else ()), *lines[1:]]
+
+
+def _afforded(design: Design, forecast: Forecast, cap_microusd: int, per_pair: float) -> int:
+    """The last pair starts only while the least cap is still free."""
+    room = cap_microusd - forecast.least_cap_microusd
+    if cap_microusd >= forecast.worst_case_microusd + forecast.request_microusd:
+        return design.blocks
+    return min(design.blocks, 1 + math.floor(room / per_pair)) if room >= 0 else 0
+
+
+def _basis(design: Design, forecast: Forecast, per_pair: float) -> str:
+    each = roughly(round(per_pair / len(design.arms)))
+    if forecast.expected_microusd:
+        return f"at {each} an attempt ({forecast.expected_from})"
+    return f"if an attempt costs {each} (a guess: a quarter of its limit)"
+
+
+def _about_the_cap(design: Design, forecast: Forecast, cap_microusd: int, pairs: int, per_pair: float) -> Iterator[str]:
+    cap, basis, whole = round_dollars(cap_microusd), _basis(design, forecast, per_pair), count(design.blocks, "pair")
+    enough = roughly(round((design.blocks - 1) * per_pair) + forecast.least_cap_microusd, up=True)
+    if pairs == design.blocks:
+        yield f"{cap} pays for all {whole}, {basis}."
+        return
+    yield f"{cap} pays for {f'about {pairs:,}' if pairs else 'perhaps none'} of the {whole}, {basis}."
+    if design.analysis.least_blocks:
+        yield f"The verdict will rest on the pairs that the cap pays for. All of them need a cap of about {enough}."
+    elif design.analysis.stopping is Stopping.FIXED:
+        yield (
+            f"The others would be missing, which leaves little hope of a verdict. Raise the cap to about {enough}, "
+            'or set at_cap = "analyse" under [analysis].'
+        )
+
+
+def _can_show(preview: Preview, pairs: int, per_pair: float) -> Iterator[str]:
+    design, analysis = preview.design, preview.design.analysis
+    alpha, blocks = first_alpha_each(design), pairs // design.pairs_per_block
+    if blocks < (least := fewest_blocks(alpha, design.pairs_per_block, analysis.measure, None)):
+        yield f"That is too few for any verdict, which takes at least {count(least * design.pairs_per_block, 'pair')}."
+        return
+    if (savings := detectable_savings(pairs, blocks, alpha)) and design.mode is not Mode.STUB:
+        steady, uneven = (f"{each:.0%}" for each in savings)
+        saving = f"a saving in {analysis.measure or 'cost'} of about {steady}, or {uneven} if attempts vary a lot"
+        aside = ' For a verdict on that, set measure = "cost" under [analysis].'
+        yield f"That can show {saving}.{aside * (not analysis.measure and analysis.stopping is Stopping.FIXED)}"
+    assumed = Assumptions(preview.sensitivity.control_rate, design.pairs_per_block, alpha=alpha)
+    # The same figure as the table's, if the money pays for it all.
+    effect = preview.sensitivity.detectable_effect if pairs == design.blocks else assumed.detectable_effect(blocks)
+    can = f"a gain in passing of about {size(effect)} points or more" if effect else "no gain in passing, however large"
+    needed = assumed.blocks_needed(SMALL_EFFECT) if not effect or effect > SMALL_EFFECT else None
+    cannot = ""
+    if needed := needed and needed * design.pairs_per_block:
+        price = f", or {roughly(round(needed * per_pair))}" * bool(per_pair)
+        cannot = (
+            f" It cannot show one of {size(SMALL_EFFECT)} points, which takes about {round(needed, -1):,} pairs{price}."
+        )
+    yield f"It is likely to show {can}.{cannot}"
+    if analysis.margin:
+        guarded = replace(assumed, margin=float(analysis.margin))
+        low, high = guarded.power(blocks, 0), guarded.with_uneven_cases().power(blocks, 0)
+        yield (
+            f"If the arms pass equally often, the chance of showing that to within {size(guarded.margin)} points is "
+            f"{low:.0%}, or {high:.0%} if most cases nearly always pass or fail."
+        )
