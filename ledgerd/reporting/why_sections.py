@@ -9,6 +9,7 @@ from ledgerd_contracts.why import Difference, FailureGroup, Money, Spending, Why
 
 DESCRIPTIVE = "Descriptive: this shows what went with the result. It does not show the cause, and decides no verdict."
 UNKNOWN = "unknown"
+WITH_CASES = 3  # Of each candidate's differences.
 FLIPS_SHOWN = 10  # In each direction.
 
 _ROWS = {
@@ -53,19 +54,22 @@ def _show(why: Why, unit: str) -> str:
 
 
 def _differences(why: Why, with_summary: bool) -> Section:
-    notes = [*map(_sentence, why.differences)] or [why.summary] * with_summary
-    notes += [f"To see the first: {_show(why, each.examples[0].unit)}" for each in why.differences[:1]]
+    notes = []
+    for arm in why.arms:
+        own = [each for each in why.differences if each.arm == arm]
+        notes += [*map(_with_cases, own[:WITH_CASES]), *(each.sentence for each in own[WITH_CASES:])]
+        notes += [f"To see the first of these: {_show(why, each.examples[0].unit)}" for each in own[:1]]
+    notes = notes or [why.summary] * with_summary
     return Section("What the arms did differently", notes=notes + [DESCRIPTIVE] * with_summary, is_detail=True)
 
 
-def _sentence(difference: Difference) -> str:
+def _with_cases(difference: Difference) -> str:
     amount = about_dollars if difference.measure.endswith("_microusd") else mean_text
     cases = ", ".join(
         f"{each.case} ({amount(each.candidate)} against {amount(each.control)})" for each in difference.examples
     )
-    way = "more" if difference.candidate > difference.control else "less"
     pairs = f"{difference.pairs_agreeing:,} of {count(difference.pairs, 'pair')}"
-    return f"{difference.sentence} It was {way} in {pairs}, most of all in {cases}."
+    return f"{difference.sentence} That held in {pairs}, most clearly in {cases}."
 
 
 def _activity(why: Why) -> Section:

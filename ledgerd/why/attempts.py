@@ -21,6 +21,7 @@ from ledgerd.study.draft import Draft
 from ledgerd.why.money import Shares, shares_of
 from ledgerd_contracts import Evidence, Mode, Outcome, Span, entries
 from ledgerd_contracts.activity import Activity, ActivityReader
+from ledgerd_contracts.codes import Ending
 
 NAME_CHARACTERS = 100
 WORKSPACE = "/workspace/"
@@ -34,6 +35,7 @@ _TEST_ID = re.compile(r"(?:\[[^\]]*\]|[^,]|,(?! ))+")
 
 @dataclass
 class Figures:
+    turns: int = 0
     calls: Counter[str] | None = None  # By measure. None if they could not be read.
     commands_ended: int = 0  # Those whose ending the trace shows.
     files_changed: int | None = None  # In the workspace, where that is known.
@@ -53,7 +55,7 @@ class FigureReader:
 
     @cached_property
     def draft(self) -> Draft | None:
-        with suppress(WithheldBlob):
+        with suppress(WithheldBlob, DamagedBlob):
             return stored_draft(self._reader, self._plan.frozen)
         return None
 
@@ -64,11 +66,13 @@ class FigureReader:
             self._take(evidence, attempt, figures)
         requests = {each.request: each for each in events if isinstance(each, entries.Requested) and not each.grader}
         answers = {each.request: each for each in events if isinstance(each, entries.Settled) and not each.failed}
+        exchanges = [(request, answers[number]) for number, request in requests.items() if number in answers]
+        figures.turns = sum(settled.ending is not Ending.FREE for _, settled in exchanges)
         provider = plan.provider_of(attempt, None)
         listed = (*plan.frozen.prices, *(plan.last_run.prices if plan.last_run else ()))
         figures.shares = shares_of(
             self._reader,
-            [(request, answers[number]) for number, request in requests.items() if number in answers],
+            exchanges,
             {each.model: each for each in listed if each.provider == provider},
             has_tools=plan.design.turns == 1 or figures.calls is None or figures.calls["tool_calls"] > 0,
         )

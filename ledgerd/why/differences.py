@@ -12,6 +12,7 @@ from ledgerd_contracts.why import Difference, Example
 EXAMPLES = 3
 NAMES_COMPARED = 40  # The most used skills and tools.
 IN_SUMMARY = 2
+WITHHELD = "(name withheld)"
 
 Key = tuple[str, str | None]  # A measure, and the name of one skill or tool.
 Values = Mapping[Key, float]  # A measure that is absent is unknown. A name that is absent was not used.
@@ -39,10 +40,13 @@ def differences_of(
     causes = sum(MEASURES[measure].rank is Rank.ACTION for measure, _ in keys)
     measures = [[pair.values(key) for pair in pairs] for key in keys]
     found = [keys[at] for at in standing_out(measures, causes, candidates, seed)]
-    found = [key for key in found if key[1] is None or may_show(key[1])]
-    # One skill's name says more than the total of all.
-    named = {measure for measure, name in found if name is not None}
-    differences = [_difference(arm, key, pairs) for key in found if key[1] is not None or key[0] not in named]
+    # One skill's name says more than the total of all, and the total more than a name that is withheld.
+    named = {measure for measure, name in found if name is not None and may_show(name)}
+    differences = []
+    for measure, name in found:
+        is_withheld = name is not None and not may_show(name)
+        if not ((name is None and measure in named) or (is_withheld and (measure, None) in found)):
+            differences.append(_difference(arm, (measure, name), WITHHELD if is_withheld else name, pairs))
     return sorted(differences, key=lambda each: (MEASURES[each.measure].rank, -round(_size(each), 6)))
 
 
@@ -51,19 +55,19 @@ def _size(difference: Difference) -> float:
     return abs(difference.candidate - difference.control) / (difference.candidate + difference.control + 1)
 
 
-def _difference(arm: str, key: Key, pairs: Sequence[Pair]) -> Difference:
+def _difference(arm: str, key: Key, name: str | None, pairs: Sequence[Pair]) -> Difference:
     known = [(pair, values) for pair in pairs if (values := pair.values(key))]
     control, candidate = (fmean(values[side] for _, values in known) for side in (0, 1))
     sign = 1 if candidate > control else -1
     return Difference(
         arm=arm,
         measure=key[0],
-        name=key[1],
+        name=name,
         control=control,
         candidate=candidate,
         pairs=len(known),
         pairs_agreeing=sum(sign * (ours - theirs) > 0 for _, (theirs, ours) in known),
-        sentence=f"{arm} {phrase(*key, control, candidate)}.",
+        sentence=f"{arm} {phrase(key[0], name, control, candidate)}.",
         examples=sorted(
             (each for each in _by_case(known, sign) if sign * (each.candidate - each.control) > 0),
             key=lambda each: (sign * (each.control - each.candidate), each.case),

@@ -20,6 +20,7 @@ from ledgerd.why.outcomes import Unit, failures_of, flips_of, units_of
 from ledgerd_contracts.codes import Mode
 from ledgerd_contracts.why import ArmActivity, Difference, Money, Why
 
+MOST_UNITS = 5000  # Whose attempts are read. The frozen order is shuffled, so the first are a fair sample.
 NAMES_SHOWN = 20
 OTHER_NAMES = "(others)"
 
@@ -33,7 +34,8 @@ class Explanation:
 
     def __init__(self, plan: PlanState, ids: Sequence[str]) -> None:
         self._plan, self._arms = plan, [each.name for each in plan.design.arms]
-        self._units = units_of(plan, ids)
+        units, most = units_of(plan, ids), MOST_UNITS - MOST_UNITS % len(self._arms)
+        self._units = [*units[:most], *(each._replace(attempt=None) for each in units[most:])]
         self._keys = {
             unit.number: (each.number, each.evidence_blob, each.charged_microusd, *each.grades.items())
             for unit in self._units
@@ -89,7 +91,8 @@ class Explanation:
         """Works out the values of the arm's units, and says what stays unknown."""
         name, design, units = self._arms[arm], self._plan.design.arms[arm], self._ended(arm)
         figures = [self._figures[unit.number] for unit in units]
-        known = FROM_CALLS if not units or self._is_traced(arm, source) else []
+        is_unread = all(each.calls is None for each in figures)
+        known = FROM_CALLS if is_unread or self._is_traced(arm, source) else []
         if not known:
             yield f"{name}'s program left no trace of tool calls, so what it read and ran is unknown."
         elif any(each.calls and each.calls["commands"] for each in figures) and not any(
@@ -138,8 +141,8 @@ class Explanation:
             known = [self._values[unit][measure, None] for unit in units if (measure, None) in self._values[unit]]
             means[measure] = fmean(known) if known else None
         uses = Counter[tuple[str, str]]()
-        for unit in units:
-            uses.update(self._figures[unit].used)
+        for figures in (self._figures[unit] for unit in units):
+            uses.update(figures.used if figures.calls else ())
         used = {kind: Counter[str]() for kind in NAMED if means[kind] is not None}
         for (kind, name), times in sorted(uses.items(), key=lambda each: (-each[1], each[0])):
             used[kind][name if may_show(name) and len(used[kind]) < NAMES_SHOWN else OTHER_NAMES] += times
@@ -151,6 +154,8 @@ class Explanation:
         )
 
     def _caveats(self) -> Iterator[str]:
+        if len(self._units) > MOST_UNITS:
+            yield f"Activity, money and tests' names are from the first {MOST_UNITS:,} of {len(self._units):,} units."
         if self._is_running:
             yield "The study is still running."
         if self._is_amended:
@@ -170,7 +175,7 @@ def _values_of(unit: Unit, figures: Figures, known: Sequence[str], is_unmetered:
     if is_unmetered:
         values |= {("turns", None): figures.model_calls} if figures.model_calls else {}
     elif attempt := unit.attempt:
-        values["turns", None] = attempt.own_requests
+        values["turns", None] = figures.turns
         if attempt.has_known_usage:
             values["output_tokens", None], values["cost_microusd", None] = attempt.output_tokens, attempt.own_microusd
             for part in ("instructions", "tool_results"):

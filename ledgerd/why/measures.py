@@ -36,10 +36,10 @@ MEASURES = {
     "commands": Measure(Rank.CALLS, "ran {} command{s}"),
     "tool_calls": Measure(Rank.CALLS, "made {} tool call{s}"),
     "turns": Measure(Rank.TURNS, "took {} turn{s}"),
-    "output_tokens": Measure(Rank.TURNS, "wrote {} token{s}"),
     "cost_microusd": Measure(Rank.COST, "cost {}"),
-    "instructions_microusd": Measure(Rank.PART_OF_COST, "spent {} on instructions"),
-    "tool_results_microusd": Measure(Rank.PART_OF_COST, "spent {} on tool results"),
+    "output_tokens": Measure(Rank.PART_OF_COST, "wrote {} token{s}"),
+    "instructions_microusd": Measure(Rank.PART_OF_COST, "had instructions that cost {}"),
+    "tool_results_microusd": Measure(Rank.PART_OF_COST, "had tool results that cost {}"),
 }
 FROM_CALLS = [name for name, each in MEASURES.items() if each.rank <= Rank.CALLS]
 NAMED = [name for name, each in MEASURES.items() if each.named]
@@ -52,4 +52,5 @@ def phrase(measure: str, name: str | None, control: float, candidate: float, is_
     else:
         ours, theirs = mean_text(candidate, beside=control), mean_text(control, beside=candidate)
     form = MEASURES[measure].phrase if name is None else MEASURES[measure].named
+    form = form.replace("{} time{s}", "once") if ours == "1" else form
     return f"{form.format(ours, name=name, s='s' * (ours != '1'))}{' an attempt' * is_first} against {theirs}"

@@ -1,7 +1,7 @@
 """Measures the speed targets side by side, with full durability, and exits 1 if any is missed.
 
 Usage: make bench, or for some parts: python -m tests.benchmarks.speed cpu commands gateway scale repository containers
-The part large_repository needs 15 GB of disk, and runs only when it is named.
+why. The part large_repository needs 15 GB of disk, and runs only when it is named.
 """
 
 import sys
@@ -13,10 +13,11 @@ from tests.benchmarks.containers import containers
 from tests.benchmarks.first_byte import gateway
 from tests.benchmarks.repository import large_repository, repository
 from tests.benchmarks.scale import scale
+from tests.benchmarks.why import why
 from tests.support.manual import ROOT
 from tests.support.provider import Provider
 
-PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale, repository, containers, large_repository)}
+PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale, repository, containers, why, large_repository)}
 
 
 def main(names):

@@ -76,7 +76,7 @@ class Calls:
 
 def _unwrapped(calls: Sequence[Span]) -> Iterator[Span]:
     """In place of a script of Codex's code mode come those of its calls that the stream lacks, as a subagent's."""
-    shown = Counter((_full_name(each), command_in(each.args)) for each in calls)
+    shown = Counter((_full_name(each), command_in(each.args) if each.tool_name in _SHELLS else None) for each in calls)
     commands = sum(each.tool_name == "exec_command" and SEEN_ONLY_BY_GATEWAY not in each.attributes for each in calls)
     for call in calls:
         script = _text(call.args, "input") if call.tool_name == "exec" and isinstance(call.args, dict) else None
