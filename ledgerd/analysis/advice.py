@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 from msgspec.structs import replace
 
 from ledgerd.analysis.comparisons import compare, guarded_verdict
-from ledgerd.analysis.findings import interval_of, level, size, uses
+from ledgerd.analysis.findings import interval_of, is_a_gain_without_a_saving, level, size, uses
 from ledgerd.analysis.levels import second_alpha
 from ledgerd.analysis.measures import ran_its_course
 from ledgerd.analysis.paired import verdict_of
@@ -42,6 +42,8 @@ def advice_of(sample: Sample, comparisons: list[Comparison], extension: Extensio
     if not undecided or plan.run or plan.has_work() or awaits_labels:
         return lines
     lines = [*map(_ruled_out, undecided), *lines]
+    if all(map(is_a_gain_without_a_saving, undecided)):
+        return [*lines, "A gain in passing is shown, so no extension is needed. Weigh it by the cost per solved case."]
     if extension and not extension.made:
         return [*lines, *_about_extending(plan, undecided, extension)]
     why = "It has had its extension" if plan.unextended else "This plan allows no extension"

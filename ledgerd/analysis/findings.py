@@ -67,12 +67,22 @@ def finding(plan: PlanState, comparison: Comparison) -> str:
     heading = f"{comparison.arm}{against} is {comparison.verdict} on {scope}"
     if comparison.measure and comparison.passing:
         used = _used(design, comparison.measure, comparison)
-        return f"{heading}: {used} and {_passing(design, comparison, comparison.passing)}"
+        passing = _passing(design, comparison, comparison.passing)
+        if is_a_gain_without_a_saving(comparison):
+            verdict = f"it is {comparison.verdict} only because the study asks for a saving"
+            return f"On {scope}, {comparison.arm} {passing} and {used}; {verdict}"
+        return f"{heading}: it {used} and {passing}"
     (low, high), unit = comparison.estimate_range, _unit(design)
     estimate = f"{points(low)} to {points(high)} {unit} depending on the missing units"
     estimate = f"{points(low)} {unit}" if low == high else estimate
     interval = f"{level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)}"
     return f"{heading}: {estimate} ({interval})"
+
+
+def is_a_gain_without_a_saving(comparison: Comparison) -> bool:
+    return (
+        comparison.verdict is Verdict.INCONCLUSIVE and comparison.passing is not None and comparison.passing.lower > 0
+    )
 
 
 def _unit(design: Design) -> str:
@@ -87,9 +97,9 @@ def _unit(design: Design) -> str:
 
 def _used(design: Design, measure: Measure, comparison: Comparison) -> str:
     if comparison.ratios and measure not in comparison.ratios:
-        return f"it has no known {measure} to compare" + ", since a rehearsal is free," * design.free
+        return f"has no known {measure} to compare" + ", since a rehearsal is free," * design.free
     found = uses(measure, comparison.estimate, comparison.lower, comparison.upper, comparison.alpha)
-    return f"it {found}" + ", as far as is known," * (comparison.estimate_range[0] != comparison.estimate_range[1])
+    return found + ", as far as is known," * (comparison.estimate_range[0] != comparison.estimate_range[1])
 
 
 def _passing(design: Design, comparison: Comparison, passing: Difference) -> str:

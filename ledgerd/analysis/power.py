@@ -22,7 +22,7 @@ _INFLATION = {Stopping.FIXED: 1.0, Stopping.FIVE_LOOKS: 1.1, Stopping.ANYTIME: 1
 # Of a pair's difference over the mean amount, for log-normal amounts with sigmas of 0.5 between cases and 0.3
 # within, and of 1 and 0.5. The second is fitted to simulations, where sign flips beat its true 1.24.
 _SPREADS = (0.49, 1.05)
-_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3)
+_MARGINS = (0.15, 0.2, 0.25, 0.3)  # None is tighter, since a cap may leave far fewer pairs than were planned.
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,14 @@ def test_two_commands_reach_a_verdict_and_no_cheat_passes(site, provider):
         for name in reversed(FIXES)  # Claude Code also shows the model the earlier commits' subjects.
     ]
     provider.replies(*mending, {"text": "It looks fine."})
-    said = run_shell(site, "cd calc\n" + commands("README.md", 0, {"=...": f"={KEY}"}))
+    # Each of the five repetitions that `mine` asks for would take half a minute.
+    once = {
+        "=...": f"={KEY}",
+        "trialctl submit": "sed -i 's/^repetitions = 5 /#/' ../trial/study.toml; trialctl submit",
+    }
+    said = run_shell(site, "cd calc\n" + commands("README.md", 0, once))
     assert "Mined 6 cases" in said
-    assert "candidate is BETTER on these 6 cases" in said
+    assert "On these 6 cases, candidate passes more often (+100 points" in said
     arms = site.json("report", "trial")["arms"]
     assert [(each["passed"], each["delivery"]) for each in arms.values()] == [(0, {"sent": 6}), (6, {"sent": 6})]
     assert [each["cached"] for each in site.bodies("SETUP")] == [True]

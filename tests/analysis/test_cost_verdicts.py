@@ -183,6 +183,14 @@ def test_passing_guards_the_verdict_both_ways(ratio, control_passes, candidate_p
     assert verdict_of(agent, margin=margin).comparisons[0].verdict == verdict
 
 
+def test_a_gain_in_passing_leads_the_headline_although_the_study_asks_about_cost():
+    report = verdict_of(lambda case, _, arm: (arm == 1 or case < 10, costing(1000 + 200 * arm)), margin="0.2")
+    assert report.headline.startswith(
+        "On these 30 cases, arm1 passes more often (+67 points, interval +40 to +85) and costs 20% more"
+    )
+    assert "no extension is needed" in report.advice[-1]
+
+
 @pytest.mark.parametrize(("version", "code", "ratio"), [(1, "not_cheaper", 0.36), (2, "not_cheaper", 1.225)])
 def test_a_plan_keeps_the_ratio_of_its_version(version, code, ratio):
     def agent(case, repetition, arm):

@@ -10,7 +10,7 @@ import httpx2
 from tests.support import stand_ins
 from tests.support.manual import ROOT, blocks, commands, run_shell
 from tests.support.reviews import packet_of, run_reviewed_study, scripted_rows
-from tests.support.site import KEY
+from tests.support.site import ARMS, GRADERS, KEY
 from tests.support.tools import lacking
 from tests.support.waiting import wait_until
 
@@ -41,7 +41,7 @@ def test_every_link_and_every_block_of_toml_is_sound():
 
 def test_the_first_study_and_what_is_done_with_its_results(site, provider):
     said = run_shell(site, commands("README.md", 2, {". .venv/bin/activate": ":", "=...": f"={KEY}"}))
-    assert ("worst case" in said, said.count("95% interval")) == (True, 2)
+    assert ("worst case" in said, said.count("points (96% interval")) == (True, 2)
     assert {each.headers["Authorization"] for each in provider.seen} == {f"Bearer {KEY}"}
 
     run_shell(site, commands("docs/verdicts.md", 0))
@@ -64,6 +64,16 @@ def test_the_first_study_and_what_is_done_with_its_results(site, provider):
         settings.write('\n[graders.short]\nplugin = "regex"\nvalue = "^.{1,9}$"\n')
     run_shell(site, commands("docs/graders.md", 0))
     assert len(site.json("report", "my-study")["amendments"]) == 1
+
+
+def test_naming_a_sum_and_extending(site, provider):
+    provider.replies({"text": "yes"})
+    analysis = f"{GRADERS}\n{blocks('docs/costs.md', 'toml')[0]}"
+    site.study("my-study", cases=12, top="edition = 2", arms=ARMS.replace("plain.", "plain. " * 40), graders=analysis)
+    said = run_shell(site, commands("docs/costs.md", 0))
+    assert ("$2 pays for all 12 pairs" in said, "may pass over 15 points less often" in said) == (True, True)
+    assert "is BETTER" not in said
+    assert "It was extended once" in run_shell(site, commands("docs/costs.md", 1))
 
 
 def test_the_shell_example(site):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,11 @@ def test_it_keeps_only_changes_that_fail_before_and_pass_after_and_goes_on_where
     assert [(each["commit"], each["solution"]) for each in first["cases"]] == [(*commits[2:4],), (*commits[1:3],)]
     assert all(words in reasons(first)[commit] for commit, words in left_out.items()), reasons(first)
 
+    settings = site.root / "trial/study.toml"
+    written = tomllib.loads(settings.read_text())
+    assert (written["repetitions"], written["analysis"]) == (6, {"measure": "cost", "margin": 0.3})
+    settings.write_text(edited := settings.read_text().replace("timeout_s = 1800", "timeout_s = 900"))
+
     kept, removed = (site.root / "trial/cases" / each["id"] for each in first["cases"])
     assert word(3) not in (kept / "task.md").read_text().replace(f"`{word(3)}`", "")
     (kept / "task.md").write_text("My own words.")
@@ -48,6 +54,7 @@ def test_it_keeps_only_changes_that_fail_before_and_pass_after_and_goes_on_where
         False,
     )
     assert ((kept / "task.md").read_text(), removed.exists()) == ("My own words.", False)
+    assert settings.read_text() == edited
     assert "Checked 2 cases: 2 failing untouched and passing when solved." in site.run("check", "trial").stdout
     assert "other commands" in site.run("mine", "repo", "-o", "trial", "--test", "true", code=2).stderr
     assert fingerprint(history.path) == before
