@@ -87,7 +87,7 @@ def test_a_history_is_stored_once_and_its_export_regrades_without_the_clone(site
     first, again, longer = (each["pack_blobs"] for each in site.bodies("PLAN"))
     assert (len(first), again, longer[:1], len(longer)) == (1, first, first, 2)
 
-    assert f"\n-echo {word(0)}\n+echo {word(1)}\n" in site.run("show", "study", "c0/control/1").stdout
+    assert f"\n-echo nothing\n+echo {word(1)}\n" in site.run("show", "study", "c0/control/1").stdout
     site.run("export", site.bodies("PLAN")[0]["plan"], "-o", "study.zip")
     shutil.rmtree(history.path)
     found = site.json("verify", "study.zip", "--regrade", "--run-study-code")
