@@ -115,7 +115,13 @@ def test_a_shallow_clone_with_a_submodule_and_lfs_is_mined_with_warnings(site):
 
 def _with_a_plain_host(site):
     host = 'plugin = "command"\nprovider = "local"\ncommand = "git rev-list --count HEAD"\nmodel = "my-model"'
-    lines = (site.root / "trial/study.toml").read_text().replace("attempt = 2", "attempt = 0.1").splitlines()
+    lines = (
+        (site.root / "trial/study.toml")
+        .read_text()
+        .replace("attempt = 2", "attempt = 0.1")
+        .replace("repetitions = 12", "repetitions = 1")
+        .splitlines()
+    )
     return "\n".join(host if each.startswith('plugin = "claude"') else each for each in lines)
 
 
