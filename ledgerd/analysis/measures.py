@@ -62,10 +62,10 @@ def ran_its_course(attempt: AttemptState) -> bool:
     return attempt.state is State.SUCCEEDED or (attempt.cause is not None and attempt.cause.blame is Blame.AGENT)
 
 
-def is_known(attempt: AttemptState, measure: Measure) -> bool:
+def _is_known(attempt: AttemptState, measure: Measure) -> bool:
     if measure is Measure.TIME:
         return attempt.duration_ms is not None
-    return measure is Measure.TURNS or attempt.has_known_usage
+    return measure is Measure.TURNS or not attempt.answers_without_usage
 
 
 def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amount) -> list[Totals]:
@@ -75,8 +75,8 @@ def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amoun
     most, dearest = dict(least), max(least.values())
     for unit, each in attempts.items():
         if each and measure is Measure.COST:
-            most[unit] += each.kept_microusd - (each.resends.kept_microusd if each.resends else 0)
-        elif each and not is_known(each, measure):
+            most[unit] += each.own_unknown_microusd
+        elif each and not _is_known(each, measure):
             most[unit] += dearest
         if each is None or not ran_its_course(each):
             most[unit] = max(most[unit], dearest)
@@ -130,13 +130,15 @@ def geometric_ratio(
 def ratios_of(sample: Sample, arm: int) -> dict[str, Ratio]:
     """Geometric means, over the blocks in which every unit has an outcome and a known amount."""
     plan, ratios = sample.plan, {}
+
+    def is_usable(unit: int, measure: Measure) -> bool:
+        if sample.readings[unit].passed is None:
+            return False
+        return _is_known(plan.latest[unit], measure) if measure is Measure.TIME else plan.latest[unit].has_known_usage
+
     blocks = list(zip(sample.blocks_of(0), sample.blocks_of(arm), strict=True))
     for measure in (Measure.COST, Measure.TOKENS, Measure.TIME):
-        known = [
-            (ours, theirs)
-            for ours, theirs in blocks
-            if all(sample.readings[u].passed is not None and is_known(plan.latest[u], measure) for u in ours + theirs)
-        ]
+        known = [(ours, theirs) for ours, theirs in blocks if all(is_usable(unit, measure) for unit in ours + theirs)]
         control, candidate = (
             [sum(_AMOUNTS[measure](plan.latest[unit]) for unit in block[side]) for block in known] for side in (0, 1)
         )

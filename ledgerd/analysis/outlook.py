@@ -80,7 +80,7 @@ def _can_show(preview: Preview, pairs: int, per_pair: float) -> Iterator[str]:
     assumed = Assumptions(preview.sensitivity.control_rate, design.pairs_per_block, alpha=alpha)
     # The same figure as the table's, if the money pays for it all.
     effect = preview.sensitivity.detectable_effect if pairs == design.blocks else assumed.detectable_effect(blocks)
-    can = f"a gain in passing of about {size(effect)} points or more" if effect else "no gain in passing, however large"
+    can = f"only if that is about {size(effect)} points or more" if effect else "hardly at all"
     needed = assumed.blocks_needed(SMALL_EFFECT) if not effect or effect > SMALL_EFFECT else None
     cannot = ""
     if needed := needed and needed * design.pairs_per_block:
@@ -88,7 +88,7 @@ def _can_show(preview: Preview, pairs: int, per_pair: float) -> Iterator[str]:
         cannot = (
             f" It cannot show one of {size(SMALL_EFFECT)} points, which takes about {round(needed, -1):,} pairs{price}."
         )
-    yield f"It is likely to show {can}.{cannot}"
+    yield f"It can show a change in passing {can}.{cannot}"
     if analysis.margin:
         guarded = replace(assumed, margin=float(analysis.margin))
         low, high = guarded.power(blocks, 0), guarded.with_uneven_cases().power(blocks, 0)

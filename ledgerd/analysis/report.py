@@ -164,7 +164,7 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
     retried = [plan.latest[unit].retry_of for unit in units if was_retried(plan, unit, sample.graders)]
     held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
     ran = [plan.latest[unit] for unit in units if unit in plan.latest and ran_its_course(plan.latest[unit])]
-    priced = [each for each in ran if each.has_known_usage and not design.unmetered]
+    priced = [each for each in ran if not (each.answers_without_usage or design.unmetered)]
     own, solved = sum(each.own_microusd for each in priced), sum(readings[each.unit].passed is True for each in priced)
     return ArmReport(
         passed=tally.passed,

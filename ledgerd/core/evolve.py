@@ -274,6 +274,9 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
         judgement.answer_blob = event.body_blob if event.ending is Ending.METERED and not event.failed else None
         attempt.judges_charged_microusd += event.charged_microusd
     else:
+        if event.ending in _KEPT and not event.failed:
+            attempt.own_unknown_microusd += request.reserved_microusd
+            attempt.answers_without_usage += 1
         if event.usage and not event.failed:
             _count_tokens(plan, attempt, request.model, event.usage, event.tariff)
         if event.served_model:

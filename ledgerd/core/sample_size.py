@@ -37,7 +37,8 @@ def _least_units(plan: PlanState) -> int:
 def note_cap(plan: PlanState, cap_microusd: int) -> None:
     """Before a new authorization replaces the old. Whoever has seen results could choose where the cap ends them."""
     earlier = plan.authorization
-    if earlier is None or plan.concluded or plan.is_finished() or not plan.design.analysis.least_blocks:
+    has_ended = plan.concluded or plan.blocks_begun == plan.design.blocks
+    if earlier is None or has_ended or not plan.design.analysis.least_blocks:
         return
     if cap_microusd != earlier.max_microusd and sum(map(plan.is_resolved, plan.latest)) >= _least_units(plan):
         plan.late_caps_microusd = [*(plan.late_caps_microusd or [earlier.max_microusd]), cap_microusd]

@@ -155,7 +155,9 @@ class AttemptState(msgspec.Struct, gc=False):
     resends: "Resends | None" = None
     retries_used: int = 0  # Of those that its unit gets by itself.
     is_due_retry: bool = False
+    own_unknown_microusd: int = 0  # What `kept_microusd` has for answers that the agent got.
     answers: int = 0  # That the agent got.
+    answers_without_usage: int = 0
     cache_read_tokens: int = 0
     longest_exchange_tokens: int = 0  # It cannot itself have put more than this in the provider's cache.
     shared_cache_tokens: int = 0  # Read beyond that, and so put there by another attempt.
@@ -312,6 +314,9 @@ class PlanState:
         """The first so many are all that an analysis counts."""
         return len(self.looked_at) or self.afforded_units or self.design.units
 
+    def is_past_the_cap(self, unit: int) -> bool:
+        return self.concluded and 0 < self.afforded_units <= unit
+
     def case_of(self, unit: int) -> int:
         return self.order[unit // len(self.design.arms)].case
 
@@ -388,7 +393,7 @@ class PlanState:
         failed = (each for each in self.latest.values() if each.is_recoverable and each.recovery is None)
         undecided = (each for each in failed if not self.is_waiting(each.unit))
         if self.concluded and self.afforded_units:
-            return [each for each in undecided if each.unit < self.afforded_units]
+            return [each for each in undecided if not self.is_past_the_cap(each.unit)]
         decided = self.concluded and all(call in (Call.BETTER, Call.WORSE) for call in self.looks[-1].calls)
         return [] if decided else list(undecided)
 

@@ -13,7 +13,12 @@ def cost_section(report: Report) -> Section:
         for name, arm in report.arms.items()
     ]
     header = ("arm", "per attempt", "per solved case", "input read from cache")
-    return Section("The agent's own cost", header, rows, is_detail=report.cost_basis is CostBasis.FREE)
+    return Section(
+        "The agent's own cost" + ", by the latest grades" * bool(report.latest),
+        header,
+        rows,
+        is_detail=report.cost_basis is CostBasis.FREE,
+    )
 
 
 def _each(arm: ArmReport, microusd: int | None) -> str:

@@ -32,6 +32,15 @@ def test_a_judge_is_metered_blind_and_marked(site, provider, host):
     assert site.json("verify")["ok"]
 
 
+def test_a_judge_is_no_part_of_the_agents_cost_even_if_its_charge_is_unknown(site, provider):
+    provider.replies(PASS | {"fault": "no-usage"}, {"text": "yes", "usage": {"input_uncached": 5, "output": 9}})
+    site.run("submit", site.study(cases=1, graders=JUDGE), "--max-usd", 1)
+    report = site.json("report", "study")
+    ratios, arm = report["comparisons"][0]["ratios"], report["arms"]["control"]
+    assert (arm["unknown_charges"], arm["per_attempt_microusd"]) == (1, 150)
+    assert (ratios["cost"]["control"], ratios["cost"]["complete"], ratios["turns"]["control"]) == (150, True, 1)
+
+
 def test_the_cap_covers_judges_so_no_paid_answer_is_left_unjudged(site, provider):
     provider.replies(PASS, {"text": "yes"})
     status = site.json("submit", site.study(cases=30, graders=JUDGE), "--max-usd", 0.05, "--concurrency", 8, code=3)

@@ -167,6 +167,12 @@ def test_a_cap_that_is_lowered_with_results_in_sight_gives_no_verdict_and_a_rais
     assert (raised.afforded_pairs, "changed from $0.003 to $0.004" in raised.headline) == (20, True)
 
 
+def test_a_cap_that_is_raised_once_every_pair_has_begun_could_end_nothing():
+    study = Simulated(lambda case, *_: (Cause.HOST_ERROR if case == 3 else True, costing(100)), 30).run(10_000)
+    study.authorize(20_000)
+    assert "cap" not in study.report().headline
+
+
 def test_a_stop_that_blames_a_cap_with_plenty_left_is_named():
     study = Simulated(wins, 30)
     study.agent = lambda *unit: (len(study.plan.attempts) == 20 and study.do(stop, study.plan), wins(*unit))[1]

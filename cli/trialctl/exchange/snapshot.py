@@ -46,6 +46,7 @@ class Snapshot:
                 estimate_high=high,
                 **_fields(each, "arm control estimate lower upper verdict"),
                 **_latest_fields(now, "estimate lower upper verdict"),
+                measure=each.measure,
             )
         results = {pair[0].number: pair for pair in zip(report.unit_results, latest.unit_results, strict=True)}
         instructions = {}

@@ -52,6 +52,7 @@ CREATE TABLE comparisons (
     latest_lower REAL NOT NULL,
     latest_upper REAL NOT NULL,
     latest_verdict TEXT NOT NULL,
+    measure TEXT,  -- With one, the figures above are ratios of totals, candidate over control.
     PRIMARY KEY (plan, arm)
 );
 

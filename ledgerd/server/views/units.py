@@ -87,7 +87,7 @@ def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
         passed=passed,
         attempt=latest.number if latest else None,
         cause=latest.cause if latest else plan.refused.get(unit),
-        recoverable=latest is not None and latest.is_recoverable,
+        recoverable=latest is not None and latest.is_recoverable and not plan.is_past_the_cap(unit),
         recovery=latest.recovery if latest else None,
         charged_microusd=charged,
         held_microusd=committed - charged,
