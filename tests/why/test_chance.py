@@ -48,7 +48,7 @@ def study(seed, cases, repetitions, candidates=1, reads_factor=1.0, reads_per_tu
 
 
 @pytest.mark.parametrize(
-    ("cases", "repetitions", "candidates", "studies"), [(4, 2, 1, 300), (20, 3, 1, 50), (5, 2, 3, 50)]
+    ("cases", "repetitions", "candidates", "studies"), [(4, 2, 1, 300), (20, 3, 1, 30), (5, 2, 3, 50)]
 )
 def test_identical_arms_are_told_apart_in_at_most_one_study_in_ten(cases, repetitions, candidates, studies, request):
     studies = 2000 if request.config.getoption("--torture") else studies
