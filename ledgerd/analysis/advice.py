@@ -44,6 +44,9 @@ def advice_of(sample: Sample, comparisons: list[Comparison], extension: Extensio
     lines = [*map(_ruled_out, undecided), *lines]
     if all(map(is_a_gain_without_a_saving, undecided)):
         return [*lines, "A gain in passing is shown, so no extension is needed. Weigh it by the cost per solved case."]
+    candidates = (each for unit, each in enumerate(sample.readings) if unit % len(plan.design.arms))
+    if plan.design.analysis.measure and not any(each.passed for each in candidates):
+        return [*lines, "Before you pay for more, see why nothing passed, with `trialctl why` and `trialctl show`."]
     if extension and not extension.made:
         return [*lines, *_about_extending(plan, undecided, extension)]
     why = "It has had its extension" if plan.unextended else "This plan allows no extension"

@@ -75,13 +75,17 @@ def is_inconclusive(plan: PlanState) -> bool:
 def _by_measure(sample: Sample, arm: int, measure: Measure, passing: Comparison) -> Comparison:
     found, margin = estimate_of(sample, arm, measure), sample.design.analysis.margin
     guard = Difference(passing.estimate, passing.lower, passing.upper)
+    verdict = guarded_verdict(found.lower, found.upper, guard, float(margin) if margin else None)
+    # Where the control seldom passes, a candidate that always gives up would clear any margin.
+    if verdict is Verdict.BETTER and not any(sample.readings[unit].passed for unit in sample.units_of(arm)):
+        verdict = Verdict.INCONCLUSIVE
     return replace(
         passing,
         estimate=found.ratio,
         estimate_range=found.range,
         lower=found.lower,
         upper=found.upper,
-        verdict=guarded_verdict(found.lower, found.upper, guard, float(margin) if margin else None),
+        verdict=verdict,
         p=found.p,
         adjusted_p=min(1.0, found.p * (len(sample.design.arms) - 1)),
         measure=measure,

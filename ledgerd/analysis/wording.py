@@ -76,9 +76,10 @@ def _about_measures(sample: Sample, comparisons: list[Comparison]) -> Iterator[s
             f"The provider's cache decided the difference in cost: it does not stand for {each.arm} "
             "if each attempt pays to fill the cache that it read."
         )
-    outcomes = {each.passed for each in sample.readings}
-    if sample.design.analysis.measure and False in outcomes and True not in outcomes:
-        yield "No attempt passed in any arm."
+    for arm, each in enumerate(comparisons if sample.design.analysis.measure else (), 1):
+        outcomes = {sample.readings[unit].passed for unit in sample.units_of(arm)}
+        if False in outcomes and True not in outcomes:
+            yield f"No attempt of {each.arm} passed, so no saving can make it BETTER."
 
 
 def _ended_by_cap(plan: PlanState) -> Iterator[str]:

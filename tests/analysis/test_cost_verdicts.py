@@ -169,7 +169,8 @@ def test_a_retried_units_earlier_attempts_are_not_the_agents_cost():
 @pytest.mark.parametrize(
     ("ratio", "control_passes", "candidate_passes", "margin", "verdict"),
     [
-        (0.5, 30, 0, None, "INCONCLUSIVE"),
+        (0.5, 30, 10, None, "INCONCLUSIVE"),
+        (0.5, 1, 0, "0.3", "INCONCLUSIVE"),
         (0.5, 30, 27, "0.15", "INCONCLUSIVE"),
         (0.5, 30, 27, "0.3", "BETTER"),
         (2, 30, 30, "0.15", "WORSE"),

@@ -37,6 +37,7 @@ def test_the_pairs_that_a_cap_paid_for_give_a_verdict_and_a_higher_cap_adds_none
     assert 10 < pairs == report["afforded_pairs"] == report["comparisons"][0]["blocks"] < 17
     assert f"BETTER on {pairs} of these 40 cases" in result.stdout
     assert f"The cap paid for the first {pairs} of 40 pairs, and only those are analysed." in result.stdout
+    assert "They need a cap" not in result.stderr
     assert [(arm["missing"], arm["not_counted"]) for arm in report["arms"].values()] == [(0, 40 - pairs)] * 2
     assert {each["number"] for each in report["unit_results"] if each["attempts"]} == set(range(2 * pairs))
 

@@ -16,7 +16,7 @@ from ledgerd.reporting.statuses import next_steps, outlook_of, spending_of, unit
 from ledgerd.reporting.why_sections import lead_of
 from ledgerd.text.figures import short
 from ledgerd.text.terminal import inert, tell
-from ledgerd_contracts.codes import ReviewStage
+from ledgerd_contracts.codes import Reason, ReviewStage
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import Status
 from trialctl.display import output
@@ -25,6 +25,7 @@ from trialctl.display.summaries import describe_status, describe_void
 from trialctl.plans import Plan
 
 FAILURES_SHOWN = 3
+_TOLD_ELSEWHERE = (Reason.SPENDING_CAP, *LASTING_FAULTS)
 
 PLAIN_LINE_EVERY_S = 10
 INTERRUPTED = 130
@@ -67,7 +68,7 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         output.say(summarize_report(plan.report(in_full=False)))
     if status.units_needing_a_person:
         _tell_failures(plan)
-    if status.stop_detail and not status.units_waiting and status.stop_reason not in LASTING_FAULTS:
+    if status.stop_detail and not status.units_waiting and status.stop_reason not in _TOLD_ELSEWHERE:
         tell(f"Warning: {status.stop_detail}")
     if status.grade_errors:
         tell(f"Grades that are errors: {status.grade_errors}. See why with `trialctl show`, and try them again with:")
