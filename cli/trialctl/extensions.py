@@ -1,5 +1,9 @@
 """Signs for an inconclusive study's extension."""
 
+import sys
+
+import typer
+
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.text.figures import count, dollars, roughly, round_dollars
 from ledgerd.text.refusals import refusal
@@ -19,10 +23,11 @@ def sign_extension(
     extension = report.extension
     if extension is None or (extension.made and not (status.running or status.units_waiting)):
         raise _refusal(status, report)
-    if status.design.needs_authorization:
-        if more_microusd is None:
-            cost = f" It is expected to cost {roughly(each)}." if (each := extension.expected_microusd) else ""
-            raise BadInput(f"Say how much more the extension may spend, with --max-usd N.{cost} Nothing was spent.")
+    if status.design.needs_authorization and more_microusd is None:
+        cost = f" It is expected to cost {roughly(each)}." if (each := extension.expected_microusd) else ""
+        raise BadInput(f"Say how much more the extension may spend, with --max-usd N.{cost}")
+    _warn_first(status, extension, more_microusd, yes)
+    if status.design.needs_authorization and more_microusd is not None:
         # First, so that a refusal to sign for this much leaves the plan as it was.
         units = status.design.units * (1 if extension.made else 2)
         attempts = (2 + status.design.retries) * units
@@ -53,9 +58,23 @@ def _announce(status: Status, extension: ExtensionReport, more_microusd: int | N
     if more_microusd and not status.design.free:
         said += f", for up to {round_dollars(more_microusd)} on top of {dollars(extension.spent_before_microusd)}"
     tell(f"{said}.")
-    if (expected := extension.expected_microusd) and more_microusd is not None and more_microusd < expected:
-        if status.design.analysis.least_blocks:
-            outcome = "The verdict will rest on the pairs that this pays for, and there is no third look"
-        else:
-            outcome = "The others will be missing until you run this command with a higher sum"
-        tell(f"Warning: they would all cost about {roughly(expected)}. {outcome}.")
+
+
+def _warn_first(status: Status, extension: ExtensionReport, more_microusd: int | None, yes: bool) -> None:
+    """A plan has only one, so nobody should use it up unawares."""
+    warnings, expected = [extension.doubt] * bool(extension.doubt), extension.expected_microusd
+    if expected and more_microusd is not None and more_microusd < expected:
+        pairs = extension.units // len(status.design.arms)
+        afforded, whole = pairs * more_microusd // expected, f"All {pairs:,} would cost about {roughly(expected)}."
+        if not afforded:
+            message = (
+                f"{round_dollars(more_microusd)} would not pay for one more pair. {whole} Nothing was signed or spent."
+            )
+            raise Refusal(message, code=Reason.SPENDING_CAP)
+        is_final = status.design.analysis.least_blocks
+        outcome = "There is no third look" if is_final else "The others will be missing until you give a higher sum"
+        warnings.append(f"This pays for about {count(afforded, 'more pair')}. {whole} {outcome}.")
+    for each in warnings:
+        tell(f"Warning: {each}")
+    if warnings and not yes and sys.stdin.isatty() and not typer.confirm("Extend it anyway?", err=True):
+        raise Refusal("Nothing was signed or spent.", code="not_signed")

@@ -80,6 +80,7 @@ class ArmReport(Tally, frozen=True):
     input_tokens: int = 0
     cache_read_tokens: int = 0
     shared_cache_tokens: int = 0  # Of those, what another attempt must have put in the cache.
+    not_counted_microusd: int = 0  # Of `charged_microusd`.
 
 
 class Ratio(Struct, frozen=True):
@@ -304,6 +305,7 @@ class ExtensionReport(Struct, frozen=True):
     expected_microusd: int | None  # Of one that can be made, at the costs so far.
     first_look: list[Comparison]  # Of one that was made.
     spent_before_microusd: int  # Charged or held.
+    doubt: str = ""  # Why making it would be of no use.
 
 
 class Report(Struct, frozen=True):

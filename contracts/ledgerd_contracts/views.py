@@ -184,6 +184,7 @@ class UnitView(Struct, frozen=True):
     held_microusd: int
     latest_outcome: Literal["pass", "fail", "missing"] | None = None  # By the last amendment, where that differs.
     grader_error: str = ""  # The first of its grades that is an error, and why.
+    counted: bool = True  # False past the last look, or past the pairs that a cap paid for.
 
 
 class RequestView(Struct, frozen=True):

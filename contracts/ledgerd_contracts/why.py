@@ -22,6 +22,7 @@ class Money(Struct, frozen=True):
     judges_microusd: int
     resent_microusd: int
     other_attempts_microusd: int  # Of those that were replaced, are missing, or are not counted.
+    dearest: dict[str, int] = {}  # The units that cost most, with their micro-dollars, the dearest first.
 
 
 class ArmActivity(Struct, frozen=True):

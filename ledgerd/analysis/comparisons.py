@@ -13,6 +13,8 @@ from ledgerd_contracts.codes import Call, Measure, Stopping, Verdict
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.reports import Comparison, Difference
 
+UNGUARDED_FALL = 0.15  # Without a margin, an estimated fall in passing beyond this is taken for giving up.
+
 
 def compare_in_full(sample: Sample) -> list[Comparison]:
     """With what the verdict would be under other readings of retries, and the ratios of every measure."""
@@ -75,7 +77,7 @@ def is_inconclusive(plan: PlanState) -> bool:
 def _by_measure(sample: Sample, arm: int, measure: Measure, passing: Comparison) -> Comparison:
     found, margin = estimate_of(sample, arm, measure), sample.design.analysis.margin
     guard = Difference(passing.estimate, passing.lower, passing.upper)
-    verdict = guarded_verdict(found.lower, found.upper, guard, float(margin) if margin else None)
+    verdict = guarded_verdict(found.lower, found.upper, guard, margin)
     # Where the control seldom passes, a candidate that always gives up would clear any margin.
     if verdict is Verdict.BETTER and not any(sample.readings[unit].passed for unit in sample.units_of(arm)):
         verdict = Verdict.INCONCLUSIVE
@@ -94,11 +96,12 @@ def _by_measure(sample: Sample, arm: int, measure: Measure, passing: Comparison)
     )
 
 
-def guarded_verdict(lower: float, upper: float, passing: Difference, margin: float | None) -> Verdict:
+def guarded_verdict(lower: float, upper: float, passing: Difference, margin: str | None) -> Verdict:
     """Using less is worth nothing if it comes from giving up, and using more may be the price of passing more."""
-    if margin is not None and passing.upper < -margin:
+    if margin and passing.upper < -float(margin):
         return Verdict.WORSE
-    if upper < 1 and (passing.upper >= 0 if margin is None else passing.lower > -margin):
+    seems_as_good = passing.upper >= 0 and passing.estimate >= -UNGUARDED_FALL
+    if upper < 1 and (passing.lower > -float(margin) if margin else seems_as_good):
         return Verdict.BETTER
     return Verdict.WORSE if lower > 1 and passing.lower <= 0 else Verdict.INCONCLUSIVE
 

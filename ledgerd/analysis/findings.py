@@ -38,6 +38,8 @@ def change(measure: Measure, ratio: float) -> str:
 def ratio_interval(measure: Measure, lower: float, upper: float) -> str:
     if lower == 0 and upper >= UNBOUNDED:
         return "unbounded"
+    if change(measure, lower) == change(measure, upper):
+        return change(measure, lower) if lower != 1 else "no change"
     near, far = (upper, lower) if upper < 1 else (lower, upper)
     is_one_sided = upper < 1 or 1 <= lower <= upper < UNBOUNDED
     return f"{f'{size(near - 1)}%' if is_one_sided else change(measure, near)} to {change(measure, far)}"
@@ -120,4 +122,4 @@ def _passing(design: Design, comparison: Comparison, passing: Difference) -> str
         return f"{less} ({figures}){f', but within {allowed}' * bool(comparison.non_inferior)}"
     if comparison.non_inferior:
         return f"{same}, within {allowed}"
-    return f"may {'score' if score else 'pass'} over {allowed} {'worse' if score else 'less often'} ({figures})"
+    return f"is not shown to {'score as well' if score else 'pass as often'}, within {allowed} ({figures})"

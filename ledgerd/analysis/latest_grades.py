@@ -83,8 +83,19 @@ class Latest:
         reasons = list(dict.fromkeys([*self.frozen_gate.reasons, *(each.code for each in added)]))
         return GateReport("reject" if reasons else "keep", reasons, [*added, *self.frozen_gate.checks])
 
+    def largest_shift(self) -> float:
+        """Of a candidate's estimated difference in passing."""
+        pairs = zip(self.comparisons, self.frozen_comparisons, strict=True)
+        return max(abs((ours.passing or ours).estimate - (frozen.passing or frozen).estimate) for ours, frozen in pairs)
+
+    def lead(self) -> str:
+        """What comes before the frozen result. An amendment's figures do, even where the verdicts agree."""
+        if (said := self.disagreement()) or not (self.amendment and self.largest_shift()):
+            return said
+        return f"With {self._source}, {'; '.join(finding(self.sample.plan, each) for each in self.comparisons)}."
+
     def disagreement(self) -> str:
-        """What must be said before the frozen result. Empty if they agree in every verdict and gate."""
+        """Empty if they agree in every verdict and gate."""
         plan = self.sample.plan
         if self.ungraded:
             return (

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ledgerd.analysis.findings import size
 from ledgerd.analysis.levels import first_alpha_each
+from ledgerd.analysis.paired import Sums
 from ledgerd.analysis.power import Assumptions, detectable_savings, fewest_blocks
 from ledgerd.text.figures import count, roughly, round_dollars
 from ledgerd_contracts.codes import Mode, Stopping
@@ -13,6 +14,7 @@ from ledgerd_contracts.plans import Design
 from ledgerd_contracts.views import Forecast, Preview
 
 SMALL_EFFECT = 0.05
+DEAREST_OVER_USUAL = 2
 USUAL_SHARE_OF_LIMIT = 0.25  # A guess, for an agent that has never run.
 
 
@@ -35,12 +37,19 @@ def outlook_of(preview: Preview, cap_microusd: int | None) -> list[str]:
     return [*lines[:1], *(_can_show(preview, pairs, per_pair) if is_analysed and pairs else ()), *lines[1:]]
 
 
+def _spare_microusd(design: Design, forecast: Forecast, per_pair: float) -> int:
+    """What must be free for the last pair to start. Where the cap ends a study, that is not both agents' limits."""
+    if design.analysis.least_blocks and forecast.request_microusd:
+        return min(forecast.least_cap_microusd, forecast.request_microusd + round(DEAREST_OVER_USUAL * per_pair))
+    return forecast.least_cap_microusd
+
+
 def _afforded(design: Design, forecast: Forecast, cap_microusd: int, per_pair: float) -> int:
-    """The last pair starts only while the least cap is still free."""
-    room = cap_microusd - forecast.least_cap_microusd
     if cap_microusd >= forecast.worst_case_microusd + forecast.request_microusd:
         return design.blocks
-    return min(design.blocks, 1 + math.floor(room / per_pair)) if room >= 0 else 0
+    if cap_microusd < forecast.least_cap_microusd:
+        return 0
+    return min(design.blocks, 1 + math.floor((cap_microusd - _spare_microusd(design, forecast, per_pair)) / per_pair))
 
 
 def _basis(design: Design, forecast: Forecast, per_pair: float) -> str:
@@ -52,13 +61,15 @@ def _basis(design: Design, forecast: Forecast, per_pair: float) -> str:
 
 def _about_the_cap(design: Design, forecast: Forecast, cap_microusd: int, pairs: int, per_pair: float) -> Iterator[str]:
     cap, basis, whole = round_dollars(cap_microusd), _basis(design, forecast, per_pair), count(design.blocks, "pair")
-    enough = roughly(round((design.blocks - 1) * per_pair) + forecast.least_cap_microusd, up=True)
+    needed = round((design.blocks - 1) * per_pair) + _spare_microusd(design, forecast, per_pair)
+    enough = roughly(max(needed, forecast.least_cap_microusd), up=True)
     if pairs == design.blocks:
         yield f"{cap} pays for all {whole}, {basis}."
         return
     yield f"{cap} pays for {f'about {pairs:,}' if pairs else 'perhaps none'} of the {whole}, {basis}."
-    if design.analysis.least_blocks:
-        yield f"The verdict will rest on the pairs that the cap pays for. All of them need a cap of about {enough}."
+    if least := design.analysis.least_blocks:
+        rests = "The verdict will rest on the pairs that the cap pays for. " * (pairs >= least * design.pairs_per_block)
+        yield f"{rests}All {whole} need a cap of about {enough}."
     elif design.analysis.stopping is Stopping.FIXED:
         yield (
             f"The others would be missing, which leaves little hope of a verdict. Raise the cap to about {enough}, "
@@ -89,7 +100,12 @@ def _can_show(preview: Preview, pairs: int, per_pair: float) -> Iterator[str]:
             f" It cannot show one of {size(SMALL_EFFECT)} points, which takes about {round(needed, -1):,} pairs{price}."
         )
     yield f"It can show a change in passing {can}.{cannot}"
-    if analysis.margin:
+    ties = Sums(blocks, design.pairs_per_block, 0, 0)
+    if analysis.margin and ties.half_width(alpha) >= float(analysis.margin):
+        best = " So a saving alone cannot make it BETTER." * bool(analysis.measure)
+        within = size(float(analysis.margin))
+        yield f"It is too few to show that equal arms pass as often, within {within} points.{best}"
+    elif analysis.margin:
         guarded = replace(assumed, margin=float(analysis.margin))
         low, high = guarded.power(blocks, 0), guarded.with_uneven_cases().power(blocks, 0)
         yield (

@@ -48,10 +48,9 @@ def build_report(
     comparisons = compare_in_full(sample)
     gate = decide_gates(sample, comparisons)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
-    extension = extension_of(sample, comparisons)
     latest, listed = Latest.beside(plan, comparisons, gate), case_ids if in_full else None
     return Report(
-        headline=wording.headline(sample, comparisons, latest.disagreement() if latest else ""),
+        headline=wording.headline(sample, comparisons, latest.lead() if latest else ""),
         plan=plan.digest,
         name=design.name,
         round=design.round,
@@ -81,9 +80,8 @@ def build_report(
         latest=_latest_report(latest, listed) if latest else None,
         notable_cases=notable_cases(latest.sample if latest else sample, case_ids) if case_ids else None,
         afforded_pairs=plan.afforded_units // len(design.arms) or None,
-        extension=extension,
-        # Advice on a result that the latest grades have overturned would mislead.
-        advice=[] if latest and latest.disagreement() else advice_of(sample, comparisons, extension),
+        extension=extension_of(sample, comparisons, latest),
+        advice=advice_of(sample, comparisons, latest),
     )
 
 
@@ -104,7 +102,7 @@ def _latest_report(latest: Latest, ids: Sequence[str] | None) -> LatestGrades:
 def headline_of(plan: PlanState) -> str:
     comparisons = compare_in_full(sample := Sample.frozen(plan))
     latest = Latest.beside(plan, comparisons, decide_gates(sample, comparisons))
-    return wording.headline(sample, comparisons, latest.disagreement() if latest else "")
+    return wording.headline(sample, comparisons, latest.lead() if latest else "")
 
 
 def _related_plans(state: LedgerState, plan: PlanState) -> list[RelatedPlan]:
@@ -204,6 +202,7 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
         input_tokens=sum(each.input_tokens for each in ran),
         cache_read_tokens=sum(each.cache_read_tokens for each in ran),
         shared_cache_tokens=sum(each.shared_cache_tokens for each in ran),
+        not_counted_microusd=sum(each.charged_microusd for each in attempts if each.unit not in units),
     )
 
 

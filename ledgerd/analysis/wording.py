@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledgerd.analysis.findings import finding
+from ledgerd.analysis.findings import finding, size
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import whose_doing
 from ledgerd.core.sample_size import was_cap_lowered
@@ -43,7 +43,8 @@ def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
 
 def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = "") -> str:
     plan = sample.plan
-    sentences = [f"{'; '.join(finding(plan, each) for each in comparisons)}, {_spent(plan)}."]
+    joint = ". Spent:" if plan.design.analysis.measure else ","  # Or it would read as one of the arms' costs.
+    sentences = [f"{'; '.join(finding(plan, each) for each in comparisons)}{joint} {_spent(plan)}."]
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
@@ -80,6 +81,9 @@ def _about_measures(sample: Sample, comparisons: list[Comparison]) -> Iterator[s
         outcomes = {sample.readings[unit].passed for unit in sample.units_of(arm)}
         if False in outcomes and True not in outcomes:
             yield f"No attempt of {each.arm} passed, so no saving can make it BETTER."
+        fall = -each.passing.lower if each.passing and not sample.design.analysis.margin else 0
+        if each.verdict is Verdict.BETTER and fall > 0:
+            yield f"No margin guards this: {each.arm} may have lost up to {size(fall)} points."
 
 
 def _ended_by_cap(plan: PlanState) -> Iterator[str]:

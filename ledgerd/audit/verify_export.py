@@ -22,11 +22,11 @@ from ledgerd.study.texts import without_repeats
 from ledgerd_contracts import Evidence
 from ledgerd_contracts.entries import Resulted
 from ledgerd_contracts.records import Record
-from ledgerd_contracts.reports import Comparison, GateCheck, LatestGrades, Report
+from ledgerd_contracts.reports import Comparison, ExtensionReport, GateCheck, LatestGrades, Report
 
 TOLERANCE = 1e-9  # Relative, for figures above 1.
 PROSE = {(Report, "headline"), (Report, "not_established"), (Report, "void_promises"), (GateCheck, "detail")}
-PROSE |= {(LatestGrades, "disagreement"), (Report, "advice")}
+PROSE |= {(LatestGrades, "disagreement"), (Report, "advice"), (ExtensionReport, "doubt")}
 # Every export has these, defaults or not. Any other field with a default came later, so this never grows.
 _ALWAYS_GIVEN = {(Report, "review"), (GateCheck, "heuristic")} | {
     *((Comparison, name) for name in ("p", "adjusted_p", "look", "stopped_for_futility", "ratios")),

@@ -18,12 +18,25 @@ def reserve(state: LedgerState, at_ms: int, plan: PlanState, holds: Mapping[int,
         cannot_start_attempts(plan, at_ms)
         or _not_the_next_block(plan, holds)
         or _over_count_caps(plan, len(holds))
-        or lacks_room(state, plan, month_of(at_ms), sum(holds.values()))
+        or lacks_room(state, plan, month_of(at_ms), _needed_to_start(plan, holds))
     )
     return refusal or [
         entries.Reserved(plan.digest, len(plan.attempts) + index, unit, hold, together=len(holds))
         for index, (unit, hold) in enumerate(holds.items())
     ]
+
+
+def _needed_to_start(plan: PlanState, holds: Mapping[int, int]) -> int:
+    """Where the cap ends a study for good, agents' limits must not strand the last of its money.
+
+    So a block that runs alone needs only its judges' money. Each request still has to fit, and if one does not, the
+    block is left out of the analysis.
+    """
+    design, unit = plan.design, min(holds)
+    has_limits = all(arm.allowance_microusd is not None for arm in design.arms)
+    if plan.run and design.analysis.least_blocks and has_limits and plan.answered and not plan.open_attempts:
+        return len(holds) * sum(judge_holds(plan.run, plan.applying(design.graders, unit)).values())
+    return sum(holds.values())
 
 
 def judge_holds(run: RunState, graders: Iterable[GraderDesign]) -> dict[str, int]:

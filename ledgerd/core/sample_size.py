@@ -18,7 +18,7 @@ MAX_EXTENSIONS = 1
 
 def is_well_formed(design: Design) -> bool:
     analysis = design.analysis
-    if analysis.version == 1 or analysis.stopping is not Stopping.FIXED:
+    if analysis.version == 1 or design.rules == 1 or analysis.stopping is not Stopping.FIXED:
         return not (analysis.extensions or analysis.least_blocks or analysis.measure)
     return analysis.extensions <= (0 if design.review else MAX_EXTENSIONS)  # A review has only one packet.
 

@@ -88,6 +88,8 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
         )
         if facts:
             yield f"{name}: {', and '.join(facts)}"
+        if not_counted := arm.not_counted_microusd:
+            yield f"{name}: its cost includes {dollars(not_counted)} for units past those that are analysed."
         if arm.refused_requests:
             yield f"{name}: the gateway refused {count(arm.refused_requests, 'request')}, which may have hindered it."
         if arm.subscription:
@@ -143,7 +145,7 @@ def _latest(report: Report) -> Iterator[Section]:
     if latest := report.latest:
         title = _AMENDED.format(latest.amendment) if latest.amendment else "With the retries made after a look"
         notes = [*map(_amended_finding, latest.comparisons), *_arm_notes(latest.arms)]
-        notes += ["These are the latest grades, and they agree with the frozen result."] * (not latest.disagreement)
+        notes += ["These are the latest grades. They change no verdict or gate."] * (not latest.disagreement)
         yield Section(title, *_arms_table(latest.arms), notes)
 
 

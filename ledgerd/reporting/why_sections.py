@@ -103,13 +103,19 @@ def _money(why: Why) -> Section:
             for part, (cached, uncached) in parts.items()
             if cached or uncached
         ]
-    notes = [note for name, money in known.items() for note in _not_the_agents(name, money)]
+    notes = [_dearest(name, money) for name, money in known.items() if money.dearest]
+    notes += [note for name, money in known.items() for note in _not_the_agents(name, money)]
     title = "Where the money went" if in_dollars else "Where the tokens went (nothing was charged)"
     return Section(title, ("arm", "on", "cached", "not cached", "share"), rows, notes, is_detail=True)
 
 
 def _amounts(part: Spending, in_dollars: bool) -> tuple[int, int]:
     return (part.cached_microusd, part.uncached_microusd) if in_dollars else (part.cached_tokens, part.uncached_tokens)
+
+
+def _dearest(name: str, money: Money) -> str:
+    units = ", ".join(f"{unit} ({about_dollars(cost)})" for unit, cost in money.dearest.items())
+    return f"{sum(money.dearest.values()) / money.own_microusd:.0%} of {name}'s cost went on {units}."
 
 
 def _not_the_agents(name: str, money: Money) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ledgerd_contracts.why import Difference, Example
 EXAMPLES = 3
 NAMES_COMPARED = 40  # The most used skills and tools.
 IN_SUMMARY = 2
+SMALLEST_SHARE_OF_BILL = 0.02
 WITHHELD = "(name withheld)"
 
 Key = tuple[str, str | None]  # A measure, and the name of one skill or tool.
@@ -40,6 +41,7 @@ def differences_of(
     causes = sum(MEASURES[measure].rank is Rank.ACTION for measure, _ in keys)
     measures = [[pair.values(key) for pair in pairs] for key in keys]
     found = [keys[at] for at in standing_out(measures, causes, candidates, seed)]
+    found = [key for key in found if not _is_a_trifle(key, pairs)]
     # One skill's name says more than the total of all, and the total more than a name that is withheld.
     named = {measure for measure, name in found if name is not None and may_show(name)}
     differences = []
@@ -48,6 +50,15 @@ def differences_of(
         if not ((name is None and measure in named) or (is_withheld and (measure, None) in found)):
             differences.append(_difference(arm, (measure, name), WITHHELD if is_withheld else name, pairs))
     return sorted(differences, key=lambda each: (MEASURES[each.measure].rank, -round(_size(each), 6)))
+
+
+def _is_a_trifle(key: Key, pairs: Sequence[Pair]) -> bool:
+    """A short prompt's price can double in every pair, and be next to nothing of the bill."""
+    if MEASURES[key[0]].rank is not Rank.PART_OF_COST or not key[0].endswith("_microusd"):
+        return False
+    gap = sum(values[1] - values[0] for pair in pairs if (values := pair.values(key)))
+    bill = sum(max(values) for pair in pairs if (values := pair.values(("cost_microusd", None))))
+    return abs(gap) < SMALLEST_SHARE_OF_BILL * bill
 
 
 def _size(difference: Difference) -> float:

@@ -22,6 +22,7 @@ from ledgerd_contracts.why import ArmActivity, Difference, Money, Why
 
 MOST_UNITS = 5000  # Whose attempts are read. The frozen order is shuffled, so the first are a fair sample.
 NAMES_SHOWN = 20
+DEAREST_SHOWN = 3
 OTHER_NAMES = "(others)"
 
 _PLAIN_NAME = re.compile(r"[\w.:-]{1,80}", re.ASCII)
@@ -85,7 +86,9 @@ class Explanation:
         own = sum(unit.attempt.own_microusd for unit in self._ended(arm) if unit.attempt)
         judges = sum(each.judges_charged_microusd for each in attempts)
         resent = sum(each.resends.charged_microusd for each in attempts if each.resends)
-        return Money(own, {}, judges, resent, sum(each.own_microusd for each in attempts) - own)
+        costs = Counter({unit.name: unit.attempt.own_microusd for unit in self._ended(arm) if unit.attempt})
+        dearest = dict((+costs).most_common(DEAREST_SHOWN))
+        return Money(own, {}, judges, resent, sum(each.own_microusd for each in attempts) - own, dearest)
 
     def _measure(self, arm: int, source: FigureReader) -> Iterator[str]:
         """Works out the values of the arm's units, and says what stays unknown."""
@@ -104,7 +107,7 @@ class Explanation:
             yield f"{name}: the calls of {count(unread, 'attempt')} are redacted or unreadable, and are left out."
         if design.unmetered:
             yield f"{name} used a login that passes the gateway by, so where its money went is unknown."
-        if unbilled := sum(not unit.attempt.has_known_usage for unit in units if unit.attempt):
+        if unbilled := sum(unit.attempt.answers_without_usage > 0 for unit in units if unit.attempt):
             yield f"{name}: {count(unbilled, 'attempt')} may have cost more than is shown: a request gave no usage."
         for unit, each in zip(units, figures, strict=True):
             self._values[unit.number] = _values_of(unit, each, known, design.unmetered)
@@ -176,7 +179,7 @@ def _values_of(unit: Unit, figures: Figures, known: Sequence[str], is_unmetered:
         values |= {("turns", None): figures.model_calls} if figures.model_calls else {}
     elif attempt := unit.attempt:
         values["turns", None] = figures.turns
-        if attempt.has_known_usage:
+        if not attempt.answers_without_usage:
             values["output_tokens", None], values["cost_microusd", None] = attempt.output_tokens, attempt.own_microusd
             for part in ("instructions", "tool_results"):
                 values[f"{part}_microusd", None] = round(figures.shares.microusd_of(part))

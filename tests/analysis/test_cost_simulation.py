@@ -61,10 +61,10 @@ def test_a_saving_of_a_fifth_is_found_as_often_as_the_method_is_known_to(draws, 
     assert power == pytest.approx(known_power, abs=0.05)
 
 
-def played(random, seed, effect=0, share=None, cases=30, repetitions=3, **design):
+def played(random, seed, effect=0, share=None, evenness=1, cases=30, repetitions=3, **design):
     """The verdict of someone who extends whenever they may. With a `share`, each cap is that part of the mean bill."""
     drawn, _ = costs(random, cases, 2 * repetitions, 1, 0.8, 1)
-    rates = random.beta(1, 1, cases)
+    rates = random.beta(evenness, evenness, cases)
     passes = random.random(drawn.shape) < np.stack([rates, rates + (1 - rates) * effect / 0.5])[..., None]
     drawn = np.where(passes, drawn, 2 * drawn).tolist()  # Failing costs more, so a cap is not blind to outcomes.
     passes = passes.tolist()
@@ -103,10 +103,13 @@ def test_false_verdicts_stay_rare_with_an_extension_and_with_a_cap(draws, design
 
 
 def test_an_extension_wins_back_most_of_the_power_of_a_study_twice_the_size(draws):
+    # Cases this uneven give the known power of the two designs that have no extension.
     studies = draws(40, 3000)
     for design, known_power in (({}, 0.70), ({"extensions": 0}, 0.46), ({"extensions": 0, "repetitions": 6}, 0.79)):
         random = np.random.default_rng(12)
-        power = np.mean([played(random, each, 0.12, **design) is Verdict.BETTER for each in range(studies)])
+        power = np.mean(
+            [played(random, each, 0.12, evenness=0.6, **design) is Verdict.BETTER for each in range(studies)]
+        )
         print(f"{design}: power {power:.1%}")
         assert power == pytest.approx(known_power, abs=max(0.05, slack(known_power, studies)))
 

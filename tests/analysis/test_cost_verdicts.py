@@ -170,6 +170,8 @@ def test_a_retried_units_earlier_attempts_are_not_the_agents_cost():
     ("ratio", "control_passes", "candidate_passes", "margin", "verdict"),
     [
         (0.5, 30, 10, None, "INCONCLUSIVE"),
+        (0.5, 30, 25, None, "INCONCLUSIVE"),
+        (0.5, 30, 27, None, "BETTER"),
         (0.5, 1, 0, "0.3", "INCONCLUSIVE"),
         (0.5, 30, 27, "0.15", "INCONCLUSIVE"),
         (0.5, 30, 27, "0.3", "BETTER"),
@@ -189,7 +191,7 @@ def test_a_gain_in_passing_leads_the_headline_although_the_study_asks_about_cost
     assert report.headline.startswith(
         "On these 30 cases, arm1 passes more often (+67 points, interval +40 to +85) and costs 20% more"
     )
-    assert "no extension is needed" in report.advice[-1]
+    assert "no extension is needed" in report.extension.doubt
 
 
 @pytest.mark.parametrize(("version", "code", "ratio"), [(1, "not_cheaper", 0.36), (2, "not_cheaper", 1.225)])

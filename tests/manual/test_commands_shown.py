@@ -71,7 +71,7 @@ def test_naming_a_sum_and_extending(site, provider):
     analysis = f"{GRADERS}\n{blocks('docs/costs.md', 'toml')[0]}"
     site.study("my-study", cases=12, top="edition = 2", arms=ARMS.replace("plain.", "plain. " * 40), graders=analysis)
     said = run_shell(site, commands("docs/costs.md", 0))
-    assert ("$2 pays for all 12 pairs" in said, "may pass over 15 points less often" in said) == (True, True)
+    assert ("$2 pays for all 12 pairs" in said, "is not shown to pass as often, within 15" in said) == (True, True)
     assert "is BETTER" not in said
     assert "It was extended once" in run_shell(site, commands("docs/costs.md", 1))
 

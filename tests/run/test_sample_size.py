@@ -5,11 +5,14 @@ from collections import Counter
 
 import pytest
 
+from ledgerd.analysis.findings import interval_of
 from ledgerd.analysis.levels import chance_at_second_look, second_alpha
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Cause, Reason, Scope, Stopping
+from ledgerd_contracts.codes import Cause, Measure, Reason, Scope, Stopping
+from tests.support.agents import ASK
 from tests.support.designs import design_of
 from tests.support.forging import forged_ledger
+from tests.support.money import most_committed
 from tests.support.simulated import Simulated, costing
 from tests.support.site import GRADERS
 
@@ -41,6 +44,8 @@ def test_the_pairs_that_a_cap_paid_for_give_a_verdict_and_a_higher_cap_adds_none
     assert [(arm["missing"], arm["not_counted"]) for arm in report["arms"].values()] == [(0, 40 - pairs)] * 2
     assert {each["number"] for each in report["unit_results"] if each["attempts"]} == set(range(2 * pairs))
 
+    assert site.run("show", study).stdout.count("not counted") == 80 - 2 * pairs
+    assert "has finished" in site.json("plan", study, "--max-usd", 1)["outlook"][0]
     assert "a higher one adds no pairs" in site.run("submit", study, "--max-usd", 1).stderr
     site.run("authorize", study, "--max-usd", 1)
     site.run("submit", study)
@@ -65,7 +70,9 @@ def test_an_extension_pays_for_each_unit_once_and_allows_for_both_looks(site, un
         == "changed_since_run"
     )
 
-    assert site.json("extend", site.study(cases=20, top=EDITION_2), "--max-usd", 0.004, code=3)["units_waiting"] > 30
+    assert "one more pair" in site.run("extend", site.study(cases=20, top=EDITION_2), "--max-usd", 0.001, code=3).stderr
+    assert (site.json("status", study)["finished"], len(site.bodies("AUTHORIZATION"))) == (True, 1)
+    assert "This pays for about 3 more pairs" in site.run("extend", study, "--max-usd", 0.004, code=3).stderr
     assert "too few for a second look" in site.json("report", study)["headline"]
     site.kill_daemon()
     status = site.json("extend", study, "--max-usd", 0.03)
@@ -87,6 +94,31 @@ def test_an_extension_pays_for_each_unit_once_and_allows_for_both_looks(site, un
     assert (len(unmarked.seen), len(site.bodies("EXTENSION"))) == (80, 1)
     site.run("export", study, "-o", "study.zip")
     assert site.json("verify", "study.zip", "--regrade")["headline"] == report["headline"]
+
+
+def test_agents_limits_do_not_strand_the_money(site, provider, sandbox):
+    usual = {"text": "yes", "usage": {"input_uncached": 5, "output": 99}}  # 1,500 micro-dollars.
+    provider.replies(usual)
+    script = f"{ASK}\nfor _ in range(2): ask('more')\nprint('yes')"
+    study = site.agent_study(script, program="python3", top=f"{EDITION_2}\nrepetitions = 30")
+    status = site.json("submit", study, "--max-usd", 0.105, "--concurrency", 2)
+    assert 0.85 * 105_000 < status["charged_microusd"] <= most_committed(site) <= 105_000
+    report = site.json("report", study)
+    assert report["afforded_pairs"] == status["charged_microusd"] // 6000
+    assert site.json("verify")["ok"]
+
+
+def test_a_fixed_grader_leads_the_report_and_no_extension_is_advised_for_the_broken_one(site, provider):
+    provider.replies(*winning(range(4)))
+    site.run("submit", site.study(cases=12, top=EDITION_2, graders=f'{GRADERS}\nvalue = "no"'), "--max-usd", 1)
+    said = site.run("regrade", site.study(cases=12, top=EDITION_2)).stdout
+    assert "With amendment 1, candidate against control is INCONCLUSIVE on these 12 cases: +33 points" in said
+    assert ("no loss above 12 points" in said, "would then" in said) == (True, False)
+    assert (
+        "Warning: More pairs would be judged by the frozen graders"
+        in site.run("extend", "study", "--max-usd", 1).stderr
+    )
+    assert site.json("report", "study")["latest"]["comparisons"][0]["verdict"] == "BETTER"
 
 
 def test_neither_the_daemon_nor_verify_takes_an_extension_of_a_study_that_has_its_verdict(site, provider):
@@ -201,6 +233,33 @@ def test_after_a_cap_an_extension_goes_on_in_the_frozen_order(scope):
     assert (report.afforded_pairs, report.comparisons[0].blocks) == ((59, 59) if scope is Scope.FROZEN else (58, 20))
     assert report.comparisons[0].alpha < 0.018
     assert max(Counter(each.unit for each in study.plan.attempts if each.charged_microusd).values()) == 1
+
+
+@pytest.mark.parametrize("scope", Scope)
+@pytest.mark.parametrize("measure", [None, Measure.COST])
+def test_results_that_go_on_as_they_have_give_what_the_advice_said(scope, measure):
+    def agent(case, repetition, arm):
+        return case < (12, 15 - 3 * bool(measure))[arm], costing(100 - 50 * arm)
+
+    study = Simulated(agent, 20, scope=scope, measure=measure, margin="0.15").run()
+    (said,) = (each for each in study.report().advice if "go on as they have" in each)
+    study.extend()
+    (found,) = study.run().comparisons()
+    assert said.endswith(f"be {found.verdict}, with an interval of about {interval_of(found)}.")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "usage", "measure", "said"),
+    [
+        (False, 100, None, "see why nothing passed"),
+        (True, 0, Measure.COST, "No cost was measured"),
+        (True, 100, Measure.TURNS, "the same turns in both arms"),
+    ],
+)
+def test_an_extension_that_could_show_nothing_is_advised_against(outcome, usage, measure, said):
+    report = Simulated(lambda *_: (outcome, costing(usage)), 10, measure=measure).run().report()
+    assert said in report.extension.doubt
+    assert report.extension.doubt in report.advice
 
 
 def test_a_candidate_that_the_first_look_decided_keeps_its_verdict():

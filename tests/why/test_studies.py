@@ -195,3 +195,13 @@ def test_the_releases_ledger_is_explained(site):
             amounts = [amount for key, amount in arm["money"].items() if key != "parts"]
             assert sum(amounts) == report["arms"][name]["charged_microusd"]
         assert report["why"]["arms"].keys() == report["arms"].keys()
+
+
+def test_a_trifle_of_the_bill_is_no_difference_and_the_dearest_attempts_are_named(site, provider):
+    def reply(instructions, given, written, **more):
+        return {"if_instructions": instructions, "usage": {"input_uncached": given, "output": written}, **more}
+
+    provider.replies(reply("brief", 10, 9000, if_prompt=" 3?"), reply("brief", 10, 1000), reply("plain", 5, 1000))
+    site.run("submit", site.study(cases=8, host=CHAT.replace("50", "9000")), "--max-usd", 5)
+    assert site.json("why", "study")["differences"] == []
+    assert "69% of candidate's cost went on c3/candidate/1 ($0.135), " in site.run("why", "study").stdout

@@ -125,7 +125,7 @@ def extend(
     rehearse: Rehearse = False,
     validity_ms: options.Expires = None,
     isolation: options.IsolationOption = Isolation.SANDBOX,
-    yes: options.Yes = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go on after a warning without being asked.")] = False,
     json: Json = False,
 ) -> None:
     """Double an INCONCLUSIVE study's repetitions, and analyse all its units together.

@@ -199,7 +199,7 @@ def plan(
     if study_folder(study) is None and not Path(study).exists():
         client, status = lookup.find(study, rehearse)
         briefing = client.briefing(status.plan)
-        briefing = replace(briefing, preview=summaries.with_outlook(briefing.preview, max_microusd))
+        briefing = replace(briefing, preview=summaries.with_outlook(briefing.preview, max_microusd, status))
         output.result(json, briefing, signing.describe_briefing)
         return
     read = lookup.read_study(study)
@@ -209,7 +209,8 @@ def plan(
     with read.locating_errors():
         preview = client.preview(submission, effect)
     lookup.tell_about(preview)
-    output.result(json, summaries.with_outlook(preview, max_microusd), summaries.describe_preview)
+    frozen = client.status(preview.plan) if preview.frozen else None
+    output.result(json, summaries.with_outlook(preview, max_microusd, frozen), summaries.describe_preview)
     if preview.regradable and not preview.is_applied:
         tell(lookup.offer_to_regrade(client, preview, study))
 

@@ -60,7 +60,10 @@ def describe_void(promises: list[str]) -> str:
     return "\n  ".join(["Run with --isolation none, so these promises are void:", *promises])
 
 
-def with_outlook(preview: Preview, cap_microusd: int | None) -> Preview:
+def with_outlook(preview: Preview, cap_microusd: int | None, status: Status | None) -> Preview:
+    if status and status.finished:
+        said = "This plan has finished, so `submit` would run nothing. `trialctl report` says what to do next."
+        return replace(preview, outlook=[said])
     return replace(preview, outlook=outlook.outlook_of(preview, cap_microusd))
 
 

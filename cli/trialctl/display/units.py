@@ -36,6 +36,8 @@ def describe_units(units: list[UnitView]) -> str:
 
 def _outcome(unit: UnitView) -> str:
     frozen = _OUTCOMES[unit.passed]
+    if not unit.counted:
+        return "not counted" if unit.passed is None else f"{frozen} (not counted)"
     return f"{unit.latest_outcome} (as frozen: {frozen})" if unit.latest_outcome else frozen
 
 

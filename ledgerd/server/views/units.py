@@ -92,6 +92,7 @@ def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
         charged_microusd=charged,
         held_microusd=committed - charged,
         latest_outcome=None if amended == passed else _OUTCOMES[amended],
+        counted=not plan.concluded or unit < plan.counted_units,
     )
 
 
