@@ -117,7 +117,7 @@ def test_the_money_is_the_agents_own_by_what_its_tokens_were(site, provider):
         assert (arm["per_attempt"]["turns"], arm["used"]["other_tools"]) == (3, {"first": 1, "second": 1})
         assert arm["money"]["own_microusd"] == sum(map(sum, money.values()))
         assert arm["money"]["judges_microusd"] > 0
-        amounts = [amount for key, amount in arm["money"].items() if key != "parts"]
+        amounts = [amount for key, amount in arm["money"].items() if key.endswith("_microusd")]
         assert sum(amounts) == report["arms"][name]["charged_microusd"]
     assert report["arms"]["candidate"]["resends"] == 1
 
@@ -192,7 +192,7 @@ def test_the_releases_ledger_is_explained(site):
         report = site.json("report", plan["plan"])
         for name, arm in report["why"]["arms"].items():
             assert sum(map(sum, parts_of(arm).values())) == arm["money"]["own_microusd"]
-            amounts = [amount for key, amount in arm["money"].items() if key != "parts"]
+            amounts = [amount for key, amount in arm["money"].items() if key.endswith("_microusd")]
             assert sum(amounts) == report["arms"][name]["charged_microusd"]
         assert report["why"]["arms"].keys() == report["arms"].keys()
 
