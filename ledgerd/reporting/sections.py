@@ -32,7 +32,7 @@ def sections_of(report: Report) -> list[Section]:
         arms,
         void,
         cost_section(by_latest_grades(report)),
-        Section("What this rules out, and what to do next", notes=report.advice),
+        Section("What this shows, and what to do next", notes=report.advice),
         *trigger_sections(report),
         feature_section(report),
         *(review_sections(report.review) if report.review else ()),
