@@ -120,9 +120,9 @@ def as_csv(report: Report) -> str:
             "rehearsal": str(report.rehearsal).lower(),
             "plan": report.plan,
             "unit": unit.unit,
-            **({"billed": str(not report.arms[unit.arm].subscription).lower()} if has_subscription else {}),
             "arm_usd_per_attempt": _usd(report.arms[unit.arm].per_attempt_microusd),
             "arm_usd_per_solved": _usd(report.arms[unit.arm].per_solved_microusd),
+            **({"billed": str(not report.arms[unit.arm].subscription).lower()} if has_subscription else {}),
         }
         for unit in report.unit_results
     ]

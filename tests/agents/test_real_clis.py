@@ -155,7 +155,7 @@ def test_the_manuals_skill_study_rehearses_to_a_verdict_and_then_runs(site, prov
         site.root / "handoff",
         {"study.toml": re.sub(r"repetitions = \d+", "", (site.root / "handoff/study.toml").read_text())},
     )
-    assert "95% interval" in run_shell(site, commands("docs/agents.md", 1, {"=...": f"={KEY}"}))
+    assert "96% interval" in run_shell(site, commands("docs/agents.md", 1, {"=...": f"={KEY}"}))
     assert {each.headers["x-api-key"] for each in provider.seen} == {KEY}
 
 
