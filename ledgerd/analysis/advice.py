@@ -10,7 +10,6 @@ from ledgerd.analysis.comparisons import compare, guarded_verdict
 from ledgerd.analysis.findings import interval_of, is_a_gain_without_a_saving, level, size, uses
 from ledgerd.analysis.latest_grades import Latest
 from ledgerd.analysis.levels import second_alpha
-from ledgerd.analysis.measures import ran_its_course
 from ledgerd.analysis.paired import Paired, Sums, verdict_of
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.sign_flips import UNBOUNDED
@@ -31,14 +30,16 @@ def extension_of(sample: Sample, comparisons: list[Comparison], latest: Latest |
         return ExtensionReport(True, units, None, compare(Sample.frozen(first)), first.committed_microusd)
     if unfit_for_extension(plan) or all(each.verdict is not Verdict.INCONCLUSIVE for each in comparisons):
         return None
-    costs = [each.drawn_microusd for each in plan.latest.values() if ran_its_course(each)]
+    costs = [each.drawn_microusd for each in plan.latest.values() if each.ran_its_course]
     to_run = 2 * plan.design.units - len(costs)
     expected = round(to_run * fmean(costs)) if costs and not plan.design.unmetered else None
     units, doubt = 2 * plan.design.units - plan.counted_units, _doubt(sample, comparisons, latest)
     return ExtensionReport(False, units, expected, [], plan.committed_microusd, doubt)
 
 
-def advice_of(sample: Sample, comparisons: list[Comparison], latest: Latest | None) -> list[str]:
+def advice_of(
+    sample: Sample, comparisons: list[Comparison], latest: Latest | None, extension: ExtensionReport | None
+) -> list[str]:
     plan, now = sample.plan, latest.comparisons if latest else comparisons
     lines = [line for each in now for line in _costs_aside(each)]
     awaits_labels = plan.design.primary_question and not (plan.review and plan.review.is_final)
@@ -47,7 +48,7 @@ def advice_of(sample: Sample, comparisons: list[Comparison], latest: Latest | No
     lines = [*(_ruled_out(each) for each in now if each.verdict is Verdict.INCONCLUSIVE), *lines]
     if all(each.verdict is not Verdict.INCONCLUSIVE for each in comparisons):
         return lines
-    doubt, extension = _doubt(sample, comparisons, latest), extension_of(sample, comparisons, latest)
+    doubt = _doubt(sample, comparisons, latest)
     lines += [doubt] * bool(doubt)
     if extension and not extension.made:
         return [*lines, _offer(plan, extension), *(() if doubt else _prospects(sample, comparisons))]

@@ -9,7 +9,7 @@ from ledgerd.analysis.sample import MISSING, Sample
 from ledgerd.core.versions import ANALYSES
 from ledgerd.text.figures import dollars
 from ledgerd_contracts.codes import Gate, Measure, Verdict
-from ledgerd_contracts.plans import MedianRule
+from ledgerd_contracts.plans import Design, MedianRule
 from ledgerd_contracts.reports import Comparison, GateCheck, GateReport
 
 HEURISTICS = (Gate.ALL_PASS, Gate.MEDIAN_SHIFT, Gate.NO_CASE_REGRESSES)
@@ -22,6 +22,10 @@ class _Candidate:
     sample: Sample
     arm: int
     comparison: Comparison
+
+    @property
+    def design(self) -> Design:
+        return self.sample.design
 
 
 @ANALYSES.versioned
@@ -56,27 +60,20 @@ def _better(candidate: _Candidate) -> Finding:
 
 
 def _no_worse(candidate: _Candidate) -> Finding:
-    comparison, margin = candidate.comparison, float(candidate.sample.design.analysis.margin or 0)
+    comparison, margin = candidate.comparison, float(candidate.design.analysis.margin or 0)
     lower = (comparison.passing or comparison).lower
     detail = f"the interval starts at {100 * lower:+.2f} points, and must be above {-100 * margin:g}"
     return bool(comparison.non_inferior), "within_margin" if comparison.non_inferior else "margin_not_cleared", detail
 
 
 def _smaller(candidate: _Candidate) -> Finding:
-    ours, theirs = (candidate.sample.design.arms[each].text_bytes for each in (0, candidate.arm))
+    ours, theirs = (candidate.design.arms[each].text_bytes for each in (0, candidate.arm))
     return theirs < ours, "smaller" if theirs < ours else "not_smaller", f"{theirs:,} bytes against {ours:,}"
 
 
+@ANALYSES.versioned
 def _cheaper(candidate: _Candidate) -> Finding:
     cost = candidate.comparison.ratios.get("cost")
-    if candidate.sample.design.analysis.version > 1 and cost and cost.lower is not None and cost.upper is not None:
-        interval = ratio_interval(Measure.COST, cost.lower, cost.upper)
-        code = "cheaper" if cost.upper < 1 else "not_cheaper" if cost.complete or cost.lower >= 1 else "cost_unknown"
-        return (
-            cost.upper < 1,
-            code,
-            f"{dollars(cost.candidate)} against {dollars(cost.control)}; the interval is {interval}",
-        )
     if cost is None or not cost.complete:
         return False, "cost_unknown", "some units have no outcome or no known cost"
     # Totals alone would call one of two equally dear arms cheaper half the time.
@@ -84,6 +81,18 @@ def _cheaper(candidate: _Candidate) -> Finding:
     interval = "" if cost.upper is None else f", and the ratio's interval ends at {cost.upper:.3g}"
     detail = f"{dollars(cost.candidate)} against {dollars(cost.control)}{interval}"
     return cheaper, "cheaper" if cheaper else "not_cheaper", detail
+
+
+@_cheaper.since(2)
+def _cheaper_in_total(candidate: _Candidate) -> Finding:
+    cost = candidate.comparison.ratios.get("cost")
+    if cost is None or cost.lower is None or cost.upper is None:
+        return _cheaper.under(1)(candidate)
+    interval = ratio_interval(Measure.COST, cost.lower, cost.upper)
+    detail = f"{dollars(cost.candidate)} against {dollars(cost.control)}; the interval is {interval}"
+    if cost.upper < 1:
+        return True, "cheaper", detail
+    return False, "not_cheaper" if cost.complete or cost.lower >= 1 else "cost_unknown", detail
 
 
 def _all_pass(candidate: _Candidate) -> Finding:
@@ -94,7 +103,7 @@ def _all_pass(candidate: _Candidate) -> Finding:
 
 
 def _median_shift(candidate: _Candidate) -> Finding:
-    rule = candidate.sample.design.analysis.median_rule or MedianRule()
+    rule = candidate.design.analysis.median_rule or MedianRule()
     grids = [[[each.value for each in case] for case in candidate.sample.by_case(arm)] for arm in (0, candidate.arm)]
     if len(grids[0][0]) < rule.repetitions:
         return False, "ITERATE", f"it needs at least {rule.repetitions} repetitions"

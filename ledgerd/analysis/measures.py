@@ -14,7 +14,7 @@ from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.sign_flips import Amounts, lower_limit, ratio_of, upper_limit
 from ledgerd.core.state import AttemptState
 from ledgerd.core.versions import ANALYSES
-from ledgerd_contracts.codes import Blame, Measure, State
+from ledgerd_contracts.codes import Measure
 from ledgerd_contracts.reports import Ratio
 
 NO_VARIANCE = 1e-12
@@ -58,10 +58,6 @@ class Estimate(NamedTuple):
         return (self.lower > 1) - (self.upper < 1)
 
 
-def ran_its_course(attempt: AttemptState) -> bool:
-    return attempt.state is State.SUCCEEDED or (attempt.cause is not None and attempt.cause.blame is Blame.AGENT)
-
-
 def _is_known(attempt: AttemptState, measure: Measure) -> bool:
     if measure is Measure.TIME:
         return attempt.duration_ms is not None
@@ -78,7 +74,7 @@ def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amoun
             most[unit] += each.own_unknown_microusd
         elif each and not _is_known(each, measure):
             most[unit] += dearest
-        if each is None or not ran_its_course(each):
+        if each is None or not each.ran_its_course:
             most[unit] = max(most[unit], dearest)
     blocks = [sample.blocks_of(arm) for arm in arms]
     return [

@@ -11,7 +11,6 @@ from ledgerd.analysis.advice import advice_of, extension_of
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
 from ledgerd.analysis.latest_grades import Latest, latest_verdicts
-from ledgerd.analysis.measures import ran_its_course
 from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
@@ -49,6 +48,7 @@ def build_report(
     gate = decide_gates(sample, comparisons)
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
     latest, listed = Latest.beside(plan, comparisons, gate), case_ids if in_full else None
+    extension = extension_of(sample, comparisons, latest)
     return Report(
         headline=wording.headline(sample, comparisons, latest.lead() if latest else ""),
         plan=plan.digest,
@@ -80,8 +80,8 @@ def build_report(
         latest=_latest_report(latest, listed) if latest else None,
         notable_cases=notable_cases(latest.sample if latest else sample, case_ids) if case_ids else None,
         afforded_pairs=plan.afforded_units // len(design.arms) or None,
-        extension=extension_of(sample, comparisons, latest),
-        advice=advice_of(sample, comparisons, latest),
+        extension=extension,
+        advice=advice_of(sample, comparisons, latest, extension),
     )
 
 
@@ -161,7 +161,7 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
     missing = [why_missing(plan, unit, sample.graders) for unit, each in readings.items() if each.value is None]
     retried = [plan.latest[unit].retry_of for unit in units if was_retried(plan, unit, sample.graders)]
     held = sum(each.committed_microusd - each.charged_microusd for each in attempts)
-    ran = [plan.latest[unit] for unit in units if unit in plan.latest and ran_its_course(plan.latest[unit])]
+    ran = [plan.latest[unit] for unit in units if unit in plan.latest and plan.latest[unit].ran_its_course]
     priced = [each for each in ran if not (each.answers_without_usage or design.unmetered)]
     own, solved = sum(each.own_microusd for each in priced), sum(readings[each.unit].passed is True for each in priced)
     return ArmReport(

@@ -168,6 +168,11 @@ class AttemptState(msgspec.Struct, gc=False):
         return self.state in _OPEN
 
     @property
+    def ran_its_course(self) -> bool:
+        """It ended by the agent's own doing, and so shows what the agent does and uses."""
+        return self.cause.blame is Blame.AGENT if self.cause else self.state is State.SUCCEEDED
+
+    @property
     def drawn_microusd(self) -> int:
         """The most that its requests can have cost."""
         return self.charged_microusd + self.in_flight_microusd + self.kept_microusd

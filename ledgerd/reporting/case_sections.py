@@ -21,7 +21,7 @@ def case_sections(report: Report) -> Iterator[Section]:
     if cases.differing:
         more = cases.differing_count - SHOWN
         notes = [f"And {more:,} more. A report as HTML or CSV has every case."] * (more > 0)
-        notes.append(f"Open one with: trialctl show {short(report.plan)} {_as_argument(cases.differing[0].unit)}")
+        notes.append(f"Open one with: {show_command(report.plan, cases.differing[0].unit)}")
         yield Section(f"Cases where the arms differ{by}", _HEADER, _rows(report, cases.differing[:SHOWN]), notes)
     if any(each.verdict is Verdict.INCONCLUSIVE for each in by_latest_grades(report).comparisons):
         alike = " with the same score" * _has_scores(report)
@@ -35,8 +35,8 @@ def case_sections(report: Report) -> Iterator[Section]:
             if total
         ]
         if cases.always_failed:
-            unit = _as_argument(f"{cases.always_failed[0]}/{next(iter(report.arms))}/1")
-            notes.append(f"A case that nothing passes may be broken. See: trialctl show {short(report.plan)} {unit}")
+            unit = f"{cases.always_failed[0]}/{next(iter(report.arms))}/1"
+            notes.append(f"A case that nothing passes may be broken. See: {show_command(report.plan, unit)}")
         yield Section(f"Cases that do not tell the arms apart in passing{by}", notes=notes)
 
 
@@ -78,5 +78,5 @@ def _some(ids: Sequence[str], total: int) -> str:
     return ", ".join(ids[:SHOWN]) + f" and {total - SHOWN:,} more" * (total > SHOWN)
 
 
-def _as_argument(unit: str) -> str:
-    return "-- " * unit.startswith("-") + shlex.quote(unit)
+def show_command(plan: str, unit: str) -> str:
+    return shlex.join(["trialctl", "show", short(plan), *["--"] * unit.startswith("-"), unit])

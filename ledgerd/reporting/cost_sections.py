@@ -2,7 +2,7 @@
 
 from ledgerd.analysis.sign_flips import UNBOUNDED
 from ledgerd.reporting.review_sections import Section
-from ledgerd.text.figures import dollars
+from ledgerd.text.figures import about_dollars, dollars
 from ledgerd_contracts.codes import CostBasis, Measure
 from ledgerd_contracts.reports import ArmReport, Ratio, Report
 
@@ -26,7 +26,7 @@ def _each(arm: ArmReport, microusd: int | None) -> str:
         return arm.cost_basis
     if microusd is None:
         return "unknown" if arm.passed or arm.per_attempt_microusd is None else "none solved"
-    return dollars(round(microusd, min(0, 3 - len(str(microusd)))) if microusd < 1_000_000 else microusd)
+    return about_dollars(microusd)
 
 
 def _cached(arm: ArmReport) -> str:

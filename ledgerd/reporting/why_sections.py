@@ -1,10 +1,10 @@
 """`why` as titled tables and notes, alone or in a report."""
 
-import shlex
 from collections.abc import Iterator
 
+from ledgerd.reporting.case_sections import show_command
 from ledgerd.reporting.review_sections import Section
-from ledgerd.text.figures import about_dollars, count, dollars, mean_text, short
+from ledgerd.text.figures import about_dollars, count, dollars, mean_text
 from ledgerd_contracts.why import Difference, FailureGroup, Money, Spending, Why
 
 DESCRIPTIVE = "Descriptive: this shows what went with the result. It does not show the cause, and decides no verdict."
@@ -49,16 +49,12 @@ def why_sections(why: Why) -> list[Section]:
     return [each for each in found if each.rows or each.notes]
 
 
-def _show(why: Why, unit: str) -> str:
-    return shlex.join(["trialctl", "show", short(why.plan), *["--"] * unit.startswith("-"), unit])
-
-
 def _differences(why: Why, with_summary: bool) -> Section:
     notes = []
     for arm in why.arms:
         own = [each for each in why.differences if each.arm == arm]
         notes += [*map(_with_cases, own[:WITH_CASES]), *(each.sentence for each in own[WITH_CASES:])]
-        notes += [f"To see the first of these: {_show(why, each.examples[0].unit)}" for each in own[:1]]
+        notes += [f"To see the first of these: {show_command(why.plan, each.examples[0].unit)}" for each in own[:1]]
     notes = notes or [why.summary] * with_summary
     return Section("What the arms did differently", notes=notes + [DESCRIPTIVE] * with_summary, is_detail=True)
 
@@ -136,7 +132,7 @@ def _failures(why: Why) -> Iterator[Section]:
 
 
 def _failure_rows(why: Why, group: FailureGroup) -> Iterator[tuple[object, ...]]:
-    yield _FAILURES[group.kind].format(group.cause), *group.units.values(), _show(why, group.example)
+    yield _FAILURES[group.kind].format(group.cause), *group.units.values(), show_command(why.plan, group.example)
     for test, units in group.tests.items():
         yield f"- {test}", *units.values(), ""
 
@@ -150,7 +146,7 @@ def _flips(why: Why) -> Iterator[Section]:
                 (
                     each.case,
                     *(f"{passed} of {each.pairs}" for passed in (each.control_passed, each.candidate_passed)),
-                    _show(why, each.unit),
+                    show_command(why.plan, each.unit),
                 )
                 for each in flips[:FLIPS_SHOWN]
             ]

@@ -32,6 +32,11 @@ def to_microusd(usd: str | float) -> int:
     return int(amount * 1_000_000)
 
 
+def usd_text(microusd: int) -> str:
+    """What `to_microusd` reads back as the same amount."""
+    return str(Decimal(microusd) / 1_000_000)
+
+
 def dollars(microusd: int) -> str:
     """Exact below a dollar, so that a small cost never reads as nothing; to the cent above."""
     if microusd >= 1_000_000:

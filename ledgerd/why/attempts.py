@@ -21,7 +21,6 @@ from ledgerd.study.draft import Draft
 from ledgerd.why.money import Shares, shares_of
 from ledgerd_contracts import Evidence, Mode, Outcome, Span, entries
 from ledgerd_contracts.activity import Activity, ActivityReader
-from ledgerd_contracts.codes import Ending
 
 NAME_CHARACTERS = 100
 WORKSPACE = "/workspace/"
@@ -35,7 +34,6 @@ _TEST_ID = re.compile(r"(?:\[[^\]]*\]|[^,]|,(?! ))+")
 
 @dataclass
 class Figures:
-    turns: int = 0
     calls: Counter[str] | None = None  # By measure. None if they could not be read.
     commands_ended: int = 0  # Those whose ending the trace shows.
     files_changed: int | None = None  # In the workspace, where that is known.
@@ -67,7 +65,6 @@ class FigureReader:
         requests = {each.request: each for each in events if isinstance(each, entries.Requested) and not each.grader}
         answers = {each.request: each for each in events if isinstance(each, entries.Settled) and not each.failed}
         exchanges = [(request, answers[number]) for number, request in requests.items() if number in answers]
-        figures.turns = sum(settled.ending is not Ending.FREE for _, settled in exchanges)
         provider = plan.provider_of(attempt, None)
         listed = (*plan.frozen.prices, *(plan.last_run.prices if plan.last_run else ()))
         figures.shares = shares_of(

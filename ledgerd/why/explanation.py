@@ -178,7 +178,7 @@ def _values_of(unit: Unit, figures: Figures, known: Sequence[str], is_unmetered:
     if is_unmetered:
         values |= {("turns", None): figures.model_calls} if figures.model_calls else {}
     elif attempt := unit.attempt:
-        values["turns", None] = figures.turns
+        values["turns", None] = attempt.answers
         if not attempt.answers_without_usage:
             values["output_tokens", None], values["cost_microusd", None] = attempt.output_tokens, attempt.own_microusd
             for part in ("instructions", "tool_results"):

@@ -9,7 +9,7 @@ from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import why_missing
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.why.attempts import Figures
-from ledgerd_contracts.codes import Blame, Outcome, State
+from ledgerd_contracts.codes import Outcome
 from ledgerd_contracts.why import FailureGroup, Flip
 
 TESTS_SHOWN = 10
@@ -33,9 +33,7 @@ def units_of(plan: PlanState, ids: Sequence[str]) -> list[Unit]:
     units = []
     for number, reading in enumerate(sample.readings):
         attempt = plan.latest.get(number)
-        is_agents = attempt and (
-            attempt.cause.blame is Blame.AGENT if attempt.cause else attempt.state is State.SUCCEEDED
-        )
+        is_agents = attempt and attempt.ran_its_course
         name, case, arm = plan.name_of(number, ids), ids[plan.case_of(number)], plan.design.arm_of(number).name
         causes = [] if reading.passed else _causes(sample, number, attempt)
         units.append(Unit(number, name, case, arm, attempt if is_agents else None, reading.passed, causes))

@@ -4,14 +4,13 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from decimal import Decimal
 from typing import Annotated
 
 import typer
 
 from ledgerd.errors import BadInput, Problem, Refusal
 from ledgerd.reporting.statuses import next_steps
-from ledgerd.text.figures import count, short
+from ledgerd.text.figures import count, short, usd_text
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Recovery
 from ledgerd_contracts.views import RunOrder, UnitView
@@ -82,7 +81,7 @@ def submit(
     with _outliving_the_terminal():
         plan = plans.submit(
             study,
-            None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+            None if max_microusd is None else usd_text(max_microusd),
             concurrency=concurrency,
             rehearse=rehearse,
             players=players,
@@ -141,7 +140,7 @@ def extend(
         )
     plan = plans.Plan(client, status.plan)
     plan.extend(
-        None if max_microusd is None else str(Decimal(max_microusd) / 10**6),
+        None if max_microusd is None else usd_text(max_microusd),
         concurrency=concurrency,
         expires_s=validity_ms and validity_ms / 1000,
         isolation=isolation,

@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import suppress
-from decimal import Decimal
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from ledgerd.repositories import packs
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import Git, GitError
 from ledgerd.repositories.packs import Pack, Repository
-from ledgerd.text.figures import count, short
+from ledgerd.text.figures import count, short, usd_text
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.views import Preference, Preview, Status
@@ -127,7 +126,7 @@ def offer_to_regrade(client: Client, preview: Preview, folder: str) -> str:
         is_over = status.revoked or signed.expires_ms < (time.time() + REGRADING_S) * 1000
         # A new judge also needs room in the cap on requests.
         if is_over or any(each.judge for each in preview.design.graders):
-            command += f" --max-usd {Decimal(signed.max_microusd) / 10**6}"
+            command += f" --max-usd {usd_text(signed.max_microusd)}"
     command += " --isolation none" * status.unsandboxed
     return (
         f"To grade its stored evidence again, with no agent run:\n  {command}\n"
