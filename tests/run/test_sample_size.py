@@ -7,8 +7,11 @@ import pytest
 
 from ledgerd.analysis.findings import interval_of
 from ledgerd.analysis.levels import chance_at_second_look, second_alpha
+from ledgerd.core import governance
 from ledgerd_contracts import entries
-from ledgerd_contracts.codes import Cause, Measure, Reason, Scope, Stopping
+from ledgerd_contracts.codes import Cause, Measure, Reason, Role, Scope, Stopping
+from ledgerd_contracts.plans import JudgeDesign
+from ledgerd_contracts.prices import Bound
 from tests.support.agents import ASK
 from tests.support.designs import design_of
 from tests.support.forging import forged_ledger
@@ -204,6 +207,21 @@ def test_a_cap_that_is_raised_once_every_pair_has_begun_could_end_nothing():
     study = Simulated(lambda case, *_: (Cause.HOST_ERROR if case == 3 else True, costing(100)), 30).run(10_000)
     study.authorize(20_000)
     assert "cap" not in study.report().headline
+
+
+def test_a_lone_pair_needs_no_room_for_its_agents_limits_but_does_for_its_judges():
+    judge = JudgeDesign("p", "m", Bound(0, 300), 1)
+    study = Simulated(wins, 60, limit=5000, judge=judge, hold=5300).run(10_700)
+    assert (study.report().afforded_pairs, len(study.plan.attempts)) == (51, 102)
+
+
+def test_an_extension_takes_an_approver_and_under_that_policy_another_person():
+    study = Simulated(even, 8).run()
+    study.do(governance.set_policy, entries.PolicySet(None, separate_approver=True))
+    assert study.extend() is Reason.APPROVER_IS_SUBMITTER
+    (owner,) = study.state.holders.values()
+    owner.roles -= {Role.APPROVER}
+    assert study.extend() is Reason.ROLE_MISSING
 
 
 def test_a_stop_that_blames_a_cap_with_plenty_left_is_named():

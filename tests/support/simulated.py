@@ -31,8 +31,21 @@ def costing(microusd):
 class Simulated:
     """`agent(case, repetition, arm)` gives whether it passes, or a Cause, and its requests' usages."""
 
-    def __init__(self, agent, cases, repetitions=1, arms=2, scope=Scope.FROZEN, seed=0, hold=1, retries=2, **analysis):
-        design = design_of(cases=cases, repetitions=repetitions, arms=arms, scope=scope, seed=seed)
+    def __init__(
+        self,
+        agent,
+        cases,
+        repetitions=1,
+        arms=2,
+        scope=Scope.FROZEN,
+        seed=0,
+        hold=1,
+        retries=2,
+        limit=None,
+        judge=None,
+        **analysis,
+    ):
+        design = design_of(cases=cases, repetitions=repetitions, arms=arms, scope=scope, seed=seed, judge=judge)
         chosen = replace(design.analysis, **{"version": 2, "extensions": 1} | analysis)
         alpha = first_alpha(float(chosen.alpha), chosen.extensions) / (arms - 1)
         least = fewest_blocks(alpha, design.pairs_per_block, chosen.measure, chosen.margin)
@@ -41,7 +54,9 @@ class Simulated:
             rules=2,
             retries=retries,
             analysis=replace(chosen, least_blocks=analysis.get("least_blocks", least)),
-            arms=tuple(replace(arm, max_output_tokens=AMPLE, max_requests=100) for arm in design.arms),
+            arms=tuple(
+                replace(arm, max_output_tokens=AMPLE, max_requests=100, allowance_microusd=limit) for arm in design.arms
+            ),
         )
         self.state, self.agent, self.hold = LedgerState(), agent, hold
         self.do(governance.open_ledger, "ledger+0+0")
