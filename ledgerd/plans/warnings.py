@@ -111,7 +111,7 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     needed = fewest_blocks(alpha, per_block, measure, None)
     if measure and not design.analysis.margin:
         warnings.append(
-            "Without a `margin`, a candidate that gives up early can be BETTER, unless it is shown to pass less often. "
+            "Without a `margin`, a candidate that passes somewhat less often can still be BETTER. "
             "Set one under [analysis], such as margin = 0.2."
         )
     if measure is Measure.COST and not design.free and not _has_prices(design, config):
