@@ -3,6 +3,7 @@
 import hashlib
 
 import msgspec
+from msgspec.structs import replace
 
 from ledgerd.repositories.packs import Repository
 from ledgerd.scripted.script import Script
@@ -56,6 +57,7 @@ class Settings(Section):
     setup: SetupSection | None = None
     retries: Retries | None = None
     image: Image | None = None
+    exploratory: bool = False  # `trialctl explore` sets it, and no key of the study's does.
 
     @property
     def limits(self) -> Limits:
@@ -64,6 +66,11 @@ class Settings(Section):
             return msgspec.convert({key: self.host.get(key) for key in Limits.__struct_fields__}, Limits)
         except msgspec.ValidationError:
             return Limits()
+
+    def for_exploring(self) -> "Settings":
+        """Without what serves only a verdict."""
+        analysis = replace(self.analysis, stopping=Stopping.FIXED, extensions=0, at_cap=AtCap.ANALYSE, gate=[])
+        return replace(self, exploratory=True, strict=False, review=None, question_order=[], analysis=analysis)
 
     def _analysis_defaults(self, version: int) -> Defaults:
         """A plan that was frozen under the first version of the analysis stays as it was."""

@@ -49,6 +49,7 @@ class AnalysisSection(Section):
     measure: Measure | None = None
     extensions: Whole | None = None
     at_cap: AtCap | None = None
+    holdout: Annotated[float, Meta(ge=0, lt=1)] = 0
 
 
 class QuestionSection(Section):

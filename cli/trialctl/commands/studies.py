@@ -170,10 +170,11 @@ def check(
     Exits 1, naming the cases that pass untouched, fail when solved, or give their solution away. It is free, needs no
     daemon, and runs in the sandbox on this machine.
     """
+    from ledgerd.study.holdout import Side
     from trialctl.checks.cases import Checker, describe
     from trialctl.checks.local_runs import local_runs
 
-    read = lookup.read_study(study)
+    read = lookup.read_study(study, Side.BOTH)
     with local_runs(isolation, jobs, bool(read.draft.images())) as runs:
         found = Checker(read, runs).check(range(len(read.draft.cases)))
     output.result(json, found, describe)

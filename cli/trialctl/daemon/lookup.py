@@ -14,6 +14,7 @@ from ledgerd.repositories import packs
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import Git, GitError
 from ledgerd.repositories.packs import Pack, Repository
+from ledgerd.study.holdout import Side
 from ledgerd.text.figures import count, short, usd_text
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Reason, Role
@@ -26,11 +27,11 @@ WORTH_TELLING_BYTES = 20 * 2**20
 REGRADING_S = 3600  # What is left of an authorization should cover this.
 
 
-def read_study(reference: str) -> Study:
+def read_study(reference: str, side: Side = Side.HELD_OUT) -> Study:
     folder = study_folder(reference)
     if folder is None:
         raise BadInput(f"there is no {STUDY_FILE} here. Start a study with: trialctl init DIR", file=reference)
-    study = Study(folder)
+    study = Study(folder, side)
     for note in study.notes:
         tell(f"Note: {note}")
     return study

@@ -1,5 +1,7 @@
 """Turns a study's folder into a draft. This runs where the files are, and needs no daemon."""
 
+import copy
+import dataclasses
 import os
 import re
 import subprocess
@@ -12,7 +14,9 @@ from ledgerd.errors import BadInput
 from ledgerd.repositories.git import repository_around
 from ledgerd.scripted.script import Script, read_script
 from ledgerd.study.draft import Draft, Settings, Submission
+from ledgerd.study.holdout import Side, is_on
 from ledgerd.study.settings import ReviewSection, StudyFile, require_under_setup
+from ledgerd.text.figures import count
 from ledgerd.text.toml import TomlFile, convert, convert_file
 from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.images import Image
@@ -58,7 +62,8 @@ def _review(table: dict[str, object], reader: Treatments) -> ReviewSection:
 
 
 class Study:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, side: Side = Side.HELD_OUT) -> None:
+        """With a `holdout`, it has only the cases on that side."""
         self._folder = Folder(path)
         try:
             self._document = self._toml(STUDY_FILE)
@@ -111,14 +116,40 @@ class Study:
             retries=file.retries,
             image=image,
         )
-        self.draft = Draft(settings, self._cases.cases, treatments)
-        used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
-        self.draft.contents.update((digest, data) for digest, data in trees.contents.items() if digest in used)
+        self._whole, self._all_cases = Draft(settings, self._cases.cases, treatments, trees.contents), self._cases
+        self._take(side, settings)
         reached = [
             f"The arms take {each} from outside the study." for each in sorted(outside) if each.parent not in outside
         ]
         about_agent_files = dict.fromkeys(self._agent_files.notes if self._agent_files else ())
         self.notes = [*reader.notes, *self._cases.notes, *about_agent_files, *reached]
+
+    def _take(self, side: Side, settings: Settings) -> None:
+        every, share = self._all_cases, settings.analysis.holdout
+        kept = [index for index, case in enumerate(every.cases) if is_on(side, settings.name, case.id, share)]
+        cases, self.cases_aside = [every.cases[index] for index in kept], len(every.cases) - len(kept)
+        self._cases = dataclasses.replace(every, cases=cases, places=[every.places[index] for index in kept])
+        commits = {case.checkout.commit for case in cases if case.checkout}
+        self.repositories = {commit: git for commit, git in every.repositories.items() if commit in commits}
+        self.solutions = {case.id: every.solutions[case.id] for case in cases if case.id in every.solutions}
+        self.draft = Draft(settings, cases, self._whole.treatments)
+        used = {file.sha256 for tree in self.draft.trees() for file in tree.values()}
+        self.draft.contents.update((digest, data) for digest, data in self._whole.contents.items() if digest in used)
+
+    def for_exploring(self) -> "Study":
+        explored = copy.copy(self)
+        explored._take(Side.EXPLORED, self._whole.settings.for_exploring())
+        return explored
+
+    def require_cases(self) -> None:
+        if not self.draft.cases:
+            which, change = ("every one", "lower") if self.draft.settings.exploratory else ("none", "raise")
+            message = (
+                f"{which} of the {count(self.cases_aside, 'case')} is held out, since each falls on a side by its id. "
+                f"Add cases, or {change} `holdout`."
+            )
+            with self._document.locating_errors():
+                raise BadInput(message, code="empty_side", key=("analysis", "holdout"))
 
     def place_of(self, case: int) -> str:
         place = self._cases.places[case]
@@ -141,6 +172,7 @@ class Study:
                     raise BadInput(message, code="identical_arms", key=("arms", name, "agent_files"))
 
     def submission(self, rehearse: bool) -> Submission:
+        self.require_cases()
         script = None
         if rehearse:
             has_script = (self._folder.root / SCRIPT_FILE).exists()
@@ -190,7 +222,8 @@ class Study:
         path = self._folder.locate(source, ("cases",))
         if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
             return read_case_folders(self._folder, trees, self._file, source, shown)
-        cases = read_cases(self._folder.read(source, ("cases",)), self._folder.label(source), shown, sheet, for_agents)
+        data, label = self._folder.read(source, ("cases",)), self._folder.label(source)
+        cases = read_cases(data, label, shown, sheet, for_agents, stable_ids=self._file.analysis.holdout > 0)
         cases.judge_only.append(path)
         kept = kept_ids([case.id for case in cases.cases], self._file.leave_out)
         cases.places = [place for case, place in zip(cases.cases, cases.places, strict=True) if case.id in kept]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from hashlib import sha256
+from itertools import chain, count
 from pathlib import Path, PurePath
 
 from ledgerd.errors import BadInput
@@ -67,18 +69,25 @@ def _as_a_case(columns: Columns) -> Columns:
 
 
 def read_cases(
-    data: bytes, file: str, shown: Collection[str], sheet: str | None = None, for_agents: bool = False
+    data: bytes,
+    file: str,
+    shown: Collection[str],
+    sheet: str | None = None,
+    for_agents: bool = False,
+    stable_ids: bool = False,
 ) -> CaseFile:
-    """`shown` names the columns that prompts are made from. A model's study keeps SWE-bench's columns as they are."""
+    """`shown` names the columns that prompts are made from. A model's study keeps SWE-bench's columns as they are.
+
+    With `stable_ids`, a case without an id is named after its task, since a new row would change its number.
+    """
     found = CaseFile()
     first_places: dict[str, Place] = {}
     for place, columns in _rows(data, file, shown, sheet, found.notes):
+        columns = _as_a_case(columns) if for_agents or {"prompt"} & {*shown} - columns.keys() else columns
+        is_unnamed = stable_ids and "id" not in columns
         try:
-            case = case_of(
-                _as_a_case(columns) if for_agents or {"prompt"} & {*shown} - columns.keys() else columns,
-                len(found.cases) + 1,
-                shown,
-            )
+            case = case_of(columns, len(found.cases) + 1, shown)
+            case = _named_after_its_task(case, first_places) if is_unnamed else case
         except ValueError as error:
             raise place.refusal(str(error)) from None
         if first := first_places.get(case.id):
@@ -93,6 +102,15 @@ def read_cases(
             found.notes.append(f"{file}, {place.name}: `expected` has an invisible {name}, which an answer may lack.")
             break
     return found
+
+
+def _named_after_its_task(case: Case, taken: Collection[str]) -> Case:
+    task = case.columns.get("prompt") or {
+        key: each for key, each in case.columns.items() if key not in ("id", "expected")
+    }
+    name = sha256(json.dumps(task, sort_keys=True, default=str).encode()).hexdigest()[:8]
+    free = next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
+    return Case(free, case.columns | ({"id": free} if "id" in case.columns else {}))
 
 
 def _rows(

@@ -1,0 +1,31 @@
+"""Which cases a study keeps for its verdict, and never explores on."""
+
+from enum import Enum, auto
+from fractions import Fraction
+from hashlib import sha256
+
+from ledgerd.study.draft import Draft
+from ledgerd.text.figures import decimal_text
+
+
+class Side(Enum):
+    HELD_OUT = auto()
+    EXPLORED = auto()
+    BOTH = auto()
+
+
+def is_held_out(study_name: str, case_id: str, share: float) -> bool:
+    """Each case draws for itself, so no other case moves it, and a larger share only adds to those held out."""
+    draw = int.from_bytes(sha256(f"holdout:{study_name}:{case_id}".encode()).digest()[:8])
+    return Fraction(draw, 2**64) < Fraction(decimal_text(share))
+
+
+def is_on(side: Side, study_name: str, case_id: str, share: float | None) -> bool:
+    return not share or side is Side.BOTH or is_held_out(study_name, case_id, share) == (side is Side.HELD_OUT)
+
+
+def first_on_the_wrong_side(draft: Draft) -> int | None:
+    settings = draft.settings
+    side = Side.EXPLORED if settings.exploratory else Side.HELD_OUT
+    on_it = (is_on(side, settings.name, case.id, settings.analysis.holdout) for case in draft.cases)
+    return next((index for index, is_right in enumerate(on_it) if not is_right), None)
