@@ -17,7 +17,7 @@ from ledgerd.log.notes import COSIGNATURE, BadNote, VerifierKey
 from ledgerd.text.figures import Usd
 from ledgerd.text.toml import Seconds, TomlFile, convert_file, decode_text, nearest
 from ledgerd_contracts.clouds import Account, Cloud
-from ledgerd_contracts.codes import Isolation
+from ledgerd_contracts.codes import Isolation, Sharing
 from ledgerd_contracts.hosts import ProviderApi
 from ledgerd_contracts.images import ImageName
 from ledgerd_contracts.options import SetupError
@@ -158,6 +158,7 @@ class Policy(msgspec.Struct, frozen=True):
     approver_monthly_usd: Usd | None = None
     approvers: dict[str, ApproverPolicy] = {}
     network: list[str] | None = None  # The hosts that a study may ask for.
+    reuse: Sharing = Sharing.OWN
 
 
 class Server(msgspec.Struct, frozen=True):

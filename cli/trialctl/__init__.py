@@ -6,13 +6,25 @@ from typing import TYPE_CHECKING
 from ledgerd.errors import BadInput, CheckFailed, NoDaemon, Problem, Refusal
 
 if TYPE_CHECKING:
+    from trialctl.exploring import explore
     from trialctl.plans import Plan, find, list_plans, submit
 
-__all__ = ["BadInput", "CheckFailed", "NoDaemon", "Plan", "Problem", "Refusal", "find", "list_plans", "submit"]
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "NoDaemon",
+    "Plan",
+    "Problem",
+    "Refusal",
+    "explore",
+    "find",
+    "list_plans",
+    "submit",
+]
 
 
 def __getattr__(name: str) -> object:
     """Imported late, so that `trialctl --help` stays quick."""
     if name not in __all__:
         raise AttributeError(name)
-    return getattr(import_module("trialctl.plans"), name)
+    return getattr(import_module("trialctl.exploring" if name == "explore" else "trialctl.plans"), name)

@@ -10,7 +10,7 @@ import typer
 from ledgerd import __version__
 from ledgerd.errors import BadInput, Problem
 from ledgerd.text.terminal import tell
-from trialctl.commands import agents, audit, contracts, labelling, results, runs, studies, team
+from trialctl.commands import agents, audit, contracts, exploring, labelling, results, runs, studies, team
 
 app = typer.Typer(
     help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
@@ -33,6 +33,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "revoke": runs.revoke,
     "submit": runs.submit,
     "extend": runs.extend,
+    "explore": exploring.explore,
+    "rounds": exploring.rounds,
     "list": results.list_plans,
     "status": results.status,
     "watch": runs.watch,

@@ -17,13 +17,22 @@ from ledgerd.text.figures import short, to_microusd
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation, Reason, State
 from ledgerd_contracts.reports import Report
-from ledgerd_contracts.views import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, RunOrder, Status, UnitDetail, UnitView
+from ledgerd_contracts.rounds import Rounds
+from ledgerd_contracts.views import (
+    DEFAULT_CONCURRENCY,
+    MAX_CONCURRENCY,
+    Preview,
+    RunOrder,
+    Status,
+    UnitDetail,
+    UnitView,
+)
 from ledgerd_contracts.why import Why
 from trialctl.daemon import launch, lookup, signing
 from trialctl.daemon.client import Client
 from trialctl.daemon.pins import keep_pin
 from trialctl.extensions import sign_extension
-from trialctl.study.reader import study_folder
+from trialctl.study.reader import Study, study_folder
 
 REFRESH_S = 0.2
 PATIENCE_S = 300
@@ -72,6 +81,10 @@ class Plan:
         """What the arms did differently, where the money went, and what failed."""
         return self._reachable().why(self.digest)
 
+    def rounds(self) -> Rounds:
+        """Its study's rounds of exploration, oldest first."""
+        return self._reachable().rounds(self.digest)
+
     def units(self) -> list[UnitView]:
         """In the frozen order."""
         return self._reachable().units(self.digest)
@@ -90,7 +103,7 @@ class Plan:
         yes: bool = False,
     ) -> Status:
         """Doubles an INCONCLUSIVE study's repetitions for up to `max_usd` more, without waiting for them."""
-        cap, validity_ms, confinement = _checked(max_usd, expires_s, isolation, concurrency)
+        cap, validity_ms, confinement = checked_terms(max_usd, expires_s, isolation, concurrency)
         self._client = client = launch.connect(launch.Need.RUN)
         status = sign_extension(client, self.status(), cap, validity_ms, confinement, yes)
         return start_run(client, status, concurrency, RunOrder(isolation=confinement, cluster=status.cluster))
@@ -155,7 +168,7 @@ def submit(
     `concurrency`, the daemon chooses it from its machine's cores and memory. If only the grading has changed since
     a paid run, this raises Refusal and names the `regrade` command, unless `new_plan` or `expect_plan` is given.
     """
-    cap, validity_ms, confinement = _checked(max_usd, expires_s, isolation, concurrency)
+    cap, validity_ms, confinement = checked_terms(max_usd, expires_s, isolation, concurrency)
     read = lookup.read_study(os.fspath(study)) if study_folder(os.fspath(study)) else None
     client, status, preview = lookup.frozen(
         os.fspath(study),
@@ -177,21 +190,33 @@ def submit(
         signing.warn_of_a_low_cap(preview, cap)
         if not (status.attempts or status.design.free):
             tell("\n".join(outlook_of(preview, cap)))
-    checked = []
+    order = RunOrder(isolation=confinement, regrade=only_grades, cluster=cluster)
+    return check_and_run(client, status, preview, read if check else None, concurrency, order)
+
+
+def check_and_run(
+    client: Client,
+    status: Status,
+    preview: Preview | None,
+    study: Study | None,
+    concurrency: int | None,
+    order: RunOrder,
+) -> Plan:
+    """Call it after signing, so that nobody has to wait for the check to be asked for a passphrase."""
     # The run would be refused, and nobody should wait for the check to hear that.
-    check &= not (preview and any("` has no key: " in each for each in preview.warnings))
-    # After signing, so that nobody has to wait to be asked for a passphrase.
-    if check and read and read.solutions and status.authorization and not (status.attempts or status.running):
+    has_key = not (preview and any("` has no key: " in each for each in preview.warnings))
+    if has_key and study and study.solutions and status.authorization and not (status.attempts or status.running):
         from trialctl.checks.cases import before_submitting
 
-        checked = before_submitting(read, confinement, isinstance(client.place, Remote))
+        order = replace(
+            order, checked_cases=before_submitting(study, order.isolation, isinstance(client.place, Remote))
+        )
         client = launch.connect(launch.Need.RUN)  # A local daemon may have left meanwhile, for being idle.
-    order = RunOrder(isolation=confinement, regrade=only_grades, cluster=cluster, checked_cases=checked)
     start_run(client, status, concurrency, order)
     return Plan(client, status.plan)
 
 
-def _checked(
+def checked_terms(
     max_usd: float | str | None, expires_s: float | None, isolation: Isolation | str, concurrency: int | None
 ) -> tuple[int | None, int | None, Isolation]:
     """The cap in micro-dollars, its validity in milliseconds, and the isolation."""

@@ -33,6 +33,7 @@ _CHECKS = {
     "consistency": "the log extends the earlier checkpoint",
     "witnesses": "every witness asked for cosigned the checkpoint",
     "blobs": "every blob is there, and the study is the one that its plan's digest covers, except as noted below",
+    "reuse": "each reused result is an earlier attempt at the same case and arm, taken in order and only once",
     "review": "the packet, labels and unblinding came in order, and match what was committed to and signed",
     "manifest": "the execution manifest follows from the log",
     "verdict": "report.json has the figures and codes that the log gives, under the plan's analysis version",

@@ -245,6 +245,15 @@ class Verdict(StrEnum):
     BETTER = "BETTER"
     WORSE = "WORSE"
     INCONCLUSIVE = "INCONCLUSIVE"
+    EXPLORATORY = "EXPLORATORY"  # A round of `explore` has an estimate, and no verdict.
+
+
+class Sharing(StrEnum):
+    """Whose earlier results a member's exploratory plan may reuse."""
+
+    NONE = "none"
+    OWN = "own"
+    TEAM = "team"
 
 
 class Reason(StrEnum):
@@ -300,6 +309,9 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "internal_error"
     LOGIN_NEEDS_NO_ISOLATION = "login_needs_no_isolation"
     NOT_A_SUBSCRIPTION = "not_a_subscription"
+    NOT_REUSABLE = "not_reusable"
+    REUSE_FORBIDDEN = "reuse_forbidden"
+    LESS_TO_REUSE = "less_to_reuse"
 
     BAD_SIGNATURE = "bad_signature"
     UNKNOWN_KEY = "unknown_key"

@@ -4,7 +4,19 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from ledgerd_contracts.codes import Blame, Call, Cause, Delivery, Ending, Isolation, Outcome, Reason, State, Use
+from ledgerd_contracts.codes import (
+    Blame,
+    Call,
+    Cause,
+    Delivery,
+    Ending,
+    Isolation,
+    Outcome,
+    Reason,
+    Sharing,
+    State,
+    Use,
+)
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.plans import Design
 from ledgerd_contracts.prices import Bound, Price, TariffName, Usage
@@ -74,6 +86,7 @@ class PolicySet(Event):
     least_isolation: Isolation = Isolation.NONE
     separate_approver: bool = False
     approver_caps: tuple[ApproverCap, ...] = ()
+    reuse: Sharing = Sharing.OWN
 
 
 class PlanEvent(Event):
@@ -153,6 +166,20 @@ class SetUp(PlanEvent):
     )
 
 
+class Conditions(Record):
+    """Salted digests of all that a result depends on, but its case. Some of that only the daemon knows."""
+
+    arms: tuple[Digest, ...]
+    graders: tuple[Digest, ...]  # The design's, in its order.
+
+
+class EarlierUse(Record):
+    """How often other plans had run a plan's held-out cases, before it had any result."""
+
+    times: tuple[Count, ...]  # By case.
+    plans: tuple[Digest, ...]
+
+
 class RunStarted(PlanEvent):
     entry_type = "RUN"
 
@@ -160,6 +187,8 @@ class RunStarted(PlanEvent):
     isolation: Isolation
     prices: tuple[Price, ...]
     cluster: bool = False
+    conditions: Conditions | None = None  # Without them, none of its results is reused.
+    earlier_use: EarlierUse | None = None
 
 
 class Looked(PlanEvent):
@@ -261,6 +290,31 @@ class Adopted(Resulted):
     entry_type = "ADOPTION"
 
 
+class Source(Record):
+    plan: Digest
+    attempt: Count
+
+
+class KeptGrade(Record):
+    """A pass or a fail that the same grader has given the same evidence, perhaps under another name."""
+
+    grader: str
+    source: Source
+    source_grader: str
+
+
+class Reused(AttemptEvent):
+    """Another plan's attempt stands for this unit. Nothing is dispatched or charged for it."""
+
+    entry_type = "REUSE"
+
+    unit: Count
+    source: Source  # Where it ran.
+    evidence_blob: Digest | None = None
+    workspace_blob: Digest | None = None
+    kept: tuple[KeptGrade, ...] = ()  # Its other grades are given anew.
+
+
 class Graded(AttemptEvent):
     entry_type = "GRADE"
 
@@ -348,5 +402,6 @@ EVENT_TYPES: dict[str, type[Event]] = {
         Labelled,
         Unblinded,
         Extended,
+        Reused,
     )
 }

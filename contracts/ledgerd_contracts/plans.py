@@ -97,6 +97,7 @@ class Analysis(Record):
     extensions: Count = 0
     # With it, a run that the cap ends is analysed as far as it got, and for good if that is at least so many blocks.
     least_blocks: Positive | None = None
+    holdout: DecimalText | None = None  # The plan has only the cases on one side of it.
 
 
 class QuestionDesign(Record):
@@ -138,6 +139,7 @@ class Design(Record):
     rules: Positive = 1  # The version of the rules by which its entries are decided.
     retries: Count = 0  # New attempts that a unit may get by itself. Above 0, failed requests may be paid for again.
     turns: Positive = 1  # The most that the user takes in any case.
+    exploratory: bool = False  # It may reuse other plans' results, and so gives no verdict.
 
     @property
     def primary_question(self) -> QuestionDesign | None:

@@ -81,6 +81,8 @@ class ArmReport(Tally, frozen=True):
     cache_read_tokens: int = 0
     shared_cache_tokens: int = 0  # Of those, what another attempt must have put in the cache.
     not_counted_microusd: int = 0  # Of `charged_microusd`.
+    reused: int = 0  # Of the counted units, those that ran in another plan.
+    oldest_reused_ms: int | None = None
 
 
 class Ratio(Struct, frozen=True):
@@ -168,6 +170,7 @@ class UnitReport(Struct, frozen=True):
     input_tokens: int | None
     output_tokens: int | None
     duration_ms: int | None
+    reused_from: str | None = None  # The plan in which it ran.
 
 
 class AmendedReport(Struct, frozen=True):
@@ -308,6 +311,17 @@ class ExtensionReport(Struct, frozen=True):
     doubt: str = ""  # Why making it would be of no use.
 
 
+class HoldoutReport(Struct, frozen=True):
+    """How often other plans had run the held-out cases."""
+
+    share: float
+    cases: int
+    used_cases: int
+    most_times: int
+    times: dict[str, int]  # By case.
+    plans: dict[str, str]  # Those plans, each with its study's name.
+
+
 class Report(Struct, frozen=True):
     headline: str
     plan: str
@@ -342,3 +356,5 @@ class Report(Struct, frozen=True):
     extension: ExtensionReport | None = None
     advice: list[str] = []  # What is ruled out, and what to do next.
     why: Why | None = None  # Only from the daemon, when asked for. An export has none, since it needs the evidence.
+    exploratory: bool = False
+    holdout: HoldoutReport | None = None

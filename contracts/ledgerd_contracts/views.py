@@ -6,11 +6,12 @@ from msgspec import Meta, Struct
 
 from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Reason, Recovery, ReviewStage, Role, State
 from ledgerd_contracts.commands import Authorization, Envelope
+from ledgerd_contracts.entries import Source
 from ledgerd_contracts.evidence import Evidence
 from ledgerd_contracts.plans import Amendment, Design
 from ledgerd_contracts.prices import Usage
 from ledgerd_contracts.records import PersonName
-from ledgerd_contracts.reports import ReviewReport
+from ledgerd_contracts.reports import HoldoutReport, ReviewReport
 
 MAX_CONCURRENCY = 1024
 DEFAULT_CONCURRENCY = 4
@@ -75,6 +76,34 @@ class Sensitivity(Struct, frozen=True):
     detectable_savings: tuple[float, float] | None = None  # In any measure: if it is steady, and if it is very uneven.
 
 
+class ArmReuse(Struct, frozen=True):
+    reused: int
+    regraded: int  # Of those, the ones that some grader has yet to see.
+    to_run: int
+    done: int  # In an earlier run of this very plan.
+    oldest_ms: int | None  # When the reused attempts ended.
+    newest_ms: int | None
+
+
+class ReuseView(Struct, frozen=True):
+    """What an exploratory plan's next run would reuse and pay for."""
+
+    round: int  # Its number among the study's rounds,
+    rounds: int  # of which so many have begun.
+    arms: dict[str, ArmReuse]
+    sources: list[str]  # The plans in which the reused attempts ran.
+    judgements: int  # Of reused evidence, which are paid for.
+    notes: list[str]  # Why some earlier results are not reused.
+
+    @property
+    def reused(self) -> int:
+        return sum(each.reused for each in self.arms.values())
+
+    @property
+    def to_run(self) -> int:
+        return sum(each.to_run for each in self.arms.values())
+
+
 class Preview(Struct, frozen=True):
     plan: str
     frozen: bool
@@ -92,6 +121,8 @@ class Preview(Struct, frozen=True):
     regradable: str | None = None  # A paid plan that differs only in grading, so that its evidence could serve.
     is_applied: bool = False  # That plan's last amendment is this very grading.
     outlook: list[str] = []  # What the money can and cannot show, in words. `trialctl plan` fills it in.
+    reuse: ReuseView | None = None
+    holdout: HoldoutReport | None = None
 
 
 class Status(Struct, frozen=True):
@@ -129,6 +160,7 @@ class Status(Struct, frozen=True):
     sleep_warning: str = ""  # Why the daemon cannot keep its machine awake.
     warnings: list[str] = []  # From its latest run's probe, such as a broken hook that all the arms have.
     amended_content: str | None = None  # Only in a look-up: `design.content` of the study with its last amendment.
+    reused: int = 0  # Of its attempts, those that ran in another plan.
 
 
 WARNING = "warning"  # The code of a probe's finding that stops no run.
@@ -169,6 +201,7 @@ class RunOrder(Struct, frozen=True):
     cluster: bool = False
     checked_cases: list[int] = []  # Seen to pass when solved, so that failing them is no reason to pause.
     fit_concurrency: bool = False  # The daemon chooses it, for its own machine.
+    least_reused: int = 0  # It stops before it pays for anything, unless it can reuse so many results.
 
 
 class UnitView(Struct, frozen=True):
@@ -185,6 +218,7 @@ class UnitView(Struct, frozen=True):
     latest_outcome: Literal["pass", "fail", "missing"] | None = None  # By the last amendment, where that differs.
     grader_error: str = ""  # The first of its grades that is an error, and why.
     counted: bool = True  # False past the last look, or past the pairs that a cap paid for.
+    reused: bool = False
 
 
 class RequestView(Struct, frozen=True):
@@ -225,6 +259,8 @@ class AttemptView(Struct, frozen=True):
     evidence: Evidence | None
     grades: dict[str, GradeView]
     diff: list[FileDiff] = []  # Only where one unit was asked for.
+    source: Source | None = None  # If it is reused, where it ran,
+    source_requests: list[RequestView] = []  # and the agent's requests, which were paid for there.
 
 
 class UnitDetail(Struct, frozen=True):

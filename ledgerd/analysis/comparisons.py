@@ -61,6 +61,8 @@ def _compare_2(sample: Sample) -> list[Comparison]:
     plan, comparisons = sample.plan, compare.under(1)(sample)
     if measure := plan.design.analysis.measure:
         comparisons = [_by_measure(sample, arm, measure, each) for arm, each in enumerate(comparisons, 1)]
+    if plan.design.exploratory:
+        return [replace(each, verdict=Verdict.EXPLORATORY) for each in comparisons]
     if plan.unextended is None:
         return comparisons
     # Of several candidates, one that the first look decided keeps that verdict. Other graders never had that look.

@@ -67,6 +67,8 @@ def finding(plan: PlanState, comparison: Comparison) -> str:
     scope = f"{cases:,} of these {design.cases:,} cases" if cases < design.cases and scope == these else scope
     against = f" against {comparison.control}" * (comparison.verdict is Verdict.INCONCLUSIVE)
     heading = f"{comparison.arm}{against} is {comparison.verdict} on {scope}"
+    if design.exploratory:
+        heading = f"{comparison.arm} against {comparison.control} on {scope}"
     if comparison.measure and comparison.passing:
         used = _used(design, comparison.measure, comparison)
         passing = _passing(design, comparison, comparison.passing)

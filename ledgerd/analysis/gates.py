@@ -31,6 +31,10 @@ class _Candidate:
 @ANALYSES.versioned
 def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
     plan, checks = sample.plan, []
+    if plan.design.exploratory:
+        detail = "only `trialctl submit` gives a verdict"
+        checks = [GateCheck(each.arm, "is-a-trial", False, "exploratory", detail) for each in comparisons]
+        return GateReport("reject", ["exploratory"], checks)
     # A heuristic speaks of every unit, so it takes those that the cap did not pay for as missing.
     unpaid = [MISSING] * (plan.design.units - plan.afforded_units) if plan.afforded_units else []
     whole = replace(sample, readings=sample.readings + unpaid)

@@ -10,6 +10,7 @@ from ledgerd.analysis import wording
 from ledgerd.analysis.advice import advice_of, extension_of
 from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
+from ledgerd.analysis.holdout import holdout_report
 from ledgerd.analysis.latest_grades import Latest, latest_verdicts
 from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
@@ -82,6 +83,8 @@ def build_report(
         afforded_pairs=plan.afforded_units // len(design.arms) or None,
         extension=extension,
         advice=advice_of(sample, comparisons, latest, extension),
+        exploratory=design.exploratory,
+        holdout=holdout_report(state, plan, plan.earlier_use, case_ids) if plan.earlier_use else None,
     )
 
 
@@ -203,6 +206,8 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
         cache_read_tokens=sum(each.cache_read_tokens for each in ran),
         shared_cache_tokens=sum(each.shared_cache_tokens for each in ran),
         not_counted_microusd=sum(each.charged_microusd for each in attempts if each.unit not in units),
+        reused=sum(each.reused is not None for each in counted),
+        oldest_reused_ms=min((each.ended_ms for each in counted if each.reused), default=None),
     )
 
 
@@ -270,6 +275,7 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
         input_tokens=latest.input_tokens if latest and has_tokens else None,
         output_tokens=latest.output_tokens if latest and has_tokens else None,
         duration_ms=latest.duration_ms if latest else None,
+        reused_from=latest.reused.source.plan if latest and latest.reused else None,
     )
 
 

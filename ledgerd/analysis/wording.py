@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ledgerd.analysis.findings import finding, size
+from ledgerd.analysis.holdout import about_use
 from ledgerd.analysis.sample import Sample
 from ledgerd.core.outcomes import whose_doing
 from ledgerd.core.sample_size import was_cap_lowered
@@ -62,12 +63,14 @@ def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = 
     elif plan.run or plan.has_work():
         sentences.append("The study is unfinished, and units not yet run count as missing.")
     sentences += _about_size(plan)
+    sentences += [about_use(plan.earlier_use.times)] if plan.earlier_use else []
     raters = plan.review.handed_in if question and plan.review and plan.review.is_final else []
     if models := sum(each.order.kind is RaterKind.MODEL for each in raters):
         sentences.append(f"This is {'partly ' * (models < len(raters))}model-labelled.")
     if sighted := sum(not each.order.blind for each in raters):
         sentences.append(f"{sighted} of the {len(raters)} who labelled it state that they were NOT BLIND.")
     sentences = [disagreement, "As frozen:", *sentences] if disagreement else sentences
+    sentences = ["EXPLORATORY, no verdict:", *sentences] if plan.design.exploratory else sentences
     return " ".join(["REHEARSAL, no real model:", *sentences] if plan.is_rehearsal else sentences)
 
 
@@ -89,6 +92,9 @@ def _about_measures(sample: Sample, comparisons: list[Comparison]) -> Iterator[s
 def _ended_by_cap(plan: PlanState) -> Iterator[str]:
     arms, of_all = len(plan.design.arms), count(plan.design.blocks, "pair")
     paid = f"The cap paid for the first {plan.afforded_units // arms:,} of {of_all}"
+    if plan.design.exploratory:
+        yield f"{paid}, and the estimate rests on those."
+        return
     if not plan.concluded:
         yield f"{paid}, too few for a {'second look' if plan.unextended else 'verdict'}, so the study is unfinished."
         return
@@ -183,6 +189,11 @@ def not_established(plan: PlanState, comparisons: list[Comparison], gate: GateRe
     raters = plan.review.handed_in if plan.review else []
     statements = {
         "Anything about a real model: this is a rehearsal.": plan.is_rehearsal,
+        "That any candidate is better or worse. The best of several rounds flatters its candidate, and reused "
+        "results ran at another time.": design.exploratory,
+        "That the candidate was not fitted to these cases: some were used before.": bool(
+            plan.earlier_use and plan.earlier_use.plans
+        ),
         "That it holds on other cases. The interval speaks of these cases alone.": frozen,
         "That it holds on your real work, unless these cases are a fair and independent sample of it.": not frozen,
         "That the arms are equal. INCONCLUSIVE means that this trial could not tell.": any(

@@ -31,6 +31,7 @@ class Contents:
         self._blobs: dict[str, int] = {}  # With the first entry that names each.
         self._redaction_reasons: dict[int, list[str]] = {}
         self._dispatched: dict[int, dict[str, Any]] = {}
+        self._reused: list[tuple[int, entries.Reused]] = []
         self.results: dict[int, tuple[int, entries.Resulted]] = {}
         self.grades: dict[tuple[int, str], tuple[int, entries.Graded]] = {}
 
@@ -52,6 +53,32 @@ class Contents:
             self.results[event.attempt] = entry.seq, event
         elif isinstance(event, entries.Graded):
             self.grades[event.attempt, event.grader] = entry.seq, event
+        elif isinstance(event, entries.Reused):
+            self._reused.append((entry.seq, event))
+
+    def all_grades(self, plan: PlanState) -> list[tuple[int, entries.Graded]]:
+        """With those that its reused attempts kept."""
+        kept = [
+            (seq, entries.Graded(plan.digest, own.number, name, own.grades[name], None, own.scores.get(name, {})))
+            for seq, event in self._reused
+            for own, name in ((plan.attempts[event.attempt], each.grader) for each in event.kept)
+        ]
+        return [*kept, *self.grades.values()]
+
+    def _studies_drawn_on(self, state: LedgerState) -> dict[str, int]:
+        """Without their files, which a study names by digest."""
+        sources = (each for _, event in self._reused for each in (event.source, *(kept.source for kept in event.kept)))
+        plans = [state.plans[digest] for digest in dict.fromkeys(each.plan for each in sources)]
+        return {
+            digest: plan.seq
+            for plan in plans
+            for digest in (
+                plan.frozen.settings_blob,
+                plan.frozen.cases_blob,
+                plan.frozen.ids_blob,
+                *plan.frozen.arm_blobs,
+            )
+        }
 
     def blobs(self, state: LedgerState, with_evidence: bool) -> dict[str, int]:
         """Redacted ones included. Without evidence, only the cases' ids and a review's arm map and labels."""
@@ -62,6 +89,7 @@ class Contents:
         if not with_evidence:
             textless = {plan.frozen.ids_blob, *(set(review.blobs) - {review.packed.packet_blob} if review else ())}
             return {digest: seq for digest, seq in blobs.items() if digest in textless}
+        blobs = self._studies_drawn_on(state) | blobs
         redactions = {state.withheld[digest][0] for digest in blobs.keys() & state.withheld.keys()}
         return blobs | {reason: seq for seq in sorted(redactions) for reason in self._redaction_reasons[seq]}
 

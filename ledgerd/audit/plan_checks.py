@@ -18,6 +18,7 @@ from ledgerd.repositories.cache import stored_repositories
 from ledgerd.repositories.git import GitError
 from ledgerd.repositories.packs import pieces_of
 from ledgerd.study.draft import Draft
+from ledgerd.study.holdout import first_on_the_wrong_side
 from ledgerd.text.figures import decimal_text
 from ledgerd_contracts.entries import Frozen
 from ledgerd_contracts.files import Tree
@@ -70,7 +71,7 @@ def _check_study(blobs: BlobSource, plan: PlanState, scratch: Path) -> list[str]
 def _check_design(design: Design, draft: Draft) -> None:
     """As far as it follows from the study alone. The rest depends on the daemon's plugins and providers."""
     settings, wanted, analysis = draft.settings, draft.settings.analysis, design.analysis
-    plain = ("name", "round", "repetitions", "seed", "strict")
+    plain = ("name", "round", "repetitions", "seed", "strict", "exploratory")
     pairs = {name: (getattr(design, name), getattr(settings, name)) for name in plain} | {
         "cases": (design.cases, len(draft.cases)),
         "arms": ([each.name for each in design.arms], [name for name, _ in settings.arms]),
@@ -79,12 +80,15 @@ def _check_design(design: Design, draft: Draft) -> None:
         "stopping": (analysis.stopping, wanted.stopping),
         "alpha": (analysis.alpha, decimal_text(wanted.alpha)),
         "margin": (analysis.margin, wanted.margin and decimal_text(wanted.margin)),
+        "holdout": (analysis.holdout, decimal_text(wanted.holdout) if wanted.holdout else None),
         "measure": (analysis.measure, wanted.measure),
         "extensions": (analysis.extensions, settings.extensions(analysis.version)),
         "at_cap": (analysis.least_blocks is not None, settings.is_analysed_at_cap(analysis.version)),
     }
     for name in (name for name, (frozen, written) in pairs.items() if frozen != written):
         raise Swapped(f"the design's `{name}`")
+    if first_on_the_wrong_side(draft) is not None:
+        raise Swapped("which side of the holdout its cases are on")
 
 
 def _check_files(blobs: BlobSource, trees: list[Tree], digests: Sequence[str], part: str) -> list[str]:

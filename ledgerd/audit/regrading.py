@@ -102,8 +102,8 @@ def _unmasked(data: bytes) -> bytes:
 
 def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade: Regrade, found: Verification) -> None:
     regrader, skipped = _Regrader(archive, plan, regrade), Counter[str]()
-    redacted = False
-    for seq, graded in contents.grades.values():
+    redacted, grades = False, contents.all_grades(plan)
+    for seq, graded in grades:
         try:
             disagreement = regrader.disagreement(graded)
         except (Skipped, WithheldBlob) as reason:
@@ -114,10 +114,8 @@ def check_grades(archive: Archive, contents: Contents, plan: PlanState, regrade:
             disagreement = f"cannot be graded again: {error if isinstance(error, BadInput | Drift) else repr(error)}"
         if disagreement:
             raise Damage("grades", seq, " ".join(disagreement.split()))
-    if redacted and skipped.total() == len(contents.grades):
+    if redacted and skipped.total() == len(grades):
         raise archive.refusal("what its graders need was redacted, so there is nothing to regrade")
-    found.passed += ["grades"] * (skipped.total() < len(contents.grades))
-    found.notes.append(
-        f"{len(contents.grades) - skipped.total():,} of {len(contents.grades):,} grades were made again."
-    )
+    found.passed += ["grades"] * (skipped.total() < len(grades))
+    found.notes.append(f"{len(grades) - skipped.total():,} of {len(grades):,} grades were made again.")
     found.notes += [f"For {number:,} of them, {reason}." for reason, number in skipped.items()]

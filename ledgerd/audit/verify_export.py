@@ -14,6 +14,7 @@ from ledgerd.audit.export import Contents, report_bytes, report_of
 from ledgerd.audit.log_checks import Trust, Verification, check_log, check_witnesses, note_withheld
 from ledgerd.audit.plan_checks import check_studies
 from ledgerd.audit.regrading import Regrade, check_grades
+from ledgerd.audit.reuse_checks import check_reuse
 from ledgerd.audit.review_checks import check_review
 from ledgerd.core.state import LedgerState
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
@@ -69,6 +70,7 @@ def _verify(archive: Archive, trust: Trust, regrade: Regrade | None, found: Veri
     check_studies(archive, [plan], found, header.evidence)
     _check_endings(archive, contents.results.values() if header.evidence else ())
     found.passed.append("blobs")
+    check_reuse(archive, state, plan, header.evidence, found)
     check_review(archive, plan, header.evidence, found)
     manifest = contents.manifest(plan)
     if archive.size_of(MANIFEST) != len(manifest) or archive.read(MANIFEST, len(manifest)) != manifest:

@@ -66,12 +66,15 @@ def _verify(database: Path, reader: Reader, trust: Trust, cosigned: str, found: 
     for digest, seq in storage.unreadable.items():
         if digest not in state.withheld:
             raise Damage("blobs", seq, f"cannot be checked: its {DamagedBlob(digest)}")
-    from ledgerd.audit.plan_checks import check_studies  # The storage check's process has no use for it.
+    from ledgerd.audit.plan_checks import check_studies  # The storage check's process has no use for these.
+    from ledgerd.audit.reuse_checks import check_reuse
 
     reader.withheld = state.withheld
     check_studies(reader, state.plans.values(), found)
     found.passed.append("blobs")
     note_withheld(state, storage.unreadable, found)
+    for plan in state.plans.values():
+        check_reuse(reader, state, plan, True, found)
     for plan in (each for each in state.plans.values() if each.review):
         from ledgerd.audit.review_checks import check_review  # Slow to import.
 

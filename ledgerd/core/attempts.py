@@ -54,7 +54,8 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
     block = min(holds) // len(design.arms)
     if block >= design.blocks or sorted(holds) != plan.waiting_units(block):
         return Reason.INVALID_TRANSITION
-    if block > plan.blocks_begun:
+    skipped = (unit for each in range(plan.blocks_begun, block) for unit in design.units_of(each))
+    if not all(unit in plan.latest and plan.latest[unit].reused for unit in skipped):
         return Reason.OUT_OF_ORDER
     # A block is one case, so its units have the same judges.
     judges = sum(judge_holds(plan.run, plan.applying(design.graders, min(holds))).values()) if plan.run else 0

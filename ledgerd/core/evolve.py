@@ -29,6 +29,11 @@ _CURED_BY_SIGNING = (
     Reason.AUTHORIZATION_REVOKED,
     Reason.AUTHORIZATION_VOID,
 )
+_OF_THE_AGENT = (
+    *("state", "cause", "evidence_blob", "workspace_blob", "delivery", "duration_ms", "ended_ms", "features"),
+    *("input_tokens", "output_tokens", "cache_read_tokens", "shared_cache_tokens", "shared_cache_microusd"),
+    *("answers", "answers_without_usage", "own_unknown_microusd", "refused_requests", "missed_hosts"),
+)
 _KEPT = frozenset({Ending.UNMETERED, Ending.LOST})
 
 
@@ -107,6 +112,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
         case entries.RunStarted():
             plan.run = RunState(event.isolation, {(each.provider, each.model): each for each in event.prices})
             plan.run.first_attempt, plan.runs, plan.last_run = len(plan.attempts), plan.runs + 1, event
+            plan.earlier_use, plan.began_seq = event.earlier_use or plan.earlier_use, plan.began_seq or state.size
             plan.unsandboxed |= plan.runs_study_code and event.isolation is Isolation.NONE
         case entries.RunHalted() if plan.run:
             stopping.halt(plan.run, event.reason)
@@ -207,7 +213,7 @@ def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Res
 
 def _prepare(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Prepared) -> None:
     attempt = plan.attempts[event.attempt]
-    before, attempt.state = attempt.state, State.PREPARED
+    before, attempt.state, attempt.run = attempt.state, State.PREPARED, plan.last_run
     _recount(plan, before, attempt.state)
     attempt.claim = (event.worker, event.claim) if event.worker and event.claim else None
 
@@ -312,6 +318,7 @@ def _take_result(state: LedgerState, plan: PlanState, attempt: AttemptState, eve
 
 def _finish(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Resulted) -> None:
     _take_result(state, plan, attempt := plan.open_attempts.pop(event.attempt), event)
+    attempt.ended_ms = at_ms
     if plan.run and event.cause and (reason := stopping.reason_to_wait(plan, plan.run, attempt, event.cause)):
         _return(plan, attempt, reason)
         return
@@ -334,6 +341,30 @@ def _return(plan: PlanState, attempt: AttemptState, reason: Reason) -> None:
 def _adopt(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Adopted) -> None:
     _take_result(state, plan, attempt := plan.attempts[event.attempt], event)
     attempt.adopted, attempt.recovery, attempt.is_due_retry = True, None, False
+
+
+def _reuse(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reused) -> None:
+    """It brings what the agent did and used, and none of its money."""
+    other = state.plans[event.source.plan]
+    source = other.attempts[event.source.attempt]
+    attempt = AttemptState(event.attempt, event.unit, month_of(at_ms), 0, None, run=plan.last_run, reused=event)
+    for name in _OF_THE_AGENT:
+        setattr(attempt, name, getattr(source, name))
+    attempt.reused_microusd = source.own_microusd
+    for each in event.kept:
+        graded = state.plans[each.source.plan].attempts[each.source.attempt]
+        attempt.grades[each.grader] = graded.grades[each.source_grader]
+        if scores := graded.scores.get(each.source_grader):
+            attempt.scores[each.grader] = scores
+    _recount(plan, plan.unit_state(event.unit), attempt.state)
+    plan.attempts.append(attempt)
+    plan.latest[event.unit] = attempt
+    plan.refused.pop(event.unit, None)
+    plan.sources.add(event.source)
+    plan.afforded_units = 0
+    plan.met_scripted_provider |= other.met_scripted_provider
+    arm, other_arm = event.unit % len(plan.design.arms), source.unit % len(other.design.arms)
+    plan.served_models |= {(arm, model) for index, model in other.served_models if index == other_arm}
 
 
 def _grade(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Graded) -> None:
@@ -369,6 +400,7 @@ _CHANGES: dict[type[entries.Event], Callable[[LedgerState, PlanState, int, Any],
     entries.Settled: _settle,
     entries.Resulted: _finish,
     entries.Adopted: _adopt,
+    entries.Reused: _reuse,
     entries.Graded: _grade,
     entries.Reopened: _reopen,
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from ledgerd.core import attempts, governance, keys, requests, review_rules, runs, stopping
+from ledgerd.core import attempts, governance, keys, requests, reuse, review_rules, runs, stopping
 from ledgerd.core.evolve import evolve
 from ledgerd.core.state import AttemptState, Decision, LedgerState, PlanState
 from ledgerd_contracts import entries
@@ -60,6 +60,8 @@ def _rule_of(event: entries.Event, reason: Reason | None) -> str:
     """Its name on an auditor's checklist."""
     if isinstance(event, entries.Packed | entries.Labelled | entries.Unblinded):
         return "review"
+    if isinstance(event, entries.Reused):
+        return "reuse"
     if isinstance(event, entries.SignedEvent | entries.LedgerCommand | entries.KeyEnrolled):
         return "commands"
     if reason is Reason.OUT_OF_ORDER or (reason is None and isinstance(event, entries.Reserved | entries.Looked)):
@@ -130,7 +132,10 @@ def _decide_for_plan(state: LedgerState, at_ms: int, plan: PlanState, event: ent
         case entries.SetUp():
             return runs.record_setup(state, at_ms, plan, event)
         case entries.RunStarted():
-            return runs.start(state, at_ms, plan, event.concurrency, event.isolation, event.prices, event.cluster)
+            facts = (event.concurrency, event.isolation, event.prices, event.cluster)
+            return runs.start(state, at_ms, plan, *facts, event.conditions, event.earlier_use)
+        case entries.Reused():
+            return reuse.reuse(state, at_ms, plan, event.unit, event.source, event.kept)
         case entries.RunHalted():
             return runs.halt(state, at_ms, plan, event.reason)
         case entries.RunEnded():

@@ -22,6 +22,8 @@ def start(
     isolation: Isolation,
     prices: Sequence[Price],
     cluster: bool = False,
+    conditions: entries.Conditions | None = None,
+    earlier_use: entries.EarlierUse | None = None,
 ) -> Decision:
     if plan.run:
         return Reason.RUN_IN_PROGRESS
@@ -36,7 +38,33 @@ def start(
         return Reason.INVALID_TRANSITION
     if plan.design.free and any(price.tiers != FREE_TIERS for price in prices):
         return Reason.NOT_AUTHORIZED
-    return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices), cluster)]
+    design = plan.design
+    if conditions and (len(conditions.arms), len(conditions.graders)) != (len(design.arms), len(design.graders)):
+        return Reason.INVALID_TRANSITION
+    if not _is_due_and_whole(state, plan, earlier_use):
+        return Reason.INVALID_TRANSITION
+    return [entries.RunStarted(plan.digest, concurrency, isolation, tuple(prices), cluster, conditions, earlier_use)]
+
+
+def owes_earlier_use(plan: PlanState) -> bool:
+    """Until it has an attempt, each run of held-out cases records anew how often they have been used."""
+    return plan.design.analysis.holdout is not None and not plan.design.exploratory and not plan.attempts
+
+
+def _is_due_and_whole(state: LedgerState, plan: PlanState, use: entries.EarlierUse | None) -> bool:
+    if use is None or not owes_earlier_use(plan):
+        return use is None and not owes_earlier_use(plan)
+    # The log itself shows some uses: those of the very same list of cases.
+    known = (each for each in state.plans.values() if each.frozen.cases_blob == plan.frozen.cases_blob)
+    is_whole = all(each.digest in use.plans for each in known if counts_as_a_use(each, plan))
+    are_real = all(each in state.plans for each in use.plans) and bool(use.plans) == any(use.times)
+    return is_whole and are_real and len(use.times) == plan.design.cases
+
+
+def counts_as_a_use(other: PlanState, plan: PlanState) -> bool:
+    """A rehearsal shows nothing about a real run's cases."""
+    is_alike = bool(other.design.rehearsal) == bool(plan.design.rehearsal)
+    return is_alike and other.digest != plan.digest and any(each.ran_its_course for each in other.latest.values())
 
 
 def record_probe(

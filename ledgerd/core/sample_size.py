@@ -18,6 +18,8 @@ MAX_EXTENSIONS = 1
 
 def is_well_formed(design: Design) -> bool:
     analysis = design.analysis
+    if design.exploratory and (analysis.extensions or design.review or not analysis.least_blocks):
+        return False
     if analysis.version == 1 or design.rules == 1 or analysis.stopping is not Stopping.FIXED:
         return not (analysis.extensions or analysis.least_blocks or analysis.measure)
     return analysis.extensions <= (0 if design.review else MAX_EXTENSIONS)  # A review has only one packet.
@@ -38,7 +40,7 @@ def note_cap(plan: PlanState, cap_microusd: int) -> None:
     """Before a new authorization replaces the old. Whoever has seen results could choose where the cap ends them."""
     earlier = plan.authorization
     has_ended = plan.concluded or plan.blocks_begun == plan.design.blocks
-    if earlier is None or has_ended or not plan.design.analysis.least_blocks:
+    if earlier is None or has_ended or not plan.design.analysis.least_blocks or plan.design.exploratory:
         return
     if cap_microusd != earlier.max_microusd and sum(map(plan.is_resolved, plan.latest)) >= _least_units(plan):
         plan.late_caps_microusd = [*(plan.late_caps_microusd or [earlier.max_microusd]), cap_microusd]
@@ -65,7 +67,8 @@ def after_run(plan: PlanState, run: RunState) -> None:
     unpaid = next((unit for unit in range(before, plan.design.units) if _is_unpaid(plan, run, unit)), None)
     if unpaid is not None:
         units = unpaid - unpaid % _step(plan)
-        plan.concluded = units >= _least_units(plan)
+        # A round has no verdict to protect, so more money may always go on with it.
+        plan.concluded = units >= _least_units(plan) and not plan.design.exploratory
         plan.afforded_units = units if plan.concluded else before or units
         plan.left_at_cap_microusd = plan.authorization.max_microusd - plan.committed_microusd
 

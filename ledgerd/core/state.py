@@ -162,6 +162,10 @@ class AttemptState(msgspec.Struct, gc=False):
     longest_exchange_tokens: int = 0  # It cannot itself have put more than this in the provider's cache.
     shared_cache_tokens: int = 0  # Read beyond that, and so put there by another attempt.
     shared_cache_microusd: int = 0  # What reading those saved.
+    run: entries.RunStarted | None = None  # That dispatched or reused it.
+    ended_ms: int = 0
+    reused: entries.Reused | None = None
+    reused_microusd: int = 0  # What the agent was charged in the plan where it ran.
 
     @property
     def is_open(self) -> bool:
@@ -185,7 +189,7 @@ class AttemptState(msgspec.Struct, gc=False):
     def own_microusd(self) -> int:
         """What the agent has been charged for the answers that it got."""
         failed = self.resends.charged_microusd if self.resends else 0
-        return self.charged_microusd - self.judges_charged_microusd - failed
+        return self.charged_microusd - self.judges_charged_microusd - failed + self.reused_microusd
 
     @property
     def own_requests(self) -> int:
@@ -226,6 +230,7 @@ class PlanState:
     frozen_ms: int
     seq: int  # Of its PLAN entry.
     last_seq: int = 0
+    began_seq: int = 0  # Of its first RUN.
     # The latest time seen since the authorization: a clock set back cannot revive one that has expired.
     latest_ms: int = 0
     authorization: Authorization | None = None
@@ -268,6 +273,9 @@ class PlanState:
     late_caps_microusd: list[int] = field(default_factory=list)  # If it changed with results in sight, each cap.
     unextended: "PlanState | None" = None  # As it stood when it was extended, for the analysis alone.
     review: ReviewState | None = None
+    sources: set[entries.Source] = field(default_factory=set)  # The attempts that it reuses.
+    earlier_use: entries.EarlierUse | None = None
+    _blocks_by_case: list[list[int]] = field(default_factory=list, compare=False)
     _order: list[Block] = field(default_factory=list, compare=False)
     # The design's, which every reservation asks for.
     is_free: bool = field(init=False)
@@ -312,7 +320,19 @@ class PlanState:
         return self._order
 
     def forget_order(self) -> None:
-        self._order = []
+        self._order, self._blocks_by_case = [], []
+
+    def units_of_case(self, case: int, arm: int) -> list[int]:
+        """In order of repetition."""
+        if not self._blocks_by_case:
+            self._blocks_by_case = [[] for _ in range(self.design.cases)]
+            for position, block in enumerate(self.order):
+                self._blocks_by_case[block.case].append(position)
+        return [self.design.units_of(position)[arm] for position in self._blocks_by_case[case]]
+
+    def origin_of(self, attempt: AttemptState) -> entries.Source:
+        """Where it ran, and so where its requests are logged."""
+        return attempt.reused.source if attempt.reused else entries.Source(self.digest, attempt.number)
 
     @property
     def counted_units(self) -> int:
@@ -390,8 +410,10 @@ class PlanState:
         ]
 
     def to_open(self, attempt: AttemptState) -> list[str]:
-        """An adopted attempt's frozen graders, whose money was freed when it seemed lost."""
-        names = [each.name for each in self.applying(self.design.graders, attempt.unit)] if attempt.adopted else []
+        """The frozen graders for which no money is held: the attempt seemed lost, or it ran in another plan."""
+        if not (attempt.adopted or attempt.reused) or attempt.state is not State.SUCCEEDED:
+            return []
+        names = [each.name for each in self.applying(self.design.graders, attempt.unit)]
         return [name for name in names if name not in attempt.grades and name not in attempt.judgements]
 
     def needing_a_person(self) -> list[AttemptState]:

@@ -49,7 +49,8 @@ class Gateway:
 
     def masks(self, plan: PlanState, attempt: AttemptState) -> Masks:
         """No other attempt has the same, so an agent cannot plant one to have a key put into its files."""
-        whose = f"mask {plan.digest} {attempt.number} ".encode()
+        origin = plan.origin_of(attempt)
+        whose = f"mask {origin.plan} {origin.attempt} ".encode()
         return self.scrubber.masks(lambda spelling: self._ledger.blob(whose + spelling).digest)
 
     def open(self, plan: PlanState, attempt: AttemptState, terms: Terms, grader: str | None = None) -> Session:

@@ -16,6 +16,7 @@ from ledgerd.plans.freezing import Drift
 from ledgerd.plans.graders import ResolvedGrader, ResolvedGraders, resolve_grader, resolve_graders
 from ledgerd.plans.plugin_settings import split_settings
 from ledgerd.plans.prices import listed_price
+from ledgerd.plans.sameness import as_the_agent_sees_it
 from ledgerd.plans.stored import stored_contents, stored_draft
 from ledgerd.plans.trial import require_whole
 from ledgerd.registry import Registry
@@ -27,7 +28,6 @@ from ledgerd.text.toml import field_names
 from ledgerd_contracts import Evidence, Grader
 from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import Amendment, GraderDesign
-from ledgerd_contracts.tasks import ContainerTask, Verifier
 
 
 def propose(ledger: Ledger, plan: PlanState, draft: Draft, config: Config, registry: Registry) -> Amendment | None:
@@ -78,7 +78,7 @@ def changes_beyond_grading(
     reader: BlobSource, plan: PlanState, frozen: Draft, draft: Draft, graders: ResolvedGraders, registry: Registry
 ) -> list[str]:
     """Why the plan's evidence cannot serve the draft. Empty if it can."""
-    seen = _private_columns(plan, frozen, registry) | {"world"}
+    seen = _private_columns(plan, frozen, registry)
     takes_turns = plan.design.turns > 1 or frozen.settings.edition > 1
     before, after = (_as_the_agent_saw_it(each, seen, takes_turns) for each in (frozen, draft))
     if changes := content_changes(before, after):
@@ -119,24 +119,8 @@ def _ended_too_early(
 
 def _as_the_agent_saw_it(draft: Draft, private: set[str], takes_turns: bool) -> Draft:
     shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
-    cases = [
-        msgspec.structs.replace(
-            case,
-            task=case.task and _without_grading(case.task),
-            judge={},
-            hidden={},
-            hidden_deletions=(),
-            columns={key: case.columns.get(key) for key in shown | private}
-            | {"": case.follow_ups(shown) if takes_turns else []},
-        )
-        for case in draft.cases
-    ]
+    cases = [as_the_agent_sees_it(case, shown, private, takes_turns) for case in draft.cases]
     return Draft(msgspec.structs.replace(draft.settings, graders={}), cases, draft.treatments)
-
-
-def _without_grading(task: ContainerTask) -> ContainerTask:
-    """A verifier's own image stays, since only the frozen plan's images are prepared."""
-    return msgspec.structs.replace(task, verifier=Verifier(image=task.verifier.image))
 
 
 def _unchanged(design: GraderDesign, draft: Draft, earlier: list[tuple[Draft, tuple[GraderDesign, ...]]]) -> str | None:

@@ -46,6 +46,7 @@ def frozen_analysis(draft: Draft, graders: ResolvedGraders, kept: Analysis | Non
         measure=_measure(draft),
         extensions=extensions,
         least_blocks=least_blocks,
+        holdout=decimal_text(section.holdout) if section.holdout else None,
     )
 
 

@@ -76,20 +76,25 @@ def _case_changes(old: Draft, new: Draft) -> Iterator[str]:
 
 def differences(draft: Draft) -> dict[str, list[str]]:
     """Each item is a heading, with any changed lines below it."""
-    (_, control), *candidates = draft.settings.arms
-    theirs, found = _texts(draft.treatments[0], draft.contents), {}
-    for (name, own), treatment in zip(candidates, draft.treatments[1:], strict=True):
-        before, after = draft.settings.host | control, draft.settings.host | own
-        items = [
-            f"{key}: {_shown(before.get(key))} becomes {_shown(after.get(key))}"
-            for key in sorted(before | after)
-            if before.get(key) != after.get(key)
-        ]
-        if treatment.replaces_agent_files != draft.treatments[0].replaces_agent_files:
-            items.append(f"each case's own agent files: {'replaced' if treatment.replaces_agent_files else 'kept'}")
-        items += _text_changes(theirs, _texts(treatment, draft.contents))
-        found[name] = items[:SHOWN_FILES] + [f"and {len(items) - SHOWN_FILES} more"] * (len(items) > SHOWN_FILES)
-    return found
+    names = [name for name, _ in draft.settings.arms]
+    return {name: arm_changes(draft, 0, draft, arm, draft.contents) for arm, name in enumerate(names) if arm}
+
+
+def arm_changes(old: Draft, old_arm: int, new: Draft, new_arm: int, contents: Mapping[str, bytes]) -> list[str]:
+    """Leaves out what changed in `[host]` itself."""
+    before, after = (
+        new.settings.host | each for each in (old.settings.arms[old_arm][1], new.settings.arms[new_arm][1])
+    )
+    theirs, ours = old.treatments[old_arm], new.treatments[new_arm]
+    items = [
+        f"{key}: {_shown(before.get(key))} becomes {_shown(after.get(key))}"
+        for key in sorted(before | after)
+        if before.get(key) != after.get(key)
+    ]
+    if ours.replaces_agent_files != theirs.replaces_agent_files:
+        items.append(f"each case's own agent files: {'replaced' if ours.replaces_agent_files else 'kept'}")
+    items += _text_changes(_texts(theirs, contents), _texts(ours, contents))
+    return items[:SHOWN_FILES] + [f"and {len(items) - SHOWN_FILES} more"] * (len(items) > SHOWN_FILES)
 
 
 def _shown(value: object) -> str:
@@ -97,12 +102,7 @@ def _shown(value: object) -> str:
 
 
 def _texts(treatment: Treatment, contents: Mapping[str, bytes]) -> dict[str, str]:
-    own = {
-        "instructions": treatment.instructions,
-        "prompt template": treatment.prompt_template,
-        "inlined skill": treatment.inlined,
-    }
-    texts = {name: text for name, text in own.items() if text}
+    texts = treatment.texts()
     for path, file in treatment.files.items():
         text = f"(a link to {file.link})" if file.link else text_of(contents[file.sha256])
         texts[path] = f"(binary, {file.sha256[:12]})" if text is None else text

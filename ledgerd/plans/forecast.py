@@ -67,7 +67,7 @@ def _measured(arm: Arm, earlier: Sequence[PlanState]) -> float | None:
         costs = [
             each.drawn_microusd
             for each in plan.attempts
-            if each.state is State.SUCCEEDED and alike[each.unit % len(alike)]
+            if each.state is State.SUCCEEDED and not each.reused and alike[each.unit % len(alike)]
         ]
         if costs:
             return fmean(costs)

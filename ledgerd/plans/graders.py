@@ -61,6 +61,9 @@ def resolve_graders(
     required = [resolved.design for resolved in graders.values() if resolved.design.required]
     if draft.settings.review and any(each.primary for each in draft.settings.review.questions.values()):
         return graders
+    if not required and draft.settings.exploratory:
+        message = "exploring needs a required grader in [graders.NAME], since nobody labels a round's outputs."
+        raise BadInput(message, key=("graders",))
     if not required:
         raise BadInput(
             "a study needs a required grader in [graders.NAME], or a `primary` question in [review].", key=("graders",)
@@ -83,7 +86,9 @@ def resolve_grader(
     path: KeyPath = ("graders", name)
     require_name(name, path)
     settings, plugin, options = split_settings(table, GraderSection, registry.graders, lambda _: path, version=version)
-    chosen = _chosen_cases(settings, draft.cases, path)
+    if not draft.settings.analysis.holdout:  # Otherwise its cases may be on the other side, and `plan` warns.
+        require_its_cases(settings, draft.cases, path)
+    chosen = _chosen_cases(settings, draft.cases)
     with setup_errors(f"the grader `{name}`", lambda _: path):
         grader = plugin(options)
     for index in chosen:
@@ -115,22 +120,24 @@ def resolve_grader(
     return ResolvedGrader(design, grader, settings, draft.cases, draft.contents, terms, environment)
 
 
-def _chosen_cases(settings: GraderSection, cases: list[Case], path: KeyPath) -> list[int]:
+def require_its_cases(settings: GraderSection, cases: list[Case], path: KeyPath) -> None:
     for pattern in settings.cases:
         if not any(fnmatchcase(case.id, pattern) for case in cases):
             raise BadInput(f"no case has an id like `{pattern}`.", key=(*path, "cases"))
     columns = {name for case in cases for name in case.columns}
     for name in (name for name in map(column_name, settings.where) if name not in columns):
         raise BadInput(f"no case has a column `{name}`. {nearest(name, columns)}", key=(*path, "where"))
-    chosen = [
+    if not _chosen_cases(settings, cases):
+        raise BadInput("no case has these values.", key=(*path, "where"))
+
+
+def _chosen_cases(settings: GraderSection, cases: list[Case]) -> list[int]:
+    return [
         index
         for index, case in enumerate(cases)
         if any(fnmatchcase(case.id, pattern) for pattern in settings.cases or ["*"])
         and all(_same(case.columns.get(column_name(name)), value) for name, value in settings.where.items())
     ]
-    if not chosen:
-        raise BadInput("no case has these values.", key=(*path, "where"))
-    return chosen
 
 
 def _same(cell: object, wanted: object) -> bool:

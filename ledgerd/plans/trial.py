@@ -23,6 +23,7 @@ from ledgerd.plans.review_settings import frozen_review
 from ledgerd.registry import Registry
 from ledgerd.scripted.script import Script
 from ledgerd.study.draft import Draft, Treatment, digest_of
+from ledgerd.study.holdout import first_on_the_wrong_side
 from ledgerd.study.settings import GRADERS_ONLY, defaults_of, require_known
 from ledgerd.study.texts import variables
 from ledgerd.study.trees import require_placeable
@@ -163,6 +164,7 @@ def resolve(
         rules=rules,
         retries=usual_retries if settings.retries is None else settings.retries,
         turns=turns if arms[0].design.follow_ups else 1,
+        exploratory=settings.exploratory,
     )
     if design.unmetered and design.analysis.measure not in (None, Measure.TIME):
         message = (
@@ -199,6 +201,10 @@ def require_whole(draft: Draft) -> None:
     units = len(draft.cases) * settings.repetitions * len(settings.arms)
     if not 0 < units <= MAX_UNITS:
         raise BadInput(f"this study has {units:,} units, and the limit is {MAX_UNITS:,}.", key=("repetitions",))
+    if settings.exploratory and settings != settings.for_exploring():
+        raise BadInput("an exploratory study can have no review, gate, extension or early stop, and is not strict.")
+    if (stray := first_on_the_wrong_side(draft)) is not None:
+        raise BadInput(f"this case is {'' if settings.exploratory else 'not '}held out.", case=stray)
     shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
     if "expected" in shown:
         raise BadInput("the prompt template names `expected`, which the model must not see.", key=("prompt_template",))

@@ -14,6 +14,7 @@ from ledgerd.errors import BadInput
 from ledgerd.plans.arm_features import feature_warnings, files_of
 from ledgerd.plans.conversations import unsent_follow_ups
 from ledgerd.plans.forecast import BYTES_PER_TOKEN
+from ledgerd.plans.graders import require_its_cases
 from ledgerd.plans.network import network_warnings, task_warnings
 from ledgerd.plans.prices import Prices, run_prices
 from ledgerd.plans.review_settings import review_warnings
@@ -104,6 +105,28 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
         )
     elif not design.free:
         warnings += _tight_allowances(trial, run_prices(config, design, design.graders))
+    warnings += _unused_graders(trial)
+    warnings += [] if design.exploratory else _about_the_verdict(design, config)
+    if trial.script is not None:
+        try:
+            trial.require_prices(config)
+        except BadInput as error:
+            warnings.append(f"A paid run would be refused: {error.message}")
+    return warnings
+
+
+def _unused_graders(trial: Trial) -> list[str]:
+    warnings = []
+    for name, grader in trial.graders.items() if trial.design.analysis.holdout else ():
+        try:
+            require_its_cases(grader.settings, trial.draft.cases, ())
+        except BadInput as error:
+            warnings.append(f"The grader `{name}`, on this side of the holdout: {error.message}")
+    return warnings
+
+
+def _about_the_verdict(design: Design, config: Config) -> list[str]:
+    warnings = []
     general = design.analysis.scope is Scope.GENERAL
     blocks, word = (design.cases, "cases") if general else (design.blocks, "pairs")
     per_block = design.repetitions if general else 1
@@ -119,9 +142,11 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
     if design.analysis.stopping is Stopping.ANYTIME:
         needed = next(wins for wins in count(1) if log_evidence({1.0: wins}, 0) > math.log(2 / alpha))
     if blocks < needed:
+        held_out = f" on its {design.cases:,} held out" * bool(design.analysis.holdout)
         warnings.append(
-            f"No verdict is possible: BETTER or WORSE needs at least {needed} {word}, and this study has "
-            f"{blocks}. Add cases{'' if general else ' or repetitions'}."
+            f"{'Too few cases are held out. ' * bool(held_out)}No verdict is possible: BETTER or WORSE needs at least "
+            f"{needed} {word}, and this study has {blocks}{held_out}. Add cases{'' if general else ' or repetitions'}"
+            f"{', or raise `holdout`' * bool(held_out)}."
         )
     if design.analysis.margin and Paired.of(ties := [0.0] * blocks, ties, per_block).interval(alpha)[0] <= -float(
         design.analysis.margin
@@ -131,9 +156,4 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
         )
     if (rule := design.analysis.median_rule) and design.repetitions < rule.repetitions:
         warnings.append(f"The gate `median-shift` cannot pass with fewer than {rule.repetitions} repetitions.")
-    if trial.script is not None:
-        try:
-            trial.require_prices(config)
-        except BadInput as error:
-            warnings.append(f"A paid run would be refused: {error.message}")
     return warnings

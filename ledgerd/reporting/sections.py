@@ -7,10 +7,11 @@ from ledgerd.analysis.findings import interval_of, level, points
 from ledgerd.reporting.agent_sections import feature_section, switched_off_section, trigger_sections
 from ledgerd.reporting.case_sections import case_sections
 from ledgerd.reporting.cost_sections import cost_section, ratio_section
+from ledgerd.reporting.holdout_sections import holdout_section
 from ledgerd.reporting.latest_grades import by_latest_grades, verdicts_of
 from ledgerd.reporting.review_sections import Section, review_sections
 from ledgerd.reporting.why_sections import report_sections
-from ledgerd.text.figures import SHORT_DIGEST, count, dollars
+from ledgerd.text.figures import SHORT_DIGEST, count, dollars, moment
 from ledgerd_contracts.codes import Party
 from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report, Tally
 
@@ -33,6 +34,7 @@ def sections_of(report: Report) -> list[Section]:
         void,
         cost_section(by_latest_grades(report)),
         Section("What this shows, and what to do next", notes=report.advice),
+        *filter(None, [holdout_section(report.holdout)]),
         *trigger_sections(report),
         feature_section(report),
         *(review_sections(report.review) if report.review else ()),
@@ -88,6 +90,9 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
         )
         if facts:
             yield f"{name}: {', and '.join(facts)}"
+        if arm.oldest_reused_ms is not None:
+            reused = f"{count(arm.reused, 'result')}, the oldest from {moment(arm.oldest_reused_ms)}"
+            yield f"{name} reuses {reused}. Its cost here leaves out what was paid for them then."
         if not_counted := arm.not_counted_microusd:
             yield f"{name}: its cost includes {dollars(not_counted)} for units past those that are analysed."
         if arm.refused_requests:

@@ -38,7 +38,7 @@ class Headroom:
         plan, request = self._plan, self._request_microusd(case, grown=True)
         least = plan.committed_microusd + sum(holds.values()) + request
         said = f"They need a cap of {dollars(up_to_a_cent(least))}"
-        costs = [each.drawn_microusd for each in plan.attempts if each.state is State.SUCCEEDED]
+        costs = [each.drawn_microusd for each in plan.attempts if each.state is State.SUCCEEDED and not each.reused]
         if costs and (later := len(plan.unstarted_units()) - len(holds)) > 0:
             said += f", and the whole study about {dollars(up_to_a_cent(least + round(later * fmean(costs))))}"
         tokens = max(arm.setup.max_output_tokens for arm in self._trial.arms)

@@ -12,12 +12,14 @@ import msgspec
 
 from ledgerd.core import attempts, requests, runs
 from ledgerd.core.causes import LASTING_FAULTS
-from ledgerd.core.state import PlanState
+from ledgerd.core.state import Decision, PlanState
 from ledgerd.errors import BadInput, Problem
 from ledgerd.event_loop import now_s
 from ledgerd.gateway.upstream import Terms
 from ledgerd.grading.pool import Workers
 from ledgerd.log.ledger import Ledger
+from ledgerd.plans.earlier_use import earlier_use
+from ledgerd.run.conditions import conditions_for
 from ledgerd.run.executor import Executor, Executors
 from ledgerd.run.grading import Grading, Regrading
 from ledgerd.run.machine import SleepInhibitor, fitting_concurrency
@@ -85,9 +87,7 @@ class Runs:
             if order.fit_concurrency and plan.runs_study_code and not order.cluster:
                 concurrency = fitting_concurrency(engine=ready.environment.backend.capacity())
                 order = msgspec.structs.replace(order, concurrency=concurrency)
-            prices = [*ready.prices.values()]
-            decision = self._ledger.decide(runs.start, plan, order.concurrency, order.isolation, prices, order.cluster)
-            if isinstance(decision, Reason):
+            if isinstance(decision := self._log_start(plan, ready, order), Reason):
                 raise NotReady(decision)
         except NotReady as refused:
             if not order.regrade:
@@ -100,6 +100,13 @@ class Runs:
         stays_awake = self._keeps_awake and not plan.design.free  # A rehearsal is soon over.
         self._progress[plan.digest] = _Progress(SleepInhibitor(self._services.variables) if stays_awake else None)
         self._tasks[plan.digest] = asyncio.create_task(self._run(plan, ready, order))
+
+    def _log_start(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> Decision:
+        ledger, trial = self._ledger, ready.trial
+        conditions = conditions_for(self._services, trial, ready.environment.name, order.cluster) if trial else None
+        use = earlier_use(ledger.reader, ledger.state, plan, ready.draft.cases) if runs.owes_earlier_use(plan) else None
+        facts = (order.concurrency, order.isolation, [*ready.prices.values()], order.cluster)
+        return ledger.decide(runs.start, plan, *facts, conditions, use)
 
     async def begun(self, plan: PlanState) -> None:
         """Returns once it is known whether the machine will stay awake."""

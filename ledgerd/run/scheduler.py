@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, Protocol
 
 from ledgerd.analysis.sequential import Monitor
-from ledgerd.core import attempts, runs, stopping
+from ledgerd.core import attempts, reuse, runs, stopping
 from ledgerd.core.authority import cannot_start_attempts, withdrawn
 from ledgerd.core.causes import SHARED_CEILINGS
 from ledgerd.core.outcomes import reading_of
@@ -15,6 +15,7 @@ from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.gateway.session import internal_failure
 from ledgerd.log.ledger import Ledger, now_ms
 from ledgerd.plans.prices import Prices
+from ledgerd.plans.reuse import Chooser
 from ledgerd.plans.trial import Trial
 from ledgerd.run.attempts.recorder import AttemptRecorder
 from ledgerd.run.executor import Executor
@@ -99,7 +100,9 @@ class Scheduler:
                 await self._unplaced.popitem()[1].wait()
             self._halt(refusal := self._unplaceable or refusal)
         for attempt in filter(self._plan.to_open, self._plan.attempts):
-            await self._grade_left_over(attempt)
+            unpaid = await self._grade_left_over(attempt)
+            if attempt.reused:  # Nothing in flight can free money for its judge any more.
+                self._halt(unpaid)
         if refusal:
             self._ledger.record(runs.refuse_units, self._plan, refusal, self._plan.unstarted_units())
         elif self._plan.ungraded() and (reason := withdrawn(self._plan, now_ms())):
@@ -108,10 +111,35 @@ class Scheduler:
         self._reason_of(self._first_failures.obstacle())  # With no unit left to hold back, it is still worth saying.
 
     async def _start_all(self) -> Reason | None:
-        for attempt in self._plan.ungraded():
+        await self._start_grading(self._plan.ungraded())
+        return self._reason_of(await self._probe()) or await self._reuse() or await self._dispatch_all()
+
+    async def _start_grading(self, ungraded: Iterable[AttemptState]) -> None:
+        for attempt in ungraded:
             await self._take_slot()
             self._start(self._grade_left_over(attempt))
-        return self._reason_of(await self._probe()) or await self._dispatch_all()
+
+    async def _reuse(self) -> Reason | None:
+        """After the set-ups, since only they show which images this run has."""
+        ledger, plan = self._ledger, self._plan
+        if not plan.design.exploratory or not plan.last_run or not (conditions := plan.last_run.conditions):
+            return None
+        await ledger.durable()
+        chosen = Chooser(ledger.reader, ledger.state, plan, self._trial, conditions, self._prices).choose().chosen
+        if len(chosen) < self._order.least_reused:
+            detail = f"It was {self._order.least_reused:,}, and is now {len(chosen):,}."
+            return self._reason_of((Reason.LESS_TO_REUSE, detail))
+        if refusal := cannot_start_attempts(plan, now_ms()):
+            return refusal
+        for each in chosen:
+            if isinstance(
+                decision := ledger.decide(reuse.reuse, plan, each.unit, each.earlier.source, each.kept), Reason
+            ):
+                return decision
+            self._headroom.see(plan.latest[each.unit])
+            self._first_failures.see(plan.latest[each.unit], {})
+        await self._start_grading(plan.latest[each.unit] for each in chosen if each.regraded)
+        return None
 
     async def _probe(self) -> Obstacle | None:
         if not self._plan.unstarted_units():
@@ -247,7 +275,7 @@ class Scheduler:
             return Reason.SPENDING_CAP
         return self._headroom.refusal(holds, case)
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start(self, work: Coroutine[Any, Any, object]) -> None:
         async def in_a_slot() -> None:
             try:
                 await work
@@ -290,7 +318,10 @@ class Scheduler:
             (self._to_retry_last if can_wait else self._to_retry_first).append(attempt.unit // len(self._trial.arms))
         self._first_failures.see(attempt, await self._grading.grade(attempt))
 
-    async def _grade_left_over(self, attempt: AttemptState) -> None:
-        for name in self._plan.to_open(attempt):
-            self._ledger.decide(attempts.reopen, self._plan, attempt, name)
+    async def _grade_left_over(self, attempt: AttemptState) -> Reason | None:
+        """Gives why some grade could not be opened."""
+        opened = [
+            self._ledger.decide(attempts.reopen, self._plan, attempt, name) for name in self._plan.to_open(attempt)
+        ]
         await self._grading.grade(attempt)
+        return next((each for each in opened if isinstance(each, Reason)), None)

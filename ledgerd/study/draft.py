@@ -40,6 +40,14 @@ class Treatment(Section):
     def replaces_agent_files(self) -> bool:
         return self.agent_files is not None
 
+    def texts(self) -> dict[str, str]:
+        own = {
+            "instructions": self.instructions,
+            "prompt template": self.prompt_template,
+            "inlined skill": self.inlined,
+        }
+        return {name: text for name, text in own.items() if text}
+
 
 class Settings(Section):
     name: str

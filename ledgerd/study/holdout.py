@@ -4,6 +4,8 @@ from enum import Enum, auto
 from fractions import Fraction
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from ledgerd.study.draft import Draft
 from ledgerd.text.figures import decimal_text
 
@@ -22,6 +24,13 @@ def is_held_out(study_name: str, case_id: str, share: float) -> bool:
 
 def is_on(side: Side, study_name: str, case_id: str, share: float | None) -> bool:
     return not share or side is Side.BOTH or is_held_out(study_name, case_id, share) == (side is Side.HELD_OUT)
+
+
+def without_held_out(draft: Draft, share: float) -> Draft:
+    """Exploring names no case that is held out now, though an earlier round may have had it."""
+    return replace(
+        draft, cases=[case for case in draft.cases if is_on(Side.EXPLORED, draft.settings.name, case.id, share)]
+    )
 
 
 def first_on_the_wrong_side(draft: Draft) -> int | None:

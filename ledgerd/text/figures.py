@@ -96,5 +96,12 @@ def duration(seconds: int) -> str:
     return f"{seconds} s" if seconds < 90 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
+def age(seconds: float) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= (2 if unit != "minute" else 1) * size:
+            return count(int(seconds // size), unit)
+    return "under a minute"
+
+
 def moment(at_ms: int) -> str:
     return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"

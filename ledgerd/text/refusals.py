@@ -101,6 +101,10 @@ _ADVICE = {
         "Refused as drift: what would run now is not what was frozen.",
         "Restore what changed, or raise `round` in study.toml to freeze the study afresh.",
     ),
+    Reason.LESS_TO_REUSE: (
+        "Fewer earlier results can be reused than was said, so no attempt started.",
+        "Run `trialctl explore` again, which first says what it would pay for now.",
+    ),
     Reason.PROVIDER_UNAVAILABLE: ("The provider cannot be used.", f"Correct that, then: {_RESUME}"),
     Reason.SANDBOX_UNAVAILABLE: (
         "Agents run in a sandbox, and none is available.",

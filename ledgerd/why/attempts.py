@@ -12,8 +12,8 @@ from functools import cached_property
 import msgspec
 
 from ledgerd.core.state import AttemptState, PlanState
+from ledgerd.log.attempt_events import events_of, kept_grades
 from ledgerd.log.blobs import DamagedBlob, WithheldBlob
-from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_draft
 from ledgerd.registry import installed
@@ -59,7 +59,7 @@ class FigureReader:
 
     def read(self, attempt: AttemptState) -> Figures:
         plan, figures = self._plan, Figures()
-        events = [decode_entry(data).body for data in self._reader.entries_of_attempt(plan.digest, attempt.number)]
+        events = events_of(self._reader, plan.origin_of(attempt))
         if evidence := self._evidence(attempt):
             self._take(evidence, attempt, figures)
         requests = {each.request: each for each in events if isinstance(each, entries.Requested) and not each.grader}
@@ -73,7 +73,8 @@ class FigureReader:
             {each.model: each for each in listed if each.provider == provider},
             has_tools=plan.design.turns == 1 or figures.calls is None or figures.calls["tool_calls"] > 0,
         )
-        for each in events:
+        own = events_of(self._reader, entries.Source(plan.digest, attempt.number)) if attempt.reused else events
+        for each in (*kept_grades(self._reader, attempt), *own):
             if isinstance(each, entries.Graded) and each.outcome is Outcome.FAIL and each.reason_blob:
                 with suppress(WithheldBlob, DamagedBlob):
                     figures.unmet_tests[each.grader] = _unmet_tests(self._reader.blob(each.reason_blob).decode())

@@ -40,6 +40,7 @@ ALLOWED = {
         for path in ("/missing", "/previews", "/plans/{plan}/runs", "/plans/{plan}/probe")
     },
     "POST /links": READERS,
+    **{f"GET /plans/{{plan}}/{part}": READERS for part in ("rounds", "texts")},
     **{f"GET /{path}": READERS for path in ("metrics", "plugins", "receipt", "log", "lookup", "plans", "plans/{plan}")},
     **{
         f"GET /plans/{{plan}}/{part}": READERS

@@ -78,7 +78,7 @@ def submit(
 
     With --max-usd this also signs the authorization. The run goes on if you close the terminal.
     """
-    with _outliving_the_terminal():
+    with outliving_the_terminal():
         plan = plans.submit(
             study,
             None if max_microusd is None else usd_text(max_microusd),
@@ -97,7 +97,7 @@ def submit(
 
 
 @contextmanager
-def _outliving_the_terminal() -> Iterator[None]:
+def outliving_the_terminal() -> Iterator[None]:
     """Checking the cases takes minutes, and the run must still start if the terminal is closed meanwhile."""
     hung_up = []
 
@@ -264,7 +264,11 @@ def regrade(
                 # The plan that `submit` names, which may not be the last. Without its host there is no preview.
                 with suppress(Problem):
                     status = client.status(client.preview(submission).regradable or status.plan)
-            amendment = client.propose_amendment(status.plan, submission).amendment
+            if not status.design.exploratory:
+                amendment = client.propose_amendment(status.plan, submission).amendment
+            elif lookup.has_changed(study, status):
+                message = "This is a round of exploration. `trialctl explore` applies changed graders to its evidence."
+                raise Refusal(f"{message} This command spent nothing.", code="explore_instead")
     if amendment or status.grade_errors:
         status = signing.regrade(client, status, amendment, reason)
     if amendment:

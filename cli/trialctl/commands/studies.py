@@ -11,6 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from ledgerd.errors import BadInput, CheckFailed
+from ledgerd.text.figures import count
 from ledgerd.text.terminal import tell
 from ledgerd_contracts.codes import Isolation
 from trialctl.commands import audit, results
@@ -205,6 +206,13 @@ def plan(
         return
     read = lookup.read_study(study)
     read.require_a_difference()
+    held_out, cases = len(read.draft.cases), count(len(read.draft.cases) + read.cases_aside, "case")
+    if not held_out:
+        tell(f"Warning: Too few cases are held out for any verdict: none of the {cases}. Add some, or raise `holdout`.")
+        tell("`submit` would have nothing to run, so this is the plan of `explore`.")
+        read = read.for_exploring()
+    elif read.draft.settings.analysis.holdout:
+        tell(f"This is the plan of `submit`, on the {held_out:,} held out of {cases}. `explore` runs the rest.")
     submission = read.submission(rehearse)
     client = launch.connect(launch.Need.PLAN)
     with read.locating_errors():

@@ -17,6 +17,7 @@ from ledgerd_contracts import views
 from ledgerd_contracts.commands import Envelope
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.reviews import LabelsFile, Packet
+from ledgerd_contracts.rounds import ArmTexts, Rounds
 from ledgerd_contracts.why import Why
 
 if TYPE_CHECKING:
@@ -168,8 +169,11 @@ class Client:
     def send_command(self, command: views.SignedCommand) -> views.Status:
         return self._call("POST", "/commands", views.Status, command)
 
-    def preview(self, submission: "Submission", effect: float | None = None) -> views.Preview:
-        return self._call("POST", "/previews", views.Preview, self._slimmed(submission), {"effect": effect})
+    def preview(
+        self, submission: "Submission", effect: float | None = None, isolation: str | None = None, cluster: bool = False
+    ) -> views.Preview:
+        query: Query = {"effect": effect, "isolation": isolation, "cluster": cluster}
+        return self._call("POST", "/previews", views.Preview, self._slimmed(submission), query)
 
     def freeze(
         self, submission: "Submission", expect: str | None, new_plan: bool, unless_regradable: bool = False
@@ -210,6 +214,12 @@ class Client:
 
     def report(self, plan: str, in_full: bool = True, with_why: bool = False) -> Report:
         return self._call("GET", f"/plans/{plan}/report", Report, query={"in_full": in_full, "with_why": with_why})
+
+    def rounds(self, plan: str) -> Rounds:
+        return self._call("GET", f"/plans/{plan}/rounds", Rounds)
+
+    def texts(self, plan: str, arm: str = "") -> ArmTexts:
+        return self._call("GET", f"/plans/{plan}/texts", ArmTexts, query={"arm": arm})
 
     def why(self, plan: str) -> Why:
         return self._call("GET", f"/plans/{plan}/why", Why)

@@ -21,6 +21,7 @@ from ledgerd_contracts.codes import Reason, Role
 from ledgerd_contracts.views import Preference, Preview, Status
 from trialctl.daemon.client import Client
 from trialctl.daemon.launch import Need, connect
+from trialctl.display.summaries import describe_holdout
 from trialctl.study.reader import STUDY_FILE, Study, declared_name, study_folder
 
 WORTH_TELLING_BYTES = 20 * 2**20
@@ -38,34 +39,41 @@ def read_study(reference: str, side: Side = Side.HELD_OUT) -> Study:
 
 
 def find(
-    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = ""
+    reference: str, rehearse: bool = False, need: Need = Need.READ, prefer: Preference = "", quietly: bool = False
 ) -> tuple[Client, Status]:
     """A plan that is frozen already. A folder half-way through an edit still finds its last plan."""
     folder = study_folder(reference)
     if folder is None:
         client = connect(need)
         return client, client.look_up(reference, None, rehearse, prefer)
-    name, content = _identity(folder)
+    name, contents = _identity(folder)
     client = connect(need)
-    status = client.look_up(name, content, rehearse, prefer)
-    if content not in (status.design.content, status.amended_content):
+    found = [client.look_up(name, each, rehearse, prefer) for each in contents]
+    # A folder stands for its trial and for its round of exploration, and the trial comes first unless it never ran.
+    fitting = [status for status in found if _is_one_of(contents, status)]
+    status = max(fitting or found, key=lambda each: (not each.design.rehearsal, bool(each.attempts or each.running)))
+    if not (fitting or quietly):
         tell(f"Note: the folder has changed since plan {short(status.plan)}, which this is about.")
     return client, status
 
 
 def has_changed(reference: str, status: Status) -> bool:
     folder = study_folder(reference)
-    return folder is not None and _identity(folder)[1] not in (status.design.content, status.amended_content)
+    return folder is not None and not _is_one_of(_identity(folder)[1], status)
 
 
-def _identity(folder: Path) -> tuple[str, str]:
+def _is_one_of(contents: list[str], status: Status) -> bool:
+    return status.design.content in contents or status.amended_content in contents
+
+
+def _identity(folder: Path) -> tuple[str, list[str]]:
     try:
-        draft = Study(folder).draft
+        study = Study(folder)
     except BadInput:
         if name := declared_name(folder):
-            return name, "unreadable"
+            return name, ["unreadable"]
         raise
-    return draft.settings.name, draft.digest
+    return study.draft.settings.name, [study.draft.digest, study.for_exploring().draft.digest]
 
 
 def frozen(
@@ -116,7 +124,8 @@ def frozen(
             raise Refusal(f"{since}{changes}\nThis command spent nothing. {offer}", code="regrade_instead")
         tell(f"The folder is plan {short(preview.regradable)} with its last amendment. --new-plan would run it afresh.")
         return client, client.status(preview.regradable), None
-    tell_about(preview)
+    if not preview.design.exploratory:  # `explore` has said what it will do.
+        tell_about(preview)
     return client, client.status(preview.plan), preview
 
 
@@ -137,7 +146,7 @@ def offer_to_regrade(client: Client, preview: Preview, folder: str) -> str:
 
 def _tell_of_earlier_runs(client: Client, status: Status) -> None:
     """Whoever names a plan that has not begun may never have seen what it would pay for again."""
-    if status.design.free or status.attempts or status.authorization:
+    if status.design.free or status.attempts or status.authorization or status.design.exploratory:
         return
     with suppress(Problem):  # Whatever keeps it from running is told when it is submitted.
         if client.look_up(status.name, None, False, "begun").attempts:
@@ -154,6 +163,8 @@ def _require_as_asked(status: Status, rehearse: bool, expect: str | None) -> Non
 
 
 def tell_about(preview: Preview) -> None:
+    if held_out := preview.holdout:
+        tell(describe_holdout(held_out))
     for warning in preview.warnings:
         tell(f"Warning: {warning}")
     if preview.previous_plan:

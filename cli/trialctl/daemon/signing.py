@@ -100,8 +100,8 @@ def before_signing(client: Client, status: Status, cap_microusd: int, isolation:
     if me and Role.APPROVER not in me.roles:
         raise Refusal(
             f"Plan {short(status.plan)} is frozen, and this key is no approver's. This command spent nothing. "
-            f"An approver signs with `trialctl authorize {short(status.plan)} --max-usd N`, and you then submit "
-            "without --max-usd.",
+            f"An approver signs with `trialctl authorize {short(status.plan)} --max-usd N`, and you then "
+            f"{'explore' if status.design.exploratory else 'submit'} without --max-usd.",
             code="role_missing",
         )
     if status.submitter == (me.name if me else "owner"):

@@ -21,6 +21,7 @@ from ledgerd_contracts.reports import Report
 from ledgerd_contracts.views import Status
 from trialctl.display import output
 from trialctl.display.output import table
+from trialctl.display.rounds import describe_rounds
 from trialctl.display.summaries import describe_status, describe_void
 from trialctl.plans import Plan
 
@@ -62,7 +63,9 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         tell(f"Follow it with: trialctl watch {short(status.plan)}")
         return
     status = follow(plan, status)
-    if json or not units_done(status):
+    if status.design.exploratory and status.attempts and (json or units_done(status)):
+        output.result(json, plan.rounds(), describe_rounds)
+    elif json or not units_done(status):
         output.result(json, status, describe_status)
     else:
         output.say(summarize_report(plan.report(in_full=False)))

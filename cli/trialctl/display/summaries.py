@@ -1,15 +1,20 @@
 """Plans and their progress, in words."""
 
+import time
+
 from msgspec.structs import replace
 
 from ledgerd.analysis import outlook
 from ledgerd.analysis.findings import points, size
+from ledgerd.analysis.holdout import about_use
+from ledgerd.reporting.holdout_sections import holdout_section
 from ledgerd.reporting.statuses import outlook_of, spending_of, stage_of
-from ledgerd.text.figures import count, dollars, moment, short, up_to_a_cent
+from ledgerd.text.figures import age, count, dollars, moment, short, up_to_a_cent
 from ledgerd.text.terminal import quoted
 from ledgerd_contracts.codes import State
 from ledgerd_contracts.plans import Analysis, ArmDesign
-from ledgerd_contracts.views import Finding, Preview, Sensitivity, Status
+from ledgerd_contracts.reports import HoldoutReport
+from ledgerd_contracts.views import ArmReuse, Finding, Preview, Sensitivity, Status
 from trialctl.display.output import table
 
 REHEARSAL = "REHEARSAL, no real model"
@@ -22,9 +27,10 @@ def _title(name: str, plan: str, rehearsal: bool) -> str:
 def describe_status(status: Status) -> str:
     may_go_on = status.running or (status.authorization and not status.stop_reason)
     words = {State.REFUSED: "waiting (REFUSED earlier)"} if may_go_on and status.units_waiting else {}
+    reused = f" ({status.reused:,} reused)" * bool(status.reused)
     rows = [
         ("units", ", ".join(f"{number} {words.get(state, state)}" for state, number in status.units.items())),
-        ("work", f"{count(status.attempts, 'attempt')}, {count(status.requests, 'request')}"),
+        ("work", f"{count(status.attempts, 'attempt')}{reused}, {count(status.requests, 'request')}"),
         ("spent", spending_of(status)),
     ]
     if outlook := outlook_of(status):
@@ -38,12 +44,20 @@ def describe_status(status: Status) -> str:
         rows.append(("authorized", "no"))
     if {status.submitter, status.approver} - {"owner", None}:
         rows.append(("people", f"submitted by {status.submitter}" + f", approved by {status.approver}" * bool(signed)))
-    return f"{_title(status.name, status.plan, status.rehearsal)}: {stage_of(status)}\n{table(('', ''), rows)}"
+    title = _title(status.name, status.plan, status.rehearsal) + ", exploratory" * status.design.exploratory
+    return f"{title}: {stage_of(status)}\n{table(('', ''), rows)}"
 
 
 def describe_plans(plans: list[Status]) -> str:
     rows = [
-        (short(each.plan), each.name, moment(each.frozen_ms), each.design.units, stage_of(each), spending_of(each))
+        (
+            short(each.plan),
+            each.name + " (exploratory)" * each.design.exploratory,
+            moment(each.frozen_ms),
+            each.design.units,
+            stage_of(each),
+            spending_of(each),
+        )
         for each in plans
     ]
     header = ("plan", "study", "frozen", "units", "stage", "spent")
@@ -61,6 +75,8 @@ def describe_void(promises: list[str]) -> str:
 
 
 def with_outlook(preview: Preview, cap_microusd: int | None, status: Status | None) -> Preview:
+    if preview.reuse:
+        return replace(preview, outlook=preview.reuse.notes)
     if status and status.finished:
         said = "This plan has finished, so `submit` would run nothing. `trialctl report` says what to do next."
         return replace(preview, outlook=[said])
@@ -106,14 +122,35 @@ def describe_preview(preview: Preview) -> str:
             rows.append(
                 ("not billed", f"a subscription pays for {subscribed}. The cap counts that usage at list prices")
             )
-    rows.append(("verdict", _describe_analysis(design.analysis)))
-    rows += _describe_sensitivity(preview.sensitivity)
+    if reuse := preview.reuse:
+        rows += [(f"{arm} will", describe_arm_reuse(each)) for arm, each in reuse.arms.items()]
+        rows.append(("verdict", "none: it is exploratory"))
+    else:
+        rows.append(("verdict", _describe_analysis(design.analysis)))
+        rows += _describe_sensitivity(preview.sensitivity)
     stage = "frozen" if preview.frozen else "not frozen yet"
     parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]
     parts += ["", *preview.outlook] * bool(preview.outlook)
     for name, items in preview.differences.items():
-        parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(_describe_difference, items)] * bool(items)
+        parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(describe_difference, items)] * bool(items)
     return "\n".join([*parts, *[""] * bool(preview.notes), *preview.notes])
+
+
+def describe_arm_reuse(arm: ArmReuse) -> str:
+    parts = []
+    if arm.oldest_ms is not None and arm.newest_ms is not None:
+        ages = dict.fromkeys(age(time.time() - each / 1000) for each in (arm.newest_ms, arm.oldest_ms))
+        parts.append(f"reuse {count(arm.reused, 'result')}, {' to '.join(ages)} old")
+    parts += [f"grade {arm.regraded:,} of them again"] * bool(arm.regraded)
+    parts += [f"keep the {count(arm.done, 'unit')} that this round has"] * bool(arm.done)
+    return ", and ".join(parts + [f"run {count(arm.to_run, 'attempt')}"] * bool(arm.to_run))
+
+
+def describe_holdout(held_out: HoldoutReport) -> str:
+    lines = [f"Only held-out cases are run, and every arm afresh. {about_use(list(held_out.times.values()))}"]
+    if section := holdout_section(held_out):
+        lines += [*(f"  {line}" for line in table(section.header, section.rows).split("\n")), *section.notes]
+    return "\n".join(lines)
 
 
 def _describe_analysis(analysis: Analysis) -> str:
@@ -123,7 +160,7 @@ def _describe_analysis(analysis: Analysis) -> str:
     return ", ".join(parts + ["and one extension if INCONCLUSIVE"] * analysis.extensions)
 
 
-def _describe_difference(item: str) -> str:
+def describe_difference(item: str) -> str:
     heading, _, lines = item.partition("\n")
     return f"  {heading}" + f"\n{quoted(lines)}" * bool(lines)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ledgerd.text.figures import dollars, spending
+from ledgerd.text.figures import dollars, short, spending
 from ledgerd.text.terminal import quoted
 from ledgerd_contracts import Evidence, FeatureUse, Use
 from ledgerd_contracts.codes import Ending
@@ -43,7 +43,9 @@ def _outcome(unit: UnitView) -> str:
 
 def _cause(unit: UnitView) -> str:
     error = unit.grader_error and f"grader error, {unit.grader_error}"
-    return " ".join(filter(None, [unit.cause, error, unit.recovery and f"(signed: {unit.recovery})"]))
+    return " ".join(
+        filter(None, ["reused" * unit.reused, unit.cause, error, unit.recovery and f"(signed: {unit.recovery})"])
+    )
 
 
 def describe_unit(detail: UnitDetail, in_full: bool = False) -> str:
@@ -66,6 +68,11 @@ def _describe_attempt(attempt: AttemptView, shortener: Shortener) -> Iterator[li
         f"Attempt: {attempt.state}{cause}{blame}, number {attempt.attempt} in the log",
         *shortener.lines([*map(_describe_request, attempt.requests)], REQUESTS, "request"),
     ]
+    if source := attempt.source:
+        yield [
+            f"Reused: it ran as attempt {source.attempt} of plan {short(source.plan)}, and was paid for there",
+            *shortener.lines([*map(_describe_request, attempt.source_requests)], REQUESTS, "request"),
+        ]
     if evidence := attempt.evidence:
         if evidence.failure and evidence.failure.detail:
             yield ["Failure", shortener.quoted(evidence.failure.detail)]

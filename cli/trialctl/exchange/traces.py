@@ -42,7 +42,8 @@ class Trace:
     @property
     def requests(self) -> list[RequestView]:
         """The agent's own. What a judge uses is no part of its trace."""
-        return [each for each in self.attempt.requests if each.request not in self.unit.judges[self.attempt.attempt]]
+        own = [each for each in self.attempt.requests if each.request not in self.unit.judges[self.attempt.attempt]]
+        return self.attempt.source_requests or own
 
     @property
     def usage(self) -> Usage | None:
@@ -72,6 +73,7 @@ class Trace:
             cause=self.attempt.cause and self.attempt.cause.value,
             passed=self.unit.detail.summary.passed,
             whole_trace=self.evidence.has_whole_trace,
+            reused_from=self.attempt.source and self.attempt.source.plan,
         )
 
     def times_ms(self, span: Span) -> tuple[float, float]:

@@ -19,10 +19,11 @@ from ledgerd.server.routing import READERS, UPLOAD, Call, Routes
 from ledgerd.server.uploads import Stored, completed
 from ledgerd.server.views import previews, statuses
 from ledgerd.server.views.previews import briefing_of
+from ledgerd.server.views.reuse import Asker
 from ledgerd.study.draft import Submission
 from ledgerd.text.refusals import refusal
 from ledgerd_contracts import views
-from ledgerd_contracts.codes import Reason, Role
+from ledgerd_contracts.codes import Isolation, Reason, Role
 
 WORKING = (Role.SUBMITTER, Role.APPROVER)
 MAX_WANTED_BYTES = 16 * 2**20
@@ -43,14 +44,23 @@ async def missing(call: Call, body: views.Wanted) -> list[str]:
 
 
 @route("POST", "/previews", WORKING, UPLOAD)
-async def preview(call: Call, body: Submission, effect: Annotated[float, Meta(ge=0, le=1)] = 0) -> views.Preview:
-    """Checks a study, and records nothing."""
-    return previews.preview(call.app.services, *await _examined(call, body), effect)
+async def preview(
+    call: Call,
+    body: Submission,
+    effect: Annotated[float, Meta(ge=0, le=1)] = 0,
+    isolation: Isolation = Isolation.SANDBOX,
+    cluster: bool = False,
+) -> views.Preview:
+    """Checks a study, and records nothing. What an exploratory one can reuse depends on where it would run."""
+    examined = await _examined(call, body)
+    return previews.preview(call.app.services, *examined, Asker(call.key, isolation, cluster), effect)
 
 
 async def _examined(call: Call, body: Submission) -> tuple[Trial, views.Forecast, list[str]]:
     frozen = [plan.frozen.design for plan in call.state.plans.values()]
-    return await asyncio.to_thread(previews.examine, call.app.services, completed(call.ledger, body), frozen)
+    examined = await asyncio.to_thread(previews.examine, call.app.services, completed(call.ledger, body), frozen)
+    await call.ledger.durable()  # A preview reads other plans' studies from the disk.
+    return examined
 
 
 @route("GET", "/repositories", WORKING)
@@ -75,7 +85,7 @@ async def freeze_plan(
     """
     services = call.app.services
     trial, forecast, warnings = await _examined(call, body)
-    planned = previews.preview(services, trial, forecast, warnings)
+    planned = previews.preview(services, trial, forecast, warnings, Asker(call.key))
     if unless_regradable and planned.regradable:
         return planned
     previews.require_wanted(planned, expect, new_plan)

@@ -10,13 +10,15 @@ from aiohttp import web
 from ledgerd.analysis.report import build_report
 from ledgerd.audit.export import write_export
 from ledgerd.core.state import AttemptState, PlanState
-from ledgerd.log.chain import decode_entry
+from ledgerd.log.attempt_events import events_of
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_ids
 from ledgerd.server.routing import READERS, Call, Routes
+from ledgerd.server.uploads import Stored
 from ledgerd.server.views import units
 from ledgerd.server.views.diffs import changes_of, with_diffs
+from ledgerd.server.views.rounds import rounds_of, texts_of
 from ledgerd.server.views.units import (
     detail_of,
     draft_unless_withheld,
@@ -27,6 +29,7 @@ from ledgerd.study.draft import Draft
 from ledgerd_contracts import entries, views
 from ledgerd_contracts.records import Count
 from ledgerd_contracts.reports import Report
+from ledgerd_contracts.rounds import ArmTexts, Rounds
 from ledgerd_contracts.views import UnitRecord, UnitView
 from ledgerd_contracts.why import Why
 
@@ -75,6 +78,20 @@ async def why(call: Call, plan: PlanState) -> Why:
     return await call.app.explainer.why(plan)
 
 
+@route("GET", "/plans/{plan}/rounds", READERS)
+async def rounds(call: Call, plan: PlanState) -> Rounds:
+    """The rounds of exploration of this plan's study."""
+    await call.ledger.durable()
+    return rounds_of(call.ledger.reader, call.state, plan, Stored(call.ledger).get)
+
+
+@route("GET", "/plans/{plan}/texts", READERS)
+async def texts(call: Call, plan: PlanState, arm: str = "") -> ArmTexts:
+    """All that an arm was given. Without `arm`, the first candidate."""
+    await call.ledger.durable()
+    return texts_of(call.ledger.reader, plan, arm, Stored(call.ledger).get)
+
+
 async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:
     await ledger.durable()
     return build_report(ledger.state, plan, ledger.sign_head(), stored_ids(ledger.reader, plan.frozen), in_full)
@@ -118,5 +135,5 @@ def _record(reader: Reader, plan: PlanState, draft: Draft | None, summary: UnitV
 
 
 def _judges(reader: Reader, plan: PlanState, attempt: AttemptState) -> dict[int, str]:
-    events = (decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number))
+    events = events_of(reader, entries.Source(plan.digest, attempt.number))
     return {each.request: each.grader for each in events if isinstance(each, entries.Requested) and each.grader}

@@ -155,6 +155,7 @@ def policy_of(config: Config, is_shared: bool) -> PolicySet:
         least_isolation=policy.least_isolation or (Isolation.SANDBOX if is_shared else Isolation.NONE),
         separate_approver=policy.separate_approver,
         approver_caps=(*[usual] * (usual != ApproverCap()), *named),
+        reuse=policy.reuse,
     )
 
 

@@ -8,7 +8,9 @@ from functools import partial
 
 import msgspec
 
+from ledgerd.analysis.holdout import holdout_report
 from ledgerd.analysis.power import sensitivity_of
+from ledgerd.core.runs import owes_earlier_use
 from ledgerd.core.state import PlanState
 from ledgerd.core.versions import ANALYSES, RULES
 from ledgerd.environments.selection import confined
@@ -17,6 +19,7 @@ from ledgerd.log.blobs import DamagedBlob
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
 from ledgerd.plans.differences import content_changes, differences, version_changes
+from ledgerd.plans.earlier_use import earlier_use
 from ledgerd.plans.forecast import expected_cost, forecast
 from ledgerd.plans.freezing import Drift, stored_trial
 from ledgerd.plans.model_checks import model_warnings, price_changes, require_acceptable_requests
@@ -29,9 +32,11 @@ from ledgerd.run.services import Services
 from ledgerd.server.app import App
 from ledgerd.server.on_finish import on_finish_problem
 from ledgerd.server.uploads import require_no_key
+from ledgerd.server.views.reuse import Asker, as_it_would_stand, reuse_of
 from ledgerd.server.views.statuses import plans_named, submitter_of
 from ledgerd.server.views.units import arm_texts
 from ledgerd.study.draft import Draft, Submission, frozen_bytes
+from ledgerd.study.holdout import without_held_out
 from ledgerd.study.settings import Table, note_about
 from ledgerd.study.texts import as_text, render
 from ledgerd.text.figures import count
@@ -40,6 +45,7 @@ from ledgerd_contracts import Unavailable
 from ledgerd_contracts.codes import Reason
 from ledgerd_contracts.images import Image
 from ledgerd_contracts.plans import Design
+from ledgerd_contracts.reports import HoldoutReport
 from ledgerd_contracts.tasks import ContainerTask
 from ledgerd_contracts.views import Briefing, Forecast, Preview
 
@@ -179,7 +185,9 @@ def _corrections(services: Services, design: Design) -> list[str]:
     ]
 
 
-def preview(services: Services, trial: Trial, expected: Forecast, warnings: list[str], effect: float = 0) -> Preview:
+def preview(
+    services: Services, trial: Trial, expected: Forecast, warnings: list[str], asker: Asker, effect: float = 0
+) -> Preview:
     state, design = services.ledger.state, trial.design
     digest = design.digest
     _require_unredacted(services.ledger, trial.draft)
@@ -187,14 +195,12 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
     if own and own.frozen.prices:
         warnings = [*warnings, *price_changes(design, services.config, own.frozen.prices)]
     others = [
-        each
-        for each in plans_named(state, design.name)
-        if each is not own and bool(each.design.rehearsal) == bool(design.rehearsal)
+        each for each in plans_named(state, design.name) if each is not own and _kind(each.design) == _kind(design)
     ]
     is_new = own is None or not own.runs
     previous = others[0] if others and is_new else None
     begun = next((each for each in others if each.attempts), None)
-    left = begun if begun and is_new and not design.rehearsal and not begun.is_finished() else None
+    left = begun if begun and is_new and _kind(design) == (False, False) and not begun.is_finished() else None
     if not design.free and not design.unmetered:
         likely, basis = expected_cost(
             trial, run_prices(services.config, design, design.graders), plans_named(state, design.name)
@@ -202,8 +208,11 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         likely = likely and min(likely, expected.worst_case_microusd)
         expected = msgspec.structs.replace(expected, expected_microusd=likely, expected_from=basis)
     # Whoever has signed for it has been told, and has chosen to pay.
-    is_undecided = own is None or not (own.attempts or own.authorization)
+    is_undecided = not design.exploratory and (own is None or not (own.attempts or own.authorization))
     repeat = repeat_of(services.ledger.reader, trial, others, services.registry) if is_undecided else None
+    reuse = None
+    if design.exploratory:
+        reuse, expected = reuse_of(services, trial, asker, expected)
     planning = trial.draft.settings.analysis
     return Preview(
         plan=digest,
@@ -227,7 +236,22 @@ def preview(services: Services, trial: Trial, expected: Forecast, warnings: list
         ],
         regradable=repeat.plan if repeat and repeat.is_regradable else None,
         is_applied=bool(repeat and repeat.is_applied),
+        reuse=reuse,
+        holdout=_holdout(services, trial),
     )
+
+
+def _kind(design: Design) -> tuple[bool, bool]:
+    """Only a plan of the same kind is an earlier version of this one."""
+    return bool(design.rehearsal), design.exploratory
+
+
+def _holdout(services: Services, trial: Trial) -> HoldoutReport | None:
+    if not trial.design.analysis.holdout or trial.design.exploratory:
+        return None
+    ledger, plan, cases = services.ledger, as_it_would_stand(services, trial, None), trial.draft.cases
+    use = earlier_use(ledger.reader, ledger.state, plan, cases) if owes_earlier_use(plan) else plan.earlier_use
+    return holdout_report(ledger.state, plan, use, [case.id for case in cases]) if use else None
 
 
 def _require_unredacted(ledger: Ledger, draft: Draft) -> None:
@@ -263,7 +287,8 @@ def require_wanted(planned: Preview, expected_prefix: str, may_leave_unfinished:
 
 def _changes(services: Services, previous: PlanState, trial: Trial) -> list[str]:
     try:
-        changes = content_changes(stored_draft(services.ledger.reader, previous.frozen), trial.draft)
+        earlier, share = stored_draft(services.ledger.reader, previous.frozen), trial.draft.settings.analysis.holdout
+        changes = content_changes(without_held_out(earlier, share * trial.design.exploratory), trial.draft)
     except DamagedBlob as error:
         changes = [f"the earlier plan cannot be compared: its {error}"]
     if previous.design.rehearsal != trial.design.rehearsal:
@@ -282,7 +307,8 @@ async def briefing_of(app: App, plan: PlanState) -> Briefing:
         trial, expected, warnings = await app.reading(examined)
     except Drift as drift:
         raise refusal(Reason.DRIFT, plan.digest, f"Cause: {drift}.") from None
-    draft = trial.draft
+    last = plan.last_run
+    draft, asker = trial.draft, Asker(None, last.isolation, last.cluster) if last else Asker()
     tables = {"host": draft.settings.host} | {f"grader {name}": each for name, each in draft.settings.graders.items()}
     tables |= {"setup, with the network": msgspec.to_builtins(setup)} if (setup := draft.settings.setup) else {}
     tables |= _image_tables(draft)
@@ -291,7 +317,7 @@ async def briefing_of(app: App, plan: PlanState) -> Briefing:
     tables |= {"the cases": {"test_command": "\n".join(sorted(commands))}} if commands else {}
     folders = [[(name, getattr(each, name)) for each in draft.cases] for name in ("workspace", "judge", "hidden")]
     return Briefing(
-        preview=preview(services, trial, expected, warnings),
+        preview=preview(services, trial, expected, warnings, asker),
         submitter=submitter_of(services.ledger.state, plan),
         settings={name: _as_written(table) for name, table in tables.items()},
         arms=arm_texts(draft, draft.contents),

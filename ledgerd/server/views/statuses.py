@@ -49,6 +49,7 @@ def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Sta
         cluster=bool(plan.last_run and plan.last_run.cluster),
         team=state.is_a_teams,
         step=stop_detail if plan.run else "",
+        reused=len(plan.sources),
     )
 
 

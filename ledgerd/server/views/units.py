@@ -10,8 +10,8 @@ import msgspec
 from ledgerd.core.outcomes import has_passed
 from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.errors import BadInput
+from ledgerd.log.attempt_events import events_of, kept_grades
 from ledgerd.log.blobs import WithheldBlob
-from ledgerd.log.chain import decode_entry
 from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_contents, stored_draft, stored_ids
 from ledgerd.study.draft import Draft, Treatment
@@ -93,6 +93,7 @@ def _unit_view(plan: PlanState, unit: int, name: str) -> UnitView:
         held_microusd=committed - charged,
         latest_outcome=None if amended == passed else _OUTCOMES[amended],
         counted=not plan.concluded or unit < plan.counted_units,
+        reused=latest is not None and latest.reused is not None,
     )
 
 
@@ -132,20 +133,27 @@ def detail_of(reader: Reader, plan: PlanState, draft: Draft | None, summary: Uni
 
 def attempt_view(reader: Reader, plan: PlanState, attempt: AttemptState) -> AttemptView:
     """Read from the disk alone, which may be a commit behind the state in memory."""
-    events = [decode_entry(data).body for data in reader.entries_of_attempt(plan.digest, attempt.number)]
-    settlements = {each.request: each for each in events if isinstance(each, entries.Settled)}
-    evidence_blob = next((each.evidence_blob for each in events[::-1] if isinstance(each, entries.Resulted)), None)
+    events, reused = events_of(reader, entries.Source(plan.digest, attempt.number)), attempt.reused
+    endings = (each for each in events[::-1] if isinstance(each, entries.Resulted | entries.Reused))
+    evidence_blob = next((each.evidence_blob for each in endings), None)
+    grades = [*kept_grades(reader, attempt), *(each for each in events if isinstance(each, entries.Graded))]
     return AttemptView(
         attempt=attempt.number,
         state=attempt.state,
         cause=attempt.cause,
         blame=attempt.cause.blame if attempt.cause else None,
-        requests=[
-            _request_view(each, settlements.get(each.request)) for each in events if isinstance(each, entries.Requested)
-        ],
+        requests=_request_views(events),
         evidence=_evidence(reader, evidence_blob) if evidence_blob else None,
-        grades={each.grader: _grade_view(reader, plan, each) for each in events if isinstance(each, entries.Graded)},
+        grades={each.grader: _grade_view(reader, plan, each) for each in grades},
+        source=reused.source if reused else None,
+        source_requests=_request_views(events_of(reader, reused.source), with_judges=False) if reused else [],
     )
+
+
+def _request_views(events: list[entries.Event], with_judges: bool = True) -> list[RequestView]:
+    settlements = {each.request: each for each in events if isinstance(each, entries.Settled)}
+    requests = (each for each in events if isinstance(each, entries.Requested) and (with_judges or not each.grader))
+    return [_request_view(each, settlements.get(each.request)) for each in requests]
 
 
 def _evidence(reader: Reader, digest: str) -> Evidence:
