@@ -68,6 +68,8 @@ def next_steps(status: Status) -> list[str]:
     plan, steps = short(status.plan), []
     setting = status.cluster, status.team
     waiting = f"Still to run: {count(status.units_waiting, 'unit')}." if status.units_waiting else ""
+    if status.design.exploratory and status.grades_awaited and not status.finished:
+        waiting = f"{waiting} Grades not given yet: {status.grades_awaited:,}.".strip()
     if status.stop_reason and (waiting or status.stop_reason in _SAID_EVEN_AT_THE_END):
         steps.append(
             explain(

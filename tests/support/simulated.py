@@ -82,10 +82,13 @@ class Simulated:
     def extend(self):
         return self.sign(ExtensionOrder)
 
+    def start(self):
+        self.do(runs.start, self.plan, 1, Isolation.SANDBOX, PRICES)
+
     def run(self, cap=AMPLE, cancel_at=None):
         plan = self.plan
         self.authorize(round(cap))
-        self.do(runs.start, plan, 1, Isolation.SANDBOX, PRICES)
+        self.start()
         for position, block in enumerate(plan.order):
             if position == cancel_at:
                 self.do(runs.halt, plan, Reason.CANCELLED)
