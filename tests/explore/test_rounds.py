@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 
+from ledgerd_contracts.views import RunOrder
 from tests.support.site import CHAT, GRADERS
+from trialctl.daemon.client import Client
 
 TOP = "edition = 2\nrepetitions = 2"
 USAGE = {"usage": {"input_uncached": 5, "output": 39}}  # 600 micro-dollars.
@@ -174,4 +176,43 @@ def test_a_members_results_are_reused_only_as_the_policy_allows(site, provider):
     assert "reuse 2 results" in first.run("authorize", site.bodies("PLAN")[-1]["plan"], "--max-usd", 1).stderr
     second.run("explore", study)
     assert {text for text, _ in sent(provider)} == {"Be terse."}
+    assert site.json("verify")["ok"]
+
+
+def test_an_agents_stored_files_are_graded_again_and_another_sandbox_reuses_nothing(site, provider):
+    def explore(word, *more, code=0):
+        graders = f'[graders.made]\nplugin = "command"\ncommand = "grep {word} made.txt"'
+        agent = 'curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d \'{"model": "my-model", "messages": []}\' '
+        agent += "$OPENAI_BASE_URL/chat/completions; cat > made.txt"
+        study = site.agent_study(agent, arms=arms("Be brief."), graders=graders, top='files.agent = "agent"')
+        return site.run("explore", study, *more, code=code)
+
+    assert "+100 points" in explore("brief", "--max-usd", 1).stdout
+    assert "--max-usd 0" in explore("plain", code=3).stderr
+    loose = explore("plain", "--dry-run", "--isolation", "none").stdout
+    assert "control has 1 earlier result that will be paid for again, since the settings, the environment" in loose
+
+    # What was said to be reused is gone by the time that the run starts.
+    plan = site.json("authorize", site.bodies("PLAN")[-1]["plan"], "--max-usd", 1)["plan"]
+    client = Client(site.home)
+    client.start_run(plan, RunOrder(least_reused=3))
+    assert "Fewer earlier results can be reused than was said" in site.run("watch", plan, code=3).stderr
+
+    assert "-100 points" in explore("plain").stdout
+    assert len(provider.seen) == 2
+    assert "+Be plain." in site.run("show", "study", "one/control/1").stdout
+
+
+def test_a_round_outlasts_a_daemon_that_dies_and_reuses_each_result_once(site, provider):
+    site.run("explore", site.study(cases=4, top=TOP), "--max-usd", 1)
+    provider.seen.clear()
+    provider.hold_after = 3
+    study = site.study(cases=4, top=TOP, arms=arms("Be terse."))
+    site.run("explore", study, "--max-usd", 1, "--concurrency", 1, "--detach")
+    provider.wait_for(4)
+    site.kill_daemon()
+    provider.release()
+    assert site.json("explore", study)["rounds"][1]["finished"]
+    requests = sent(provider)
+    assert ({text for text, _ in requests}, requests.total(), len(site.bodies("REUSE"))) == ({"Be terse."}, 9, 8)
     assert site.json("verify")["ok"]
