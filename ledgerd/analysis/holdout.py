@@ -23,6 +23,7 @@ def about_use(times: Sequence[int]) -> str:
     cases, used = count(len(times), "held-out case"), [each for each in times if each]
     if not used:
         return f"The {cases} had never been used before."
-    how_often = count(max(used), "time") if min(used) == max(used) else f"{min(used)} to {max(used)} times"
+    least, most = min(used), max(used)
+    how_often = f"{least} to {most} times" if least < most else f"{most} times" if most > 1 else "once"
     which = f"The {cases}" if len(used) == len(times) else f"{len(used):,} of the {cases}"
     return f"{which} had been used before, {how_often}{' each' * (len(used) > 1)}."

@@ -12,6 +12,8 @@ def holdout_section(held_out: HoldoutReport | None) -> Section | None:
     if held_out is None or not held_out.plans:
         return None
     used = sorted((each for each in held_out.times.items() if each[1]), key=lambda each: -each[1])
+    if len(used) > 1 and len(set(held_out.times.values())) == 1:  # The headline has said all of it.
+        used = []
     plans = [f"{short(digest)} ({name})" for digest, name in held_out.plans.items()]
     notes = [f"And {len(used) - SHOWN_CASES:,} more, which --json lists."] * (len(used) > SHOWN_CASES)
     more = f" and {len(plans) - SHOWN_PLANS:,} earlier ones" * (len(plans) > SHOWN_PLANS)

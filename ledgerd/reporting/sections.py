@@ -214,8 +214,9 @@ def _range(ends: tuple[float, float]) -> str:
 def _record(report: Report) -> Section:
     analysis, (origin, size, root, *_) = report.analysis, report.checkpoint.split("\n")
     sizes = count(report.cases, "case"), count(report.repetitions, "repetition")
+    which = "exploratory" if report.exploratory else f"round {report.round}"
     facts = {
-        "study": f"{report.name}, round {report.round}: {' x '.join(sizes)}",
+        "study": f"{report.name}, {which}: {' x '.join(sizes)}",
         "plan": report.plan,
         "git": report.git and report.git.commit[:SHORT_DIGEST] + " (dirty)" * report.git.dirty,
         "analysis": f"{analysis.scope} scope, alpha {analysis.alpha}, {analysis.stopping}, version {analysis.version}",

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from ledgerd_contracts.views import RunOrder
+from tests.support.agents import ASK
 from tests.support.site import CHAT, GRADERS
 from trialctl.daemon.client import Client
 
@@ -182,9 +183,9 @@ def test_a_members_results_are_reused_only_as_the_policy_allows(site, provider):
 def test_an_agents_stored_files_are_graded_again_and_another_sandbox_reuses_nothing(site, provider):
     def explore(word, *more, code=0):
         graders = f'[graders.made]\nplugin = "command"\ncommand = "grep {word} made.txt"'
-        agent = 'curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d \'{"model": "my-model", "messages": []}\' '
-        agent += "$OPENAI_BASE_URL/chat/completions; cat > made.txt"
-        study = site.agent_study(agent, arms=arms("Be brief."), graders=graders, top='files.agent = "agent"')
+        agent = f'{ASK}\nopen("made.txt", "w").write(task := sys.stdin.read())\nprint(ask(task))'
+        top = 'files.agent = "agent"'
+        study = site.agent_study(agent, arms=arms("Be brief."), graders=graders, top=top, program="python3")
         return site.run("explore", study, *more, code=code)
 
     assert "+100 points" in explore("brief", "--max-usd", 1).stdout

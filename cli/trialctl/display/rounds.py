@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ledgerd.analysis import wording
-from ledgerd.analysis.findings import change, interval_of, points
+from ledgerd.analysis.findings import change, points, ratio_interval
 from ledgerd.text.figures import about_dollars, count, dollars, roughly, short
 from ledgerd_contracts.reports import Comparison
 from ledgerd_contracts.rounds import Round, RoundCandidate, Rounds
@@ -40,13 +40,13 @@ def _bill(preview: Preview, reuse: ReuseView) -> str:
 def describe_rounds(found: Rounds) -> str:
     shown = next(each for each in found.rounds if each.plan == found.plan)
     has_several = len({name for each in found.rounds for name in each.candidates}) > 1
-    header = ["round", "plan", *["arm"] * has_several, "change", "exploratory estimate", "interval", "passes"]
+    header = ["round", "plan", *["arm"] * has_several, "change", "estimate (interval)", "per attempt"]
     rows = [
         [each.number, short(each.plan), *[name] * has_several, *_figures(candidate), *_of_the_round(each)]
         for each in found.rounds
         for name, candidate in each.candidates.items()
     ]
-    parts = [found.headline, table([*header, "per attempt", "gained", "lost", "reused", "spent"], rows)]
+    parts = [found.headline, table([*header, "gained", "lost", "reused", "spent"], rows)]
     parts += ["\n".join(_details(shown, name, candidate)) for name, candidate in shown.candidates.items()]
     if shown.changes:
         heading = f"Besides, since round {shown.number - 1}:"
@@ -55,18 +55,24 @@ def describe_rounds(found: Rounds) -> str:
 
 
 def _figures(candidate: RoundCandidate) -> list[object]:
-    comparison, cost = candidate.comparison, candidate.per_attempt_microusd
-    headings = [each.partition("\n")[0] for each in candidate.changes]
-    changed = headings[0][:60] + f", and {len(headings) - 1} more" * (len(headings) > 1) if headings else "none"
-    passes = "-" if candidate.pass_rate is None else f"{candidate.pass_rate:.0%}"
-    figures = [_estimate(comparison), interval_of(comparison), passes, about_dollars(cost) if cost else "-"]
+    cost, more = candidate.per_attempt_microusd, len(candidate.changes) - 1
+    first = candidate.changes[0].partition("\n")[0].replace(": changed, lines", "") if candidate.changes else "none"
+    changed = first[:60] + f", and {more} more" * (more > 0)
+    figures = [_estimate(candidate.comparison), about_dollars(cost) if cost else "-"]
     return [changed, *figures, len(candidate.gained), len(candidate.lost)]
 
 
 def _estimate(comparison: Comparison) -> str:
-    if comparison.measure and comparison.passing:
-        return f"{change(comparison.measure, comparison.estimate)}, {points(comparison.passing.estimate)} points"
-    return f"{points(comparison.estimate)} points"
+    passing = comparison.passing or comparison
+    ends = [passing.estimate] if comparison.passing else comparison.estimate_range
+    estimate = " to ".join(dict.fromkeys(map(points, ends)))
+    said = f"{estimate} points ({points(passing.lower)} to {points(passing.upper)})"
+    if (measure := comparison.measure) is None:
+        return said
+    if measure not in comparison.ratios:
+        return f"{measure} unknown, {said}"
+    interval = ratio_interval(measure, comparison.lower, comparison.upper)
+    return f"{measure} {change(measure, comparison.estimate)} ({interval}), {said}"
 
 
 def _of_the_round(each: Round) -> list[str]:

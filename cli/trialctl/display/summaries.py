@@ -149,7 +149,8 @@ def describe_arm_reuse(arm: ArmReuse) -> str:
 def describe_holdout(held_out: HoldoutReport) -> str:
     lines = [f"Only held-out cases are run, and every arm afresh. {about_use(list(held_out.times.values()))}"]
     if section := holdout_section(held_out):
-        lines += [*(f"  {line}" for line in table(section.header, section.rows).split("\n")), *section.notes]
+        rows = table(section.header, section.rows).split("\n") if section.rows else []
+        lines += [*(f"  {row}" for row in rows), *section.notes]
     return "\n".join(lines)
 
 

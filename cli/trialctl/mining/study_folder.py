@@ -55,6 +55,7 @@ plugin = "tests"               # the test command and lists come from each case
 [analysis]
 measure = "cost"               # a small trial can tell costs apart, and seldom pass rates
 {margin:<30} # the most that the pass rate may fall
+# holdout = 0.3                # keeps cases from `trialctl explore`, for the verdict
 """
 
 

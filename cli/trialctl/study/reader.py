@@ -122,7 +122,9 @@ class Study:
             f"The arms take {each} from outside the study." for each in sorted(outside) if each.parent not in outside
         ]
         about_agent_files = dict.fromkeys(self._agent_files.notes if self._agent_files else ())
-        self.notes = [*reader.notes, *self._cases.notes, *about_agent_files, *reached]
+        aside = tuple(f"{each.file}/" for each in {*self._all_cases.places} - {*self._cases.places})
+        about_cases = [note for note in self._cases.notes if not note.startswith(aside)]
+        self.notes = [*reader.notes, *about_cases, *about_agent_files, *reached]
 
     def _take(self, side: Side, settings: Settings) -> None:
         every, share = self._all_cases, settings.analysis.holdout
