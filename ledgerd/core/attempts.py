@@ -71,7 +71,7 @@ def _not_the_next_block(plan: PlanState, holds: Mapping[int, int]) -> Reason | N
 def _over_count_caps(plan: PlanState, new_attempts: int) -> Reason | None:
     if plan.authorization is None:
         return None
-    if len(plan.attempts) - plan.attempts_returned + new_attempts > plan.authorization.max_attempts:
+    if len(plan.attempts) - plan.attempts_spared + new_attempts > plan.authorization.max_attempts:
         return Reason.ATTEMPT_CAP
     if not plan.asks_the_gateway:
         return None
@@ -132,11 +132,7 @@ def prepare(
         return Reason.ROLE_MISSING
     # A lower cap or ceiling may have replaced the one under which it was reserved.
     refusal = cannot_start_attempts(plan, at_ms) or over_money_caps(state, plan, attempt.month, 0)
-    if (
-        not refusal
-        and plan.authorization
-        and attempt.number - plan.attempts_returned >= plan.authorization.max_attempts
-    ):
+    if not refusal and plan.authorization and attempt.number - plan.attempts_spared >= plan.authorization.max_attempts:
         refusal = Reason.ATTEMPT_CAP
     return refusal or [entries.Prepared(plan.digest, attempt.number, worker, claim)]
 

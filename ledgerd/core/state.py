@@ -292,6 +292,11 @@ class PlanState:
         return self.frozen.plan
 
     @property
+    def attempts_spared(self) -> int:
+        """Those that an authorization's count leaves out."""
+        return self.attempts_returned + len(self.sources)
+
+    @property
     def held_microusd(self) -> int:
         return self.committed_microusd - self.charged_microusd
 

@@ -174,7 +174,10 @@ def test_a_members_results_are_reused_only_as_the_policy_allows(site, provider):
     site.configure('[policy]\nreuse = "team"')
     site.share()
     assert "An approver signs" in second.run("explore", study, code=3).stderr
-    assert "reuse 2 results" in first.run("authorize", site.bodies("PLAN")[-1]["plan"], "--max-usd", 1).stderr
+    assert (
+        "reuse 2 results"
+        in first.run("authorize", site.bodies("PLAN")[-1]["plan"], "--max-usd", 1, "--max-attempts", 2).stderr
+    )
     second.run("explore", study)
     assert {text for text, _ in sent(provider)} == {"Be terse."}
     assert site.json("verify")["ok"]
