@@ -11,6 +11,7 @@ from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.blobs import BlobSource, DamagedBlob
 from ledgerd.plans.stored import stored_ids
 from ledgerd.study.draft import digest_of
+from ledgerd.study.texts import plain_text
 from ledgerd_contracts import Case
 from ledgerd_contracts.entries import EarlierUse
 
@@ -47,9 +48,8 @@ def earlier_use(reader: BlobSource, state: LedgerState, plan: PlanState, cases: 
 def _marks(case: Case) -> Iterator[str]:
     """A case is still the same under another id or grader, and a mined one with its task reworded."""
     commit = case.checkout and case.checkout.commit
-    task = case.columns.get("prompt") or {
-        key: each for key, each in case.columns.items() if key not in ("id", "expected")
-    }
+    names = ["prompt"] if case.columns.get("prompt") else sorted(case.columns.keys() - {"id", "expected"})
+    task = [plain_text(case.columns[name]) for name in names]
     yield digest_of([task, case.workspace, commit])
     if commit:
         yield digest_of([commit, case.columns.get("solution") or case.id])

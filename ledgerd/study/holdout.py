@@ -1,5 +1,6 @@
 """Which cases a study keeps for its verdict, and never explores on."""
 
+import unicodedata
 from enum import Enum, auto
 from fractions import Fraction
 from hashlib import sha256
@@ -18,7 +19,8 @@ class Side(Enum):
 
 def is_held_out(study_name: str, case_id: str, share: float) -> bool:
     """Each case draws for itself, so no other case moves it, and a larger share only adds to those held out."""
-    draw = int.from_bytes(sha256(f"holdout:{study_name}:{case_id}".encode()).digest()[:8])
+    text = unicodedata.normalize("NFC", f"holdout:{study_name}:{case_id}")  # macOS may spell a folder's name otherwise.
+    draw = int.from_bytes(sha256(text.encode()).digest()[:8])
     return Fraction(draw, 2**64) < Fraction(decimal_text(share))
 
 

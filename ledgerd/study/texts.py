@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import unicodedata
 from typing import Any
 
 import msgspec
@@ -20,6 +21,11 @@ MAX_FRONT_MATTER_CHARACTERS = 20_000
 def column_name(written: str) -> str:
     name = " ".join(written.split()).lower()
     return _SYNONYMS.get(name, name)
+
+
+def plain_text(value: object) -> str:
+    """Without the differences in spaces, line ends and accents' encoding that saving a file elsewhere can make."""
+    return " ".join(unicodedata.normalize("NFKC", as_text(value)).split())
 
 
 def variables(template: str | None) -> list[str]:

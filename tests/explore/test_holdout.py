@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import unicodedata
 import zipfile
 
 import pytest
@@ -90,6 +91,16 @@ def test_adding_or_reordering_cases_moves_none(site, header):
     for _ in range(5):
         some = draw.sample(range(500), 40)
         assert held_out(some) == of_all & {f"task {each}" for each in some}
+
+
+@pytest.mark.parametrize("row", ["é{0},café {0},yes", "café {0},yes"])
+def test_saving_the_cases_on_another_system_moves_none(site, row):
+    study, found = with_holdout(site), []
+    text = "\n".join(["id," * row.startswith("é") + "prompt,expected", *map(row.format, range(30))])
+    for saved in (text, unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")):
+        (study / "cases.csv").write_text(saved)
+        found.append([case.columns["prompt"].split()[-1] for case in Study(study).draft.cases])
+    assert found[0] == found[1] == found[2] != []
 
 
 def test_a_side_follows_from_the_name_too_and_a_larger_share_only_adds():

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from ledgerd.errors import BadInput
 from ledgerd.repositories.git import Git
 from ledgerd.study.settings import ImageTable
-from ledgerd.study.texts import as_text, column_name
+from ledgerd.study.texts import as_text, column_name, plain_text
 from ledgerd.text.toml import TomlFile, decode_text, nearest
 from ledgerd_contracts import Case
 from ledgerd_contracts.files import Tree
@@ -87,7 +87,7 @@ def read_cases(
         is_unnamed = stable_ids and "id" not in columns
         try:
             case = case_of(columns, len(found.cases) + 1, shown)
-            case = _named_after_its_task(case, first_places) if is_unnamed else case
+            case = _named_after_its_task(case, shown, first_places) if is_unnamed else case
         except ValueError as error:
             raise place.refusal(str(error)) from None
         if first := first_places.get(case.id):
@@ -104,11 +104,9 @@ def read_cases(
     return found
 
 
-def _named_after_its_task(case: Case, taken: Collection[str]) -> Case:
-    task = case.columns.get("prompt") or {
-        key: each for key, each in case.columns.items() if key not in ("id", "expected")
-    }
-    name = sha256(json.dumps(task, sort_keys=True, default=str).encode()).hexdigest()[:8]
+def _named_after_its_task(case: Case, shown: Collection[str], taken: Collection[str]) -> Case:
+    task = "\n".join(plain_text(case.columns[each]) for each in sorted({*shown} - {"id"}))
+    name = sha256(task.encode(errors="replace")).hexdigest()[:8]
     free = next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
     return Case(free, case.columns | ({"id": free} if "id" in case.columns else {}))
 
