@@ -10,7 +10,7 @@ import typer
 from ledgerd import __version__
 from ledgerd.errors import BadInput, Problem
 from ledgerd.text.terminal import tell
-from trialctl.commands import agents, audit, contracts, exploring, labelling, results, runs, studies, team
+from trialctl.commands import ablation, agents, audit, contracts, exploring, labelling, results, runs, studies, team
 
 app = typer.Typer(
     help="Find out whether a change made your agent better, under a hard cap, on a record that anyone can "
@@ -27,6 +27,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "init": studies.init,
     "mine": studies.mine,
     "check": studies.check,
+    "ablate": ablation.ablate,
+    "trim": ablation.trim,
     "plan": studies.plan,
     "freeze": studies.freeze,
     "authorize": runs.authorize,

@@ -98,6 +98,7 @@ class Analysis(Record):
     # With it, a run that the cap ends is analysed as far as it got, and for good if that is at least so many blocks.
     least_blocks: Positive | None = None
     holdout: DecimalText | None = None  # The plan has only the cases on one side of it.
+    sections: tuple[Positive, ...] = ()  # Of an ablation: each one's size in bytes. Its arms are the design's rows.
 
 
 class QuestionDesign(Record):
@@ -145,6 +146,10 @@ class Design(Record):
     def primary_question(self) -> QuestionDesign | None:
         """The verdict is about this instead of the grades."""
         return next((each for each in self.review.questions if each.primary), None) if self.review else None
+
+    @property
+    def is_on_held_out_cases(self) -> bool:
+        return self.analysis.holdout is not None and not (self.exploratory or self.analysis.sections)
 
     @property
     def digest(self) -> str:

@@ -22,6 +22,8 @@ from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.plans import Analysis
 from ledgerd_contracts.why import Why
 
+ALL_ROWS = "all attempts"  # Stands for an ablation's arms, where they are shown together.
+
 
 class Tally(Struct, frozen=True):
     passed: int
@@ -133,6 +135,21 @@ class Comparison(Struct, frozen=True):
     decided_by_cache: bool = False  # The difference in cost does not stand without what other attempts had cached.
 
 
+class SectionReport(Struct, frozen=True):
+    """What having one section of an ablated file does to the pass rate, averaged over the others' presence."""
+
+    title: str  # "section 3" where the study's text is withheld.
+    estimate: float  # The middle of `estimate_range`, whose ends differ when units are missing.
+    lower: float
+    upper: float
+    verdict: Verdict
+    estimate_range: tuple[float, float]
+    alpha: float  # Of its intervals, after the correction for the number of sections.
+    text_bytes: int
+    cost: Ratio | None  # The attempts without it are its `control`, and those with it its `candidate`.
+    tokens: Ratio | None  # Only where no cost was measured.
+
+
 class GateCheck(Struct, frozen=True):
     arm: str
     gate: str
@@ -193,6 +210,7 @@ class LatestGrades(Struct, frozen=True):
     frozen_gate: GateReport
     case_results: list[CaseReport]
     unit_results: list[UnitReport]
+    sections: list[SectionReport] = []
 
 
 class CaseSide(Struct, frozen=True):
@@ -358,3 +376,4 @@ class Report(Struct, frozen=True):
     why: Why | None = None  # Only from the daemon, when asked for. An export has none, since it needs the evidence.
     exploratory: bool = False
     holdout: HoldoutReport | None = None
+    sections: list[SectionReport] = []  # Of an ablation, in the file's order. It has no `comparisons`.

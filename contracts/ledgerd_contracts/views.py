@@ -272,6 +272,7 @@ class UnitDetail(Struct, frozen=True):
     attempts: list[AttemptView]
     follow_ups: list[str] = []  # The user's later turns.
     amended_expected: Any = None  # Where the last amendment has corrected it.
+    sections_left_out: list[str] | None = None  # In an ablation: the titles of those that this unit did not get.
 
 
 class UnitRecord(Struct, frozen=True):

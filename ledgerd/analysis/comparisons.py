@@ -44,6 +44,8 @@ def _limits_decide(sample: Sample, arm: int, comparison: Comparison) -> bool:
 @ANALYSES.versioned
 def compare(sample: Sample) -> list[Comparison]:
     design, values = sample.design, sample.values
+    if design.analysis.sections:  # An ablation's rows have other sections in every block.
+        return []
     if design.analysis.stopping is Stopping.FIXED:
         return compare_at_the_end(sample)
     comparisons = []

@@ -50,6 +50,9 @@ def decide_gates(sample: Sample, comparisons: list[Comparison]) -> GateReport:
             checks.append(GateCheck(comparison.arm, "enough-pairs", False, "too_few_pairs", detail))
         if plan.is_rehearsal:
             checks.append(GateCheck(comparison.arm, "real-evidence", False, "rehearsal", "no real model answered"))
+    if plan.design.analysis.sections:
+        detail = "an ablation only proposes; confirm the trimmed file against the whole one"
+        checks.append(GateCheck("all", "has-a-candidate", False, "ablation", detail))
     reasons = list(dict.fromkeys(each.code for each in checks if not each.passed))
     return GateReport("reject" if reasons else "keep", reasons, checks)
 

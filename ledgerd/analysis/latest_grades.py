@@ -86,7 +86,8 @@ class Latest:
     def largest_shift(self) -> float:
         """Of a candidate's estimated difference in passing."""
         pairs = zip(self.comparisons, self.frozen_comparisons, strict=True)
-        return max(abs((ours.passing or ours).estimate - (frozen.passing or frozen).estimate) for ours, frozen in pairs)
+        shifts = (abs((ours.passing or ours).estimate - (frozen.passing or frozen).estimate) for ours, frozen in pairs)
+        return max(shifts, default=0)
 
     def lead(self) -> str:
         """What comes before the frozen result. An amendment's figures do, even where the verdicts agree."""

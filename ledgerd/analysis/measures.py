@@ -4,7 +4,7 @@ Judges, failed requests, waiting and a unit's earlier attempts are left out, sin
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
@@ -64,9 +64,20 @@ def _is_known(attempt: AttemptState, measure: Measure) -> bool:
     return measure is Measure.TURNS or not attempt.answers_without_usage
 
 
-def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amount) -> list[Totals]:
+def amount_of(measure: Measure) -> Amount:
+    return _AMOUNTS[measure]
+
+
+def cost_alone(attempt: AttemptState) -> int:
+    """Had it paid to fill the cache that it read."""
+    return attempt.own_microusd + attempt.shared_cache_microusd
+
+
+def bounded_amounts(
+    sample: Sample, units: Iterable[int], measure: Measure, amount: Amount
+) -> tuple[dict[int, int], dict[int, int]]:
     """A unit that was cut short, or never ran, used at least what it did, and at most what the dearest of all did."""
-    attempts = {unit: sample.attempt_of(unit) for arm in arms for unit in sample.units_of(arm)}
+    attempts = {unit: sample.attempt_of(unit) for unit in units}
     least = {unit: amount(each) if each else 0 for unit, each in attempts.items()}
     most, dearest = dict(least), max(least.values())
     for unit, each in attempts.items():
@@ -76,6 +87,11 @@ def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amoun
             most[unit] += dearest
         if each is None or not each.ran_its_course:
             most[unit] = max(most[unit], dearest)
+    return least, most
+
+
+def _totals(sample: Sample, arms: Sequence[int], measure: Measure, amount: Amount) -> list[Totals]:
+    least, most = bounded_amounts(sample, (unit for arm in arms for unit in sample.units_of(arm)), measure, amount)
     blocks = [sample.blocks_of(arm) for arm in arms]
     return [
         Totals(*(tuple(sum(by_unit[unit] for unit in block) for block in own) for by_unit in (least, most)))
@@ -100,7 +116,7 @@ def estimate_of(sample: Sample, arm: int, measure: Measure) -> Estimate:
     billed = _estimate(sample, arm, measure, _AMOUNTS[measure])
     if measure is not Measure.COST or not billed.side:
         return billed
-    alone = _estimate(sample, arm, measure, lambda each: each.own_microusd + each.shared_cache_microusd)
+    alone = _estimate(sample, arm, measure, cost_alone)
     if alone.side == billed.side:
         return billed
     lower, upper = min(billed.lower, alone.lower), max(billed.upper, alone.upper)

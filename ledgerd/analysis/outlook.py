@@ -8,6 +8,7 @@ from ledgerd.analysis.findings import size
 from ledgerd.analysis.levels import first_alpha_each
 from ledgerd.analysis.paired import Sums
 from ledgerd.analysis.power import Assumptions, detectable_savings, fewest_blocks
+from ledgerd.analysis.section_wording import can_find
 from ledgerd.text.figures import count, roughly, round_dollars
 from ledgerd_contracts.codes import Mode, Stopping
 from ledgerd_contracts.plans import Design
@@ -28,13 +29,18 @@ def outlook_of(preview: Preview, cap_microusd: int | None) -> list[str]:
         lines += _about_the_cap(design, forecast, cap_microusd, pairs, per_pair)
     elif per_pair:
         lines.append(
-            f"All {count(pairs, 'pair')} would cost about {roughly(total)}, {_basis(design, forecast, per_pair)}."
+            f"All {_amount(design, pairs)} would cost about {roughly(total)}, {_basis(design, forecast, per_pair)}."
         )
         lines.append("To see what another sum can show, give --max-usd.")
     is_analysed = (
         pairs == design.blocks or design.analysis.least_blocks or design.analysis.stopping is not Stopping.FIXED
     )
     return [*lines[:1], *(_can_show(preview, pairs, per_pair) if is_analysed and pairs else ()), *lines[1:]]
+
+
+def _amount(design: Design, pairs: int) -> str:
+    """An ablation's block has an attempt for each row."""
+    return count(pairs * len(design.arms), "attempt") if design.analysis.sections else count(pairs, "pair")
 
 
 def _spare_microusd(design: Design, forecast: Forecast, per_pair: float) -> int:
@@ -60,15 +66,18 @@ def _basis(design: Design, forecast: Forecast, per_pair: float) -> str:
 
 
 def _about_the_cap(design: Design, forecast: Forecast, cap_microusd: int, pairs: int, per_pair: float) -> Iterator[str]:
-    cap, basis, whole = round_dollars(cap_microusd), _basis(design, forecast, per_pair), count(design.blocks, "pair")
+    cap, basis, whole = round_dollars(cap_microusd), _basis(design, forecast, per_pair), _amount(design, design.blocks)
     needed = round((design.blocks - 1) * per_pair) + _spare_microusd(design, forecast, per_pair)
     enough = roughly(max(needed, forecast.least_cap_microusd), up=True)
     if pairs == design.blocks:
         yield f"{cap} pays for all {whole}, {basis}."
         return
-    yield f"{cap} pays for {f'about {pairs:,}' if pairs else 'perhaps none'} of the {whole}, {basis}."
+    number, noun = (pairs * len(design.arms), "attempts") if design.analysis.sections else (pairs, "pairs")
+    yield f"{cap} pays for {f'about {number:,}' if pairs else 'perhaps none'} of the {whole}, {basis}."
     if least := design.analysis.least_blocks:
-        rests = "The verdict will rest on the pairs that the cap pays for. " * (pairs >= least * design.pairs_per_block)
+        rests = f"The verdict will rest on the {noun} that the cap pays for. " * (
+            pairs >= least * design.pairs_per_block
+        )
         yield f"{rests}All {whole} need a cap of about {enough}."
     elif design.analysis.stopping is Stopping.FIXED:
         yield (
@@ -80,6 +89,9 @@ def _about_the_cap(design: Design, forecast: Forecast, cap_microusd: int, pairs:
 def _can_show(preview: Preview, pairs: int, per_pair: float) -> Iterator[str]:
     design, analysis = preview.design, preview.design.analysis
     alpha, blocks = first_alpha_each(design), pairs // design.pairs_per_block
+    if sections := len(analysis.sections):
+        yield can_find(sections, blocks, design.pairs_per_block, float(analysis.alpha), analysis.scope)
+        return
     if blocks < (least := fewest_blocks(alpha, design.pairs_per_block, analysis.measure, None)):
         yield f"That is too few for any verdict, which takes at least {count(least * design.pairs_per_block, 'pair')}."
         return

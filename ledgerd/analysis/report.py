@@ -16,6 +16,7 @@ from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
 from ledgerd.analysis.review_report import review_report
 from ledgerd.analysis.sample import Sample
+from ledgerd.analysis.section_report import sections_headline, with_sections
 from ledgerd.analysis.triggers import trigger_reports
 from ledgerd.analysis.wording import cost_basis
 from ledgerd.core.outcomes import was_retried, whose_doing, why_missing
@@ -41,7 +42,12 @@ _OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass"
 
 
 def build_report(
-    state: LedgerState, plan: PlanState, checkpoint: str, case_ids: Sequence[str] | None, in_full: bool = True
+    state: LedgerState,
+    plan: PlanState,
+    checkpoint: str,
+    case_ids: Sequence[str] | None,
+    in_full: bool = True,
+    titles: Sequence[str] | None = None,
 ) -> Report:
     """Without `case_ids` and `in_full`, it leaves out the lists of cases and units. Raises UnknownVersion."""
     design, sample = plan.design, Sample.frozen(plan)
@@ -50,7 +56,7 @@ def build_report(
     amended = [Sample.current(plan, each.graders) for each in plan.amendments]
     latest, listed = Latest.beside(plan, comparisons, gate), case_ids if in_full else None
     extension = extension_of(sample, comparisons, latest)
-    return Report(
+    report = Report(
         headline=wording.headline(sample, comparisons, latest.lead() if latest else ""),
         plan=plan.digest,
         name=design.name,
@@ -86,6 +92,7 @@ def build_report(
         exploratory=design.exploratory,
         holdout=holdout_report(state, plan, plan.earlier_use, case_ids) if plan.earlier_use else None,
     )
+    return with_sections(report, plan, titles) if design.analysis.sections else report
 
 
 def _latest_report(latest: Latest, ids: Sequence[str] | None) -> LatestGrades:
@@ -103,6 +110,8 @@ def _latest_report(latest: Latest, ids: Sequence[str] | None) -> LatestGrades:
 
 
 def headline_of(plan: PlanState) -> str:
+    if plan.design.analysis.sections:
+        return sections_headline(plan)
     comparisons = compare_in_full(sample := Sample.frozen(plan))
     latest = Latest.beside(plan, comparisons, decide_gates(sample, comparisons))
     return wording.headline(sample, comparisons, latest.lead() if latest else "")

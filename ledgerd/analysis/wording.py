@@ -42,10 +42,11 @@ def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
     return {CostBasis.UNMETERED: "unmetered", CostBasis.FREE: "free"}.get(basis, dollars(charged_microusd))
 
 
-def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = "") -> str:
+def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = "", found: str = "") -> str:
+    """An ablation has no comparisons, and gives what it `found`."""
     plan = sample.plan
-    joint = ". Spent:" if plan.design.analysis.measure else ","  # Or it would read as one of the arms' costs.
-    sentences = [f"{'; '.join(finding(plan, each) for each in comparisons)}{joint} {_spent(plan)}."]
+    joint = ". Spent:" if plan.design.analysis.measure or found else ","  # Or it would read as one of the arms' costs.
+    sentences = [f"{found or '; '.join(finding(plan, each) for each in comparisons)}{joint} {_spent(plan)}."]
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
             sentences.append(f"With retried units counted as missing, {each.arm} would be {other}.")
@@ -95,6 +96,8 @@ def _ended_by_cap(plan: PlanState) -> Iterator[str]:
     if plan.design.exploratory:
         yield f"{paid}, and the estimate rests on those."
         return
+    if plan.design.analysis.sections:
+        paid = f"The cap paid for the first {plan.afforded_units:,} of {count(plan.design.units, 'attempt')}"
     if not plan.concluded:
         yield f"{paid}, too few for a {'second look' if plan.unextended else 'verdict'}, so the study is unfinished."
         return

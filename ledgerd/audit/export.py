@@ -16,7 +16,7 @@ from ledgerd.log.chain import Damage, Entry
 from ledgerd.log.merkle import leaf_hash
 from ledgerd.log.notes import claimed_size, own_signature_only
 from ledgerd.log.store import Reader
-from ledgerd.plans.stored import stored_ids
+from ledgerd.plans.stored import stored_ids, stored_titles
 from ledgerd_contracts import entries
 from ledgerd_contracts.exports import ExportHeader
 from ledgerd_contracts.records import canonical_json
@@ -106,8 +106,9 @@ class Contents:
         return b"".join(lines)
 
 
-def report_of(state: LedgerState, plan: PlanState, note: str, blobs: BlobSource) -> Report:
-    return build_report(state, plan, own_signature_only(note), stored_ids(blobs, plan.frozen))
+def report_of(state: LedgerState, plan: PlanState, note: str, blobs: BlobSource, with_text: bool = True) -> Report:
+    titles = stored_titles(blobs, plan.frozen) if with_text else None
+    return build_report(state, plan, own_signature_only(note), stored_ids(blobs, plan.frozen), titles=titles)
 
 
 def report_bytes(report: Report) -> bytes:
@@ -125,7 +126,7 @@ def write_export(reader: Reader, plan: str, note: str, with_evidence: bool, file
             _add(archive, CHECKPOINT, [note.encode()])
             _add(archive, EVENTS, (entry + b"\n" for entry in reader.entries(0, size)))
             _add(archive, MANIFEST, [contents.manifest(state.plans[plan])])
-            _add(archive, REPORT, [report_bytes(report_of(state, state.plans[plan], note, reader))])
+            _add(archive, REPORT, [report_bytes(report_of(state, state.plans[plan], note, reader, with_evidence))])
             # In the log's order, in which each request follows the one that it is stored against.
             for digest in (each for each in contents.blobs(state, with_evidence) if each not in state.withheld):
                 blob = reader.salted_blob(digest)

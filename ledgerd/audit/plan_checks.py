@@ -83,6 +83,7 @@ def _check_design(design: Design, draft: Draft) -> None:
         "holdout": (analysis.holdout, decimal_text(wanted.holdout) if wanted.holdout else None),
         "measure": (analysis.measure, wanted.measure),
         "extensions": (analysis.extensions, settings.extensions(analysis.version)),
+        "sections": (analysis.sections, settings.ablation.sizes if settings.ablation else ()),
         "at_cap": (analysis.least_blocks is not None, settings.is_analysed_at_cap(analysis.version)),
     }
     for name in (name for name, (frozen, written) in pairs.items() if frozen != written):

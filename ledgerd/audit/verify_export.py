@@ -75,7 +75,7 @@ def _verify(archive: Archive, trust: Trust, regrade: Regrade | None, found: Veri
     manifest = contents.manifest(plan)
     if archive.size_of(MANIFEST) != len(manifest) or archive.read(MANIFEST, len(manifest)) != manifest:
         raise Damage("manifest", None, f"{MANIFEST} does not follow from the log")
-    report = report_of(state, plan, note, archive)
+    report = report_of(state, plan, note, archive, header.evidence)
     _check_report(archive, report, found)
     found.passed += ["manifest", "verdict"]
     found.plan, found.headline, found.other_plans = plan.digest, report.headline, report.other_plans

@@ -63,7 +63,9 @@ class Lease:
             self.run.started_ms = now_ms()
             self._offer.taken.set()
         self._heard_s = now_s()
-        return self._offer.materials.assignment(self._case, self.run.arm, self._offer.ready[worker, nonce])
+        return self._offer.materials.assignment(
+            self._case, self.run.arm, self._offer.ready[worker, nonce], self.run.setting.contents
+        )
 
     def heartbeat(self) -> Heartbeat:
         self._heard_s, session = now_s(), self.run.session

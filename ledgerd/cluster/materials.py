@@ -20,6 +20,7 @@ from ledgerd.repositories.cache import piece_blobs, stored_repositories
 from ledgerd.repositories.packs import Repository, pieces_of
 from ledgerd.run.feature_probe import known_faults
 from ledgerd.run.services import Services
+from ledgerd.study.ablation import given_to
 from ledgerd.study.draft import Draft, Treatment, digest_of
 from ledgerd.study.settings import AnalysisSection
 from ledgerd.study.texts import variables
@@ -30,6 +31,7 @@ from ledgerd_contracts.files import Tree
 from ledgerd_contracts.tasks import Verifier
 
 FOR_AGENTS = ("workspace", "image", "limits")  # A case's fields that go to an attempt's worker as they are.
+_NONE: Mapping[str, bytes] = {}
 
 
 @dataclass
@@ -57,12 +59,13 @@ class Materials:
         self._isolation = plan.run.isolation if plan.run else Isolation.SANDBOX
         self._needs_images, self._policy = bool(draft.images()), allowlist_under(services.config, ())
 
-    def assignment(self, case: int, arm: Arm, worker: Worker) -> Assignment:
+    def assignment(self, case: int, arm: Arm, worker: Worker, own: Mapping[str, bytes] = _NONE) -> Assignment:
+        """`own` has the contents of files that only this unit is given."""
         whole = self._draft.cases[case]
         needed = {*variables(arm.treatment.prompt_template), *arm.private(whole)}
         columns = {name: value for name, value in whole.columns.items() if name in needed}
         columns |= {"follow_ups": later} if (later := arm.follow_ups(whole)) else {}
-        source = self._source(case, worker, arm.treatment, columns)
+        source = self._source(case, worker, arm.treatment, columns, own)
         settings = replace(source.draft.settings, arms=[(arm.design.name, arm.overrides)])
         return Assignment(
             **asdict(replace(source, draft=replace(source.draft, settings=settings))),
@@ -82,13 +85,13 @@ class Materials:
         return SetUpJob(replace(self._source(case, worker, Treatment()), image_ids=logged), bare)
 
     def probe(self, trial: Trial, worker: Worker) -> ProbeJob:
-        arms = [self.assignment(0, arm, worker) for arm in trial.arms]
-        faults = [known_faults(text.features) for text in trial.arm_texts]
+        arms = [self.assignment(0, arm, worker) for arm, _ in trial.arms_to_probe()]
+        faults = [known_faults(text.features) for _, text in trial.arms_to_probe()]
         return ProbeJob(arms, faults, self._plan.design.runs_study_code)
 
     def grading(self, attempt: AttemptState, grader: ResolvedGrader, job: Job, worker: Worker) -> GradingJob:
-        index, treatments = self._plan.case_of(attempt.unit), self._draft.treatments
-        source, case = self._source(index, worker, treatments[attempt.unit % len(treatments)]), grader.cases[index]
+        index, (treatment, given) = self._plan.case_of(attempt.unit), given_to(self._draft, self._plan, attempt.unit)
+        source, case = self._source(index, worker, treatment, None, given), grader.cases[index]
         contents = _contents(Draft(source.draft.settings, [case], []).trees(), grader.contents)
         others = {digest: data for digest, data in contents.items() if digest not in source.draft.contents}
         return GradingJob(source, case, others, grader.settings.environment, grader.timeout_s, job)
@@ -99,7 +102,12 @@ class Materials:
         return self._reader.blob(piece_blobs(self._stored, self._plan.frozen)[name])
 
     def _source(
-        self, index: int, worker: Worker, treatment: Treatment, columns: dict[str, Any] | None = None
+        self,
+        index: int,
+        worker: Worker,
+        treatment: Treatment,
+        columns: dict[str, Any] | None = None,
+        given: Mapping[str, bytes] = _NONE,
     ) -> Source:
         """With `columns`, it is for an attempt, which gets no verifier's image, and a workspace only for an agent."""
         case, base = self._draft.cases[index], self._bases[index]
@@ -113,11 +121,17 @@ class Materials:
             **{name: getattr(case, name) for name in FOR_AGENTS},
         )
         settings = replace(
-            self._draft.settings, arms=[], graders={}, analysis=AnalysisSection(), review=None, question_order=[]
+            self._draft.settings,
+            arms=[],
+            graders={},
+            analysis=AnalysisSection(),
+            review=None,
+            question_order=[],
+            ablation=None,
         )
         trees = Draft(settings, [own, *filter(None, [base])], [treatment]).trees()
         return Source(
-            draft=Draft(settings, [own], [treatment], _contents(trees, self._draft.contents)),
+            draft=Draft(settings, [own], [treatment], _contents(trees, self._draft.contents) | _contents(trees, given)),
             isolation=self._isolation,
             base=base,
             repository=self._repository(index),

@@ -48,7 +48,7 @@ def start(
 
 def owes_earlier_use(plan: PlanState) -> bool:
     """Until it has an attempt, each run of held-out cases records anew how often they have been used."""
-    return plan.design.analysis.holdout is not None and not plan.design.exploratory and not plan.attempts
+    return plan.design.is_on_held_out_cases and not plan.attempts
 
 
 def _is_due_and_whole(state: LedgerState, plan: PlanState, use: entries.EarlierUse | None) -> bool:

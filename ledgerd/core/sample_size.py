@@ -9,6 +9,7 @@ import dataclasses
 import msgspec
 
 from ledgerd.core.outcomes import reading_of
+from ledgerd.core.section_design import MOST_SECTIONS, rows_for
 from ledgerd.core.state import PlanState, RunState
 from ledgerd_contracts.codes import Cause, Reason, State, Stopping
 from ledgerd_contracts.plans import Design
@@ -20,9 +21,18 @@ def is_well_formed(design: Design) -> bool:
     analysis = design.analysis
     if design.exploratory and (analysis.extensions or design.review or not analysis.least_blocks):
         return False
+    if analysis.sections and not _has_its_rows(design):
+        return False
     if analysis.version == 1 or design.rules == 1 or analysis.stopping is not Stopping.FIXED:
         return not (analysis.extensions or analysis.least_blocks or analysis.measure)
     return analysis.extensions <= (0 if design.review else MAX_EXTENSIONS)  # A review has only one packet.
+
+
+def _has_its_rows(design: Design) -> bool:
+    """An ablation is analysed once, by sections."""
+    analysis, sections = design.analysis, len(design.analysis.sections)
+    is_plain = analysis.stopping is Stopping.FIXED and not (analysis.extensions or analysis.measure or design.review)
+    return is_plain and 2 <= sections <= MOST_SECTIONS and len(design.arms) == rows_for(sections)
 
 
 def _step(plan: PlanState) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ledgerd.analysis import section_effects
 from ledgerd.analysis.levels import first_alpha
 from ledgerd.analysis.power import fewest_blocks
 from ledgerd.analysis.sequential import boundary_for
@@ -47,6 +48,7 @@ def frozen_analysis(draft: Draft, graders: ResolvedGraders, kept: Analysis | Non
         extensions=extensions,
         least_blocks=least_blocks,
         holdout=decimal_text(section.holdout) if section.holdout else None,
+        sections=draft.settings.ablation.sizes if draft.settings.ablation else (),
     )
 
 
@@ -68,6 +70,8 @@ def _extensions(settings: Settings, version: int) -> int:
 
 def _least_blocks(draft: Draft, extensions: int) -> int:
     settings, section = draft.settings, draft.settings.analysis
+    if settings.ablation:
+        return section_effects.least_blocks(section.alpha, len(settings.ablation.titles))
     alpha = first_alpha(section.alpha, extensions) / (len(draft.treatments) - 1)
     pairs_per_block = settings.repetitions if section.scope is Scope.GENERAL else 1
     return fewest_blocks(alpha, pairs_per_block, section.measure, section.margin)

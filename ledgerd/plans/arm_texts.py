@@ -51,7 +51,7 @@ class ArmText:
 
 def arm_texts(arms: Sequence[Arm], draft: Draft, declared: Sequence[Sequence[Feature]]) -> list[ArmText]:
     """Raises BadInput for a treatment that its host would not load, or whose text a case gives away."""
-    texts = [_texts(arm.treatment, draft.contents) for arm in arms]
+    texts = [texts_of(arm.treatment, draft.contents) for arm in arms]
     wholes = ["\n".join(map(plain, each.values())) for each in texts]
     owns = []
     for index, arm in enumerate(arms):
@@ -77,7 +77,7 @@ def arm_texts(arms: Sequence[Arm], draft: Draft, declared: Sequence[Sequence[Fea
         needs_no_proof |= {path for path in loadings if loadings[path] in quiet and not path.endswith(".md")}
         needs_no_proof |= undelivered.keys()  # `plan` has said so.
         pieces = [
-            _piece(arm, name, text, loadings.get(name, Loading.ALWAYS))
+            piece_of(arm, name, text, loadings.get(name, Loading.ALWAYS))
             for name, text in differing.items()
             if name != "(prompt template)" and text.strip() and name not in needs_no_proof
         ]
@@ -91,11 +91,23 @@ def arm_texts(arms: Sequence[Arm], draft: Draft, declared: Sequence[Sequence[Fea
     return owns
 
 
+def loadings_of(arm: Arm, paths: Sequence[str], draft: Draft) -> tuple[dict[str, Loading], dict[str, str]]:
+    """How the host takes these files of the arm's, and why it would ignore any. They may be one text by two names."""
+    from_ref, ignored = _agent_file_loadings(arm, draft)
+    loadings = {path: from_ref[path] for path in paths if path in from_ref}
+    for path in (each for each in paths if each not in from_ref):
+        try:
+            loadings |= _loadings(arm, [path], draft)
+        except BadInput as error:
+            ignored[path] = error.message
+    return loadings, {path: ignored[path] for path in paths if path in ignored}
+
+
 def _knows_features(arm: Arm) -> bool:
     return inspect.getattr_static(arm.host, "features") is not inspect.getattr_static(Host, "features")
 
 
-def _texts(treatment: Treatment, contents: Mapping[str, bytes]) -> dict[str, str]:
+def texts_of(treatment: Treatment, contents: Mapping[str, bytes]) -> dict[str, str]:
     texts = {
         "(instructions)": treatment.instructions,
         "(inlined skill)": treatment.inlined,
@@ -163,7 +175,7 @@ def _agent_file_loadings(arm: Arm, draft: Draft) -> tuple[dict[str, Loading], di
             if loadings[path] in (Loading.ALWAYS, Loading.BY_DESCRIPTION):
                 if (text := text_of(files[path])) is None:
                     raise BadInput("it is not UTF-8 text.")
-                _piece(arm, path, text, loadings[path])
+                piece_of(arm, path, text, loadings[path])
         except BadInput as error:
             loadings[path], ignored[path] = Loading.IF_READ, error.message
     # What arrives under another name, or is used by a file that is loaded, is not lost.
@@ -212,7 +224,7 @@ def _command_piece(arm: Arm, name: str, text: str) -> TextPiece:
     return TextPiece(name, Loading.BY_NAME, lines, description or PurePosixPath(name).stem)
 
 
-def _piece(arm: Arm, name: str, text: str, loading: Loading) -> TextPiece:
+def piece_of(arm: Arm, name: str, text: str, loading: Loading) -> TextPiece:
     if loading is Loading.BY_NAME:
         return _command_piece(arm, name, text)
     if loading is not Loading.BY_DESCRIPTION:

@@ -41,6 +41,8 @@ def _as_written(draft: Draft) -> dict[str, object]:
         name: overrides | msgspec.to_builtins(treatment)
         for (name, overrides), treatment in zip(settings.arms, draft.treatments, strict=True)
     }
+    if settings.ablation:  # Its arms are all alike.
+        return dict(msgspec.to_builtins(settings), arms={"whole": next(iter(arms.values()))})
     return dict(msgspec.to_builtins(settings), arms=arms)
 
 
@@ -76,6 +78,9 @@ def _case_changes(old: Draft, new: Draft) -> Iterator[str]:
 
 def differences(draft: Draft) -> dict[str, list[str]]:
     """Each item is a heading, with any changed lines below it."""
+    if ablation := draft.settings.ablation:
+        sections = zip(ablation.titles, ablation.sizes, strict=True)
+        return {"sections": [f"{title} ({size:,} bytes)" for title, size in sections]}
     names = [name for name, _ in draft.settings.arms]
     return {name: arm_changes(draft, 0, draft, arm, draft.contents) for arm, name in enumerate(names) if arm}
 

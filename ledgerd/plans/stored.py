@@ -28,6 +28,15 @@ def stored_ids(reader: BlobSource, frozen: Frozen) -> list[str]:
         return [f"withheld-{number + 1}" for number in range(frozen.design.cases)]
 
 
+def stored_titles(reader: BlobSource, frozen: Frozen) -> list[str] | None:
+    """Of an ablation's sections, unless they are withheld."""
+    with suppress(WithheldBlob):
+        if frozen.design.analysis.sections:
+            ablation = msgspec.json.decode(reader.blob(frozen.settings_blob), type=Settings).ablation
+            return ablation.titles if ablation else None
+    return None
+
+
 def stored_draft(reader: BlobSource, frozen: Frozen) -> Draft:
     """Without the contents of its files. Raises DamagedBlob unless it is the study that the plan's digest covers."""
     settings, cases, *arms = (

@@ -7,8 +7,11 @@ from msgspec.structs import replace
 
 from ledgerd.config import Config
 from ledgerd.core.governance import MAX_UNITS
+from ledgerd.core.section_design import sections_of_unit
+from ledgerd.core.state import PlanState
 from ledgerd.core.versions import RULES
 from ledgerd.errors import BadInput
+from ledgerd.plans.ablation import AblatedFile, UnitSetting, ablated_file, require_well_formed
 from ledgerd.plans.analysis_settings import frozen_analysis
 from ledgerd.plans.arm_features import declared_by, files_of, require_known_command, require_usable, setting_apart
 from ledgerd.plans.arm_models import ArmFiles
@@ -43,6 +46,17 @@ class Trial:
     arms: list[Arm]
     graders: ResolvedGraders
     arm_texts: list[ArmText]
+    ablated: AblatedFile | None = None
+
+    def unit_setting(self, plan: PlanState, unit: int) -> UnitSetting:
+        index = unit % len(self.arms)
+        if self.ablated:
+            return self.ablated.unit_setting(self.arms[index], self.arm_texts[index], sections_of_unit(plan, unit))
+        return UnitSetting(self.arms[index], self.arm_texts[index], self.foreign_lines(index))
+
+    def arms_to_probe(self) -> list[tuple[Arm, ArmText]]:
+        """An ablation's arms all have the whole file."""
+        return list(zip(self.arms, self.arm_texts, strict=True))[: 1 if self.ablated else None]
 
     def foreign_lines(self, arm: int) -> dict[str, str]:
         """Each line that only one other arm has, with that arm's name."""
@@ -89,6 +103,8 @@ def resolve(
     require_name(settings.name, ("name",))
     require_known(settings.edition)
     require_whole(draft)
+    if settings.ablation:
+        require_well_formed(draft, settings.ablation)
     require_placeable(draft.trees(), draft.contents)
     rules, kept = (frozen.rules, {arm.name: arm for arm in frozen.arms}) if frozen else (RULES.newest, {})
     if settings.strict and settings.retries:
@@ -173,7 +189,8 @@ def resolve(
         raise BadInput(message, key=("analysis", "measure"))
     if (settings.setup or draft.images()) and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
-    return Trial(design, draft, script, arms, graders, texts)
+    ablated = ablated_file(arms[0], draft, settings.ablation) if settings.ablation else None
+    return Trial(design, draft, script, arms, graders, texts, ablated)
 
 
 def _arm_files(treatment: Treatment, draft: Draft) -> ArmFiles:
@@ -188,9 +205,8 @@ def _compared(arm: Arm, control: Arm, confounded: bool, draft: Draft) -> ArmDesi
     size = len("".join(texts).encode()) + sum(
         len(draft.contents.get(file.sha256, b"")) for file in given.files.values()
     )
-    return replace(
-        arm.design, text_bytes=size, unchanged=arm is not control and arm.is_same_as(control), confounded=confounded
-    )
+    unchanged = arm is not control and not draft.settings.ablation and arm.is_same_as(control)
+    return replace(arm.design, text_bytes=size, unchanged=unchanged, confounded=confounded)
 
 
 def require_whole(draft: Draft) -> None:

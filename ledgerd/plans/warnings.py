@@ -79,8 +79,9 @@ def warnings_about(trial: Trial, config: Config) -> list[str]:
         f"The arms `{first.design.name}` and `{second.design.name}` are identical, "
         "so any difference between them measures noise."
         for first, second in combinations(trial.arms, 2)
-        if first.is_same_as(second)
+        if not trial.ablated and first.is_same_as(second)
     ]
+    warnings += trial.ablated.warnings() if trial.ablated else []
     warnings += [
         f"The arm `{arm.name}` is confounded: it also differs from the control in hooks or permissions."
         for arm in design.arms
@@ -141,7 +142,7 @@ def _about_the_verdict(design: Design, config: Config) -> list[str]:
         warnings.append('Its models cost nothing, so no verdict on cost is possible. Use measure = "tokens".')
     if design.analysis.stopping is Stopping.ANYTIME:
         needed = next(wins for wins in count(1) if log_evidence({1.0: wins}, 0) > math.log(2 / alpha))
-    if blocks < needed:
+    if blocks < needed and not design.analysis.sections:
         held_out = f" on its {design.cases:,} held out" * bool(design.analysis.holdout)
         warnings.append(
             f"{'Too few cases are held out. ' * bool(held_out)}No verdict is possible: BETTER or WORSE needs at least "

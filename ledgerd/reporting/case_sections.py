@@ -23,7 +23,10 @@ def case_sections(report: Report) -> Iterator[Section]:
         notes = [f"And {more:,} more. A report as HTML or CSV has every case."] * (more > 0)
         notes.append(f"Open one with: {show_command(report.plan, cases.differing[0].unit)}")
         yield Section(f"Cases where the arms differ{by}", _HEADER, _rows(report, cases.differing[:SHOWN]), notes)
-    if any(each.verdict is Verdict.INCONCLUSIVE for each in by_latest_grades(report).comparisons):
+    latest = by_latest_grades(report)
+    if Verdict.INCONCLUSIVE in [each.verdict for each in latest.comparisons] + [
+        each.verdict for each in latest.sections
+    ]:
         alike = " with the same score" * _has_scores(report)
         kinds = (
             ("passed", cases.always_passed, cases.always_passed_count),

@@ -14,6 +14,7 @@ def by_latest_grades(report: Report) -> Report:
         comparisons=latest.comparisons,
         case_results=latest.case_results,
         unit_results=latest.unit_results,
+        sections=latest.sections,
     )
 
 

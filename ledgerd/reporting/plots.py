@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ledgerd.analysis.findings import level, points, ratio_interval
 from ledgerd_contracts.codes import Measure
-from ledgerd_contracts.reports import Comparison, Report
+from ledgerd_contracts.reports import Comparison, Report, SectionReport
 
 AXIS_LIMITS = (0.1, 0.2, 0.5, 1.0)
 
@@ -35,8 +35,10 @@ class Plot:
 
 
 def plots_of(report: Report) -> list[Plot]:
-    control, margin = report.comparisons[0].control, float(report.analysis.margin or 0) or None
     by = ", by the latest grades" * bool(report.latest)
+    if report.sections:
+        return [Plot(f"What having each section does, in points{by}", list(map(_of_section, report.sections)), None)]
+    control, margin = report.comparisons[0].control, float(report.analysis.margin or 0) or None
     passing = [_in_points(each) for each in report.comparisons]
     if (measure := report.analysis.measure) is None:
         return [Plot(f"Difference from {control}, in points{by}", passing, margin)]
@@ -45,6 +47,12 @@ def plots_of(report: Report) -> list[Plot]:
         Plot(f"Change in total {measure} from {control}, in percent{by}", ratios, None),
         Plot(f"Difference in {'score' if report.analysis.score else 'passing'}, in points{by}", passing, margin),
     ]
+
+
+def _of_section(section: SectionReport) -> Line:
+    label = f"{points(section.lower)} to {points(section.upper)}"
+    interval, description = (section.lower, section.upper), f"{level(section.alpha)} interval {label} points"
+    return Line(section.title, section.verdict, interval, section.estimate_range, label, description)
 
 
 def _in_points(comparison: Comparison) -> Line:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ledgerd.analysis import wording
 from ledgerd.analysis.findings import interval_of, level, points
+from ledgerd.reporting.ablation_sections import effect_sections, with_rows_pooled
 from ledgerd.reporting.agent_sections import feature_section, switched_off_section, trigger_sections
 from ledgerd.reporting.case_sections import case_sections
 from ledgerd.reporting.cost_sections import cost_section, ratio_section
@@ -20,6 +21,8 @@ _AMENDED = "Amendment {}, with graders chosen after the run"
 
 
 def sections_of(report: Report) -> list[Section]:
+    effects, cases = effect_sections(report) if report.sections else [], list(case_sections(report))
+    report = with_rows_pooled(report) if report.sections else report
     title = "Arms, as frozen" if report.latest else "Arms"
     notes = [*_arm_notes(report.arms), *_comparison_notes(report), *_first_look(report)]
     arms = Section(title, *_arms_table(report.arms), notes)
@@ -29,17 +32,18 @@ def sections_of(report: Report) -> list[Section]:
     )
     limits = Section("This does not establish", notes=report.not_established, is_detail=True)
     found = [
+        *effects,
         *_latest(report),
         arms,
         void,
-        cost_section(by_latest_grades(report)),
+        *[cost_section(by_latest_grades(report))] * (not report.sections),
         Section("What this shows, and what to do next", notes=report.advice),
         *filter(None, [holdout_section(report.holdout)]),
         *trigger_sections(report),
         feature_section(report),
         *(review_sections(report.review) if report.review else ()),
         _gate(report),
-        *case_sections(report),
+        *cases,
         *_amendments(report),
         others,
         *report_sections(report.why),
@@ -178,7 +182,7 @@ def _related(other: RelatedPlan) -> tuple[object, ...]:
         other.plan[:SHORT_DIGEST],
         other.name,
         ", ".join(other.shares),
-        verdicts_of(other) + marks if other.attempts else "not run",
+        (verdicts_of(other) or "an ablation") + marks if other.attempts else "not run",
     )
 
 

@@ -50,7 +50,7 @@ async def probe_features(
 ) -> list[Finding]:
     """In the first case's workspace."""
     findings = []
-    for arm, text in zip(trial.arms, trial.arm_texts, strict=True):
+    for arm, text in trial.arms_to_probe():
         findings += await probe_arm(environment, arm, starts.at(0, arm.treatment), known_faults(text.features))
     return record_features(services, plan, environment.name, findings)
 

@@ -103,7 +103,9 @@ class Runs:
 
     def _log_start(self, plan: PlanState, ready: PreparedRun, order: RunOrder) -> Decision:
         ledger, trial = self._ledger, ready.trial
-        conditions = conditions_for(self._services, trial, ready.environment.name, order.cluster) if trial else None
+        conditions = None  # Then nothing reuses its results. An ablation's units are not given their arm's text.
+        if trial and not trial.ablated:
+            conditions = conditions_for(self._services, trial, ready.environment.name, order.cluster)
         use = earlier_use(ledger.reader, ledger.state, plan, ready.draft.cases) if runs.owes_earlier_use(plan) else None
         facts = (order.concurrency, order.isolation, [*ready.prices.values()], order.cluster)
         return ledger.decide(runs.start, plan, *facts, conditions, use)

@@ -1,6 +1,7 @@
 """A study as read from its folder, with no file names left in it. This is what gets frozen."""
 
 import hashlib
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -49,6 +50,28 @@ class Treatment(Section):
         return {name: text for name, text in own.items() if text}
 
 
+class Part(Section):
+    text: str
+    section: Whole | None = None  # None: every unit gets it.
+
+
+class Ablation(Section):
+    """A file in parts. Every arm has the whole of it, and each unit is given some of its sections instead."""
+
+    titles: list[str]
+    parts: list[Part]
+
+    def text(self, kept: Sequence[bool] | None = None) -> str:
+        return "".join(each.text for each in self.parts if kept is None or each.section is None or kept[each.section])
+
+    def section_text(self, section: int) -> str:
+        return "".join(each.text for each in self.parts if each.section == section)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(len(self.section_text(each).encode()) for each in range(len(self.titles)))
+
+
 class Settings(Section):
     name: str
     round: AtLeastOne
@@ -66,6 +89,11 @@ class Settings(Section):
     retries: Retries | None = None
     image: Image | None = None
     exploratory: bool = False  # `trialctl explore` sets it, and no key of the study's does.
+    ablation: Ablation | None = None
+
+    @property
+    def holdout_name(self) -> str:
+        return self.analysis.holdout_name or self.name
 
     @property
     def limits(self) -> Limits:
@@ -85,7 +113,7 @@ class Settings(Section):
         return EDITIONS[min(self.edition, LATEST) if version > 1 and self.analysis.stopping is Stopping.FIXED else 1]
 
     def extensions(self, version: int) -> int:
-        usual = 0 if self.review else self._analysis_defaults(version).extensions
+        usual = 0 if self.review or self.ablation else self._analysis_defaults(version).extensions
         return usual if self.analysis.extensions is None else self.analysis.extensions
 
     def is_analysed_at_cap(self, version: int) -> bool:

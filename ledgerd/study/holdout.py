@@ -31,12 +31,12 @@ def is_on(side: Side, study_name: str, case_id: str, share: float | None) -> boo
 def without_held_out(draft: Draft, share: float) -> Draft:
     """Exploring names no case that is held out now, though an earlier round may have had it."""
     return replace(
-        draft, cases=[case for case in draft.cases if is_on(Side.EXPLORED, draft.settings.name, case.id, share)]
+        draft, cases=[case for case in draft.cases if is_on(Side.EXPLORED, draft.settings.holdout_name, case.id, share)]
     )
 
 
 def first_on_the_wrong_side(draft: Draft) -> int | None:
     settings = draft.settings
-    side = Side.EXPLORED if settings.exploratory else Side.HELD_OUT
-    on_it = (is_on(side, settings.name, case.id, settings.analysis.holdout) for case in draft.cases)
+    side = Side.EXPLORED if settings.exploratory or settings.ablation else Side.HELD_OUT
+    on_it = (is_on(side, settings.holdout_name, case.id, settings.analysis.holdout) for case in draft.cases)
     return next((index for index, is_right in enumerate(on_it) if not is_right), None)

@@ -1,6 +1,7 @@
 """The keys of `study.toml`. Keys beyond these, under a host or a grader, are that plugin's options."""
 
 from collections.abc import Callable, Collection
+from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, dataclass_transform
 
 import msgspec
@@ -50,6 +51,20 @@ class AnalysisSection(Section):
     extensions: Whole | None = None
     at_cap: AtCap | None = None
     holdout: Annotated[float, Meta(ge=0, lt=1)] = 0
+    holdout_name: str | None = None  # The study whose split this one keeps.
+
+
+class SplitAt(StrEnum):
+    HEADINGS = "headings"
+    LIST_ITEMS = "list-items"
+
+
+class AblationSection(Section):
+    file: str
+    split_at: SplitAt = SplitAt.HEADINGS
+    level: Annotated[int, Meta(ge=1, le=6)] | None = None
+    max_sections: Annotated[int, Meta(ge=2, le=31)] | None = None
+    margin: Annotated[float, Meta(ge=1e-6, lt=1)] | None = None  # For the study that confirms a trimmed file.
 
 
 class QuestionSection(Section):
@@ -135,6 +150,7 @@ class StudyFile(Section):
     setup: SetupTable | None = None
     repository: str | dict[str, str] | None = None  # Where the cases' clone is; or each one's, by its name in them.
     leave_out: list[str] = []  # Ids of cases, with * and ?.
+    ablation: AblationSection | None = None
 
 
 class ArmSection(Section):
@@ -150,6 +166,7 @@ class ArmSection(Section):
     inline_skill: str | None = None
     max_bytes: Whole | None = None
     forbidden: list[Annotated[str, Meta(pattern=r"\S")]] = []
+    edited_files: dict[str, str] = {}  # Files that it has already, each with the study's file whose text it takes.
 
 
 class HostSection(Section):

@@ -64,6 +64,11 @@ def text_of(data: bytes) -> str | None:
         return None
 
 
+def inlined_form(text: str) -> str:
+    """How a file's text stands in an inlined skill, from the end of its path."""
+    return f'">\n{text.strip()}\n</file>'
+
+
 def plain(text: str) -> str:
     return " ".join(html.unescape(text).split())
 

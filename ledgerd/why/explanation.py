@@ -18,6 +18,7 @@ from ledgerd.why.measures import FROM_CALLS, MEASURES, NAMED
 from ledgerd.why.money import spending_of
 from ledgerd.why.outcomes import Unit, failures_of, flips_of, units_of
 from ledgerd_contracts.codes import Mode
+from ledgerd_contracts.reports import ALL_ROWS
 from ledgerd_contracts.why import ArmActivity, Difference, Money, Why
 
 MOST_UNITS = 5000  # Whose attempts are read. The frozen order is shuffled, so the first are a fair sample.
@@ -25,6 +26,7 @@ NAMES_SHOWN = 20
 DEAREST_SHOWN = 3
 OTHER_NAMES = "(others)"
 
+_ABOUT_AN_ABLATION = "An ablation has no arms to compare, so this describes all its attempts together."
 _PLAIN_NAME = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 
 Cache = dict[tuple[object, ...], Figures]
@@ -36,6 +38,8 @@ class Explanation:
     def __init__(self, plan: PlanState, ids: Sequence[str]) -> None:
         self._plan, self._arms = plan, [each.name for each in plan.design.arms]
         units, most = units_of(plan, ids), MOST_UNITS - MOST_UNITS % len(self._arms)
+        if plan.design.analysis.sections:
+            self._arms, units = [ALL_ROWS], [each._replace(arm=ALL_ROWS) for each in units]
         self._units = [*units[:most], *(each._replace(attempt=None) for each in units[most:])]
         self._keys = {
             unit.number: (each.number, each.evidence_blob, each.charged_microusd, *each.grades.items())
@@ -66,7 +70,7 @@ class Explanation:
         summaries = [summary for summary, differences in found if differences] or [summary for summary, _ in found]
         return Why(
             plan=self._plan.digest,
-            summary=" ".join(summaries),
+            summary=" ".join(summaries) or _ABOUT_AN_ABLATION,
             differences=[each for _, differences in found for each in differences],
             arms={name: self._activity(arm, may_show) for arm, name in enumerate(self._arms)},
             failures=failures_of(self._units, self._arms, self._figures if is_private else {}),

@@ -14,6 +14,7 @@ from ledgerd.environments.instance import EnvironmentInstance, InstanceSpec
 from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.repositories.cache import Repositories
 from ledgerd.repositories.git import LINK, SUBMODULE, Git, TreeEntry, fields, lines_in
+from ledgerd.study.ablation import given_to
 from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.trees import entries_of
 from ledgerd.workspaces import checkout, tasks
@@ -168,7 +169,8 @@ class StartingStates:
     recipes: list[Recipe | None]  # By case. Empty if nothing will run in a workspace.
 
     def of(self, plan: PlanState, unit: int) -> StartingState:
-        return self.at(plan.case_of(unit), self.draft.treatments[unit % len(self.draft.treatments)])
+        treatment, contents = given_to(self.draft, plan, unit)
+        return replace(self.at(plan.case_of(unit), treatment), contents=contents)
 
     def at(self, index: int, treatment: Treatment) -> StartingState:
         case, recipe = self.draft.cases[index], self.recipes[index] if self.recipes else None

@@ -93,7 +93,7 @@ def submit(
             yes=yes,
             check=check,
         )
-    results.conclude(plan, json=json, detach=detach)
+    results.conclude(plan, json=json, detach=detach, study=study)
 
 
 @contextmanager
@@ -151,7 +151,7 @@ def extend(
 
 def watch(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
     """Follow a run until it ends."""
-    results.conclude(plans.find(study, rehearse=rehearse, running=True), json=json)
+    results.conclude(plans.find(study, rehearse=rehearse, running=True), json=json, study=study)
 
 
 def cancel(study: StudyArgument = ".", rehearse: Rehearse = False, json: Json = False) -> None:
@@ -217,7 +217,7 @@ def recover(
         only = [each.number for each in chosen] if unit else None
         order = RunOrder(isolation=isolation, only_units=only, cluster=cluster)
         status = plans.start_run(client, status, concurrency, order)
-    results.conclude(plans.Plan(client, status.plan), json=json, detach=detach)
+    results.conclude(plans.Plan(client, status.plan), json=json, detach=detach, study=study)
 
 
 def _choose(units: list[UnitView], names: list[str] | None) -> list[UnitView]:
@@ -281,4 +281,4 @@ def regrade(
         status = plans.start_run(client, status, concurrency, order)
     elif not amendment:
         tell("Nothing to regrade: no grade is an error, and these graders have been applied.")
-    results.conclude(plans.Plan(client, status.plan), json=json)
+    results.conclude(plans.Plan(client, status.plan), json=json, study=study)

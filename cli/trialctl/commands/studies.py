@@ -207,7 +207,10 @@ def plan(
     read = lookup.read_study(study)
     read.require_a_difference()
     held_out, cases = len(read.draft.cases), count(len(read.draft.cases) + read.cases_aside, "case")
-    if not held_out:
+    if read.draft.settings.ablation:
+        if read.cases_aside:
+            tell(f"This ablation runs on the {held_out:,} of {cases} that are not held out.")
+    elif not held_out:
         tell(f"Warning: Too few cases are held out for any verdict: none of the {cases}. Add some, or raise `holdout`.")
         tell("`submit` would have nothing to run, so this is the plan of `explore`.")
         read = read.for_exploring()

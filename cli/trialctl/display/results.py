@@ -1,5 +1,6 @@
 """Follows a run on stderr, and ends every command that runs a plan: its result, what is left, and the exit code."""
 
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -54,13 +55,16 @@ def describe_section(section: Section) -> str:
     return "\n".join([*title, *rows, *(f"- {note}" for note in section.notes)])
 
 
-def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
+def conclude(plan: Plan, *, json: bool, detach: bool = False, study: str = "") -> None:
+    """`study` is what the user named the plan by."""
     status = plan.status()
     if status.unsandboxed and status.running and (json or detach):
         tell(describe_void(void_promises(True, status.design.unmetered)))
     if detach and status.running:
         output.result(json, status, describe_status)
-        tell(f"Follow it with: trialctl watch {short(status.plan)}")
+        # An ablation's proposal goes into its folder.
+        name = shlex.quote(study) if study and status.design.analysis.sections else short(status.plan)
+        tell(f"Follow it with: trialctl watch {name}")
         return
     status = follow(plan, status)
     if status.design.exploratory and status.attempts and (json or units_done(status)):
@@ -69,6 +73,10 @@ def conclude(plan: Plan, *, json: bool, detach: bool = False) -> None:
         output.result(json, status, describe_status)
     else:
         output.say(summarize_report(plan.report(in_full=False)))
+    if status.design.analysis.sections and units_done(status) and not status.units_waiting:
+        from trialctl.ablation.trim import after_run
+
+        (tell if json else output.say)(f"\n{after_run(study, plan, status)}")
     if status.units_needing_a_person:
         _tell_failures(plan)
     if status.stop_detail and not status.units_waiting and status.stop_reason not in _TOLD_ELSEWHERE:

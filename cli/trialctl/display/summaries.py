@@ -86,12 +86,15 @@ def with_outlook(preview: Preview, cap_microusd: int | None, status: Status | No
 def describe_preview(preview: Preview) -> str:
     design, forecast = preview.design, preview.forecast
     sizes = [count(design.cases, "case"), count(len(design.arms), "arm"), count(design.repetitions, "repetition")]
+    arms = design.arms
+    if design.analysis.sections:
+        sizes[1], arms = f"{len(arms)} mixes of sections", (replace(arms[0], name="of each mix"),)
     graders = [f"{each.name} ({each.plugin}{'' if each.required else ', informative'})" for each in design.graders]
     rows = [
         ("digest", preview.plan),
         ("units", f"{preview.units:,}: {' x '.join(sizes)}"),
-        *((f"arm {arm.name}", _describe_arm(arm)) for arm in design.arms),
-        *((f"network of {arm.name}", ", ".join(arm.network)) for arm in design.arms if arm.network),
+        *((f"arm {arm.name}", _describe_arm(arm)) for arm in arms),
+        *((f"network of {arm.name}", ", ".join(arm.network)) for arm in arms if arm.network),
         *((f"{arm.name} must have", ", ".join(arm.features)) for arm in design.arms if arm.features),
         *[("turns", f"up to {design.turns} of the user's, in one session")] * (design.turns > 1),
         ("graders", ", ".join(graders) or "none"),
@@ -112,13 +115,14 @@ def describe_preview(preview: Preview) -> str:
             )
         )
         rows.append(("worst case", f"{dollars(forecast.worst_case_microusd)}, if every unit uses all that it may"))
+        block = "a case's mixes" if design.analysis.sections else "a pair"
         rows.append(
-            ("least cap", f"{dollars(forecast.least_cap_microusd)}, below which a pair may not start or finish")
+            ("least cap", f"{dollars(forecast.least_cap_microusd)}, below which {block} may not start or finish")
         )
         if request := forecast.request_microusd:
             ample = dollars(up_to_a_cent(forecast.worst_case_microusd + request))
             rows.append(("ample cap", f"{ample}, which adds the {dollars(request)} that one request reserves"))
-        if subscribed := ", ".join(arm.name for arm in design.arms if arm.subscription):
+        if subscribed := ", ".join(arm.name for arm in arms if arm.subscription):
             rows.append(
                 ("not billed", f"a subscription pays for {subscribed}. The cap counts that usage at list prices")
             )
@@ -132,7 +136,8 @@ def describe_preview(preview: Preview) -> str:
     parts = [f"{_title(design.name, preview.plan, preview.rehearsal)}: {stage}", table(("", ""), rows)]
     parts += ["", *preview.outlook] * bool(preview.outlook)
     for name, items in preview.differences.items():
-        parts += ["", f"{name} differs from {design.arms[0].name} in:", *map(describe_difference, items)] * bool(items)
+        heading = "Sections:" if design.analysis.sections else f"{name} differs from {design.arms[0].name} in:"
+        parts += ["", heading, *map(describe_difference, items)] * bool(items)
     return "\n".join([*parts, *[""] * bool(preview.notes), *preview.notes])
 
 
@@ -157,6 +162,7 @@ def describe_holdout(held_out: HoldoutReport) -> str:
 def _describe_analysis(analysis: Analysis) -> str:
     outcome = f"the score {analysis.score.grader}.{analysis.score.name}" if analysis.score else "the outcomes"
     parts = [f"on total {analysis.measure}" if analysis.measure else f"on {outcome}"]
+    parts += [f"for each of {len(analysis.sections)} sections"] * bool(analysis.sections)
     parts += [f"with a margin of {size(float(analysis.margin))} points"] if analysis.margin else []
     return ", ".join(parts + ["and one extension if INCONCLUSIVE"] * analysis.extensions)
 

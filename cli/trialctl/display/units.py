@@ -51,7 +51,8 @@ def _cause(unit: UnitView) -> str:
 def describe_unit(detail: UnitDetail, in_full: bool = False) -> str:
     unit, shortener = detail.summary, Shortener(in_full)
     title = f"{unit.unit}: {unit.state}, {_outcome(unit)}" + f" ({REHEARSAL})" * detail.rehearsal
-    texts = {"Instructions": detail.instructions, "Prompt": detail.prompt}
+    left_out = "" if detail.sections_left_out is None else "\n".join(detail.sections_left_out) or "(none)"
+    texts = {"Sections left out": left_out, "Instructions": detail.instructions, "Prompt": detail.prompt}
     texts |= {f"Turn {number}": text for number, text in enumerate(detail.follow_ups, 2)}
     for heading, value in (("Expected", detail.expected), ("Expected, as amended", detail.amended_expected)):
         if value is not None:

@@ -94,6 +94,10 @@ class Folder:
     def text(self, name: str, key: KeyPath = ()) -> str:
         return decode_text(self.read(name, key), self.label(name))
 
+    def names_read(self) -> Sequence[str]:
+        """Of files and listed folders, as they were asked for."""
+        return [*self._seen]
+
     def files_read(self) -> set[Path]:
         return {path for name in self._seen if (path := Path(os.path.realpath(self.root / name))).is_file()}
 

@@ -15,7 +15,7 @@ from ledgerd.repositories.git import repository_around
 from ledgerd.scripted.script import Script, read_script
 from ledgerd.study.draft import Draft, Settings, Submission
 from ledgerd.study.holdout import Side, is_on
-from ledgerd.study.settings import ReviewSection, StudyFile, require_under_setup
+from ledgerd.study.settings import ReviewSection, StudyFile, Table, require_under_setup
 from ledgerd.text.figures import count
 from ledgerd.text.toml import TomlFile, convert, convert_file
 from ledgerd_contracts.entries import GitState
@@ -30,6 +30,7 @@ from trialctl.study.treatments import Treatments
 
 STUDY_FILE = "study.toml"
 SCRIPT_FILE = "rehearsal.toml"
+CONFIRMING = "confirm"  # How the folders start that `trim` writes into an ablation's.
 
 TIMEOUT_S = 20
 
@@ -81,13 +82,13 @@ class Study:
             host = reader.with_files_read(file.host, ("host",))
             graders = {name: reader.with_files_read(table, ("graders", name)) for name, table in file.graders.items()}
             review = None if file.review is None else _review(file.review, reader)
-            if len(file.arms) < 2:
+            if len(file.arms) < 2 and not file.ablation:
                 raise BadInput("a study needs at least two arms; the first is the control.", key=("arms",))
             of_graders = self._folder.files_read()
             commits = RepositoryCases(file, self._folder.root, trees, shown)
             self._cases = self._read_cases(file.cases, trees, shown, commits.has_agent)
             commits.attach(self._cases)
-            self.left_out = file.leave_out
+            self.left_out, self.clones = file.leave_out, commits.clones
             self.repositories, self.solutions = self._cases.repositories, self._cases.solutions
             self._agent_files = self._source_of_agent_files()
             of_cases = self._folder.files_read() - of_graders
@@ -116,6 +117,12 @@ class Study:
             retries=file.retries,
             image=image,
         )
+        if file.ablation:
+            from trialctl.study.ablation import as_rows  # Its parser is slow to import.
+
+            with self._document.locating_errors():
+                settings, treatments = as_rows(self._folder, file.ablation, settings, treatments)
+            side = Side.EXPLORED if side is Side.HELD_OUT else side
         self._whole, self._all_cases = Draft(settings, self._cases.cases, treatments, trees.contents), self._cases
         self._take(side, settings)
         reached = [
@@ -126,9 +133,22 @@ class Study:
         about_cases = [note for note in self._cases.notes if not note.startswith(aside)]
         self.notes = [*reader.notes, *about_cases, *about_agent_files, *reached]
 
+    @property
+    def folder(self) -> Folder:
+        return self._folder
+
+    @property
+    def file(self) -> StudyFile:
+        return self._file
+
+    @property
+    def table(self) -> Table:
+        """As it is written."""
+        return self._document.table
+
     def _take(self, side: Side, settings: Settings) -> None:
         every, share = self._all_cases, settings.analysis.holdout
-        kept = [index for index, case in enumerate(every.cases) if is_on(side, settings.name, case.id, share)]
+        kept = [index for index, case in enumerate(every.cases) if is_on(side, settings.holdout_name, case.id, share)]
         cases, self.cases_aside = [every.cases[index] for index in kept], len(every.cases) - len(kept)
         self._cases = dataclasses.replace(every, cases=cases, places=[every.places[index] for index in kept])
         commits = {case.checkout.commit for case in cases if case.checkout}
@@ -139,13 +159,16 @@ class Study:
         self.draft.contents.update((digest, data) for digest, data in self._whole.contents.items() if digest in used)
 
     def for_exploring(self) -> "Study":
+        if self._file.ablation:
+            raise BadInput("An ablation has no candidate to explore. Run it with `trialctl submit`.")
         explored = copy.copy(self)
         explored._take(Side.EXPLORED, self._whole.settings.for_exploring())
         return explored
 
     def require_cases(self) -> None:
         if not self.draft.cases:
-            which, change = ("every one", "lower") if self.draft.settings.exploratory else ("none", "raise")
+            is_explored = self.draft.settings.exploratory or self._file.ablation
+            which, change = ("every one", "lower") if is_explored else ("none", "raise")
             message = (
                 f"{which} of the {count(self.cases_aside, 'case')} is held out, since each falls on a side by its id. "
                 f"Add cases, or {change} `holdout`."
@@ -159,6 +182,8 @@ class Study:
 
     def require_a_difference(self) -> None:
         """Arms that name one ref are meant to be alike. With two refs, the user expects a difference."""
+        if self._file.ablation:
+            return
         draft, refs = self.draft, [table.get("agent_files") for table in self._file.arms.values()]
         arms = [(overrides, given) for (_, overrides), given in zip(draft.settings.arms, draft.treatments, strict=True)]
         for (name, _), ref, arm in zip(draft.settings.arms, refs, arms, strict=True):
@@ -202,6 +227,7 @@ class Study:
         withheld = {path for path in of_arms_and_graders if not any(map(path.is_relative_to, common))}
         withheld |= {folder.root / SCRIPT_FILE, folder.root / file.cases, *cases.unsent}
         withheld |= {Path(os.path.realpath(place.file)) for place in cases.places}
+        withheld |= set(folder.root.glob(f"{CONFIRMING}*")) if file.ablation else set()
         images = Images(folder, trees, cases, withheld - {folder.root})
         images.attach()
         has_commits = any(case.checkout and not case.image for case in cases.cases)

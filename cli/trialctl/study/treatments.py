@@ -2,15 +2,18 @@
 
 import re
 import shlex
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
 
 from ledgerd.errors import BadInput, KeyPath
 from ledgerd.study.draft import Treatment
 from ledgerd.study.settings import ArmSection, StudyFile, Table
-from ledgerd.study.texts import plain, text_of, variables
+from ledgerd.study.texts import inlined_form, plain, text_of, variables
 from ledgerd.study.trees import merged, workspace_path
-from ledgerd.text.toml import convert, field_names
+from ledgerd.text.toml import convert, field_names, nearest
 from ledgerd_contracts.files import File, Tree
 from trialctl.study.agent_files import AgentFiles
 from trialctl.study.folder import Folder, Trees
@@ -21,6 +24,10 @@ FILE_SUFFIX = "_file"
 def _own_keys(name: str, table: Table) -> ArmSection:
     own = {key: value for key, value in table.items() if key in field_names(ArmSection)}
     return convert(own, ArmSection, ("arms", name))
+
+
+def _edited(tree: Tree, edits: Tree) -> Tree:
+    return tree | {path: replace(edits[path], executable=tree[path].executable) for path in edits if path in tree}
 
 
 class Treatments:
@@ -47,16 +54,21 @@ class Treatments:
         shared = self._without(from_ref | self._files, arm.without, (*path, "without"))
         own_files = {place: file for place, file in from_ref.items() if place in shared} | named
         scripts = self._scripts((self._host | overrides).get("command"), path)
+        files = merged(scripts, shared, named, key=(*path, "files"))
+        skill = self._trees.read(arm.inline_skill, ".", (*path, "inline_skill")) if arm.inline_skill else {}
+        edits = self._edits(arm.edited_files, [*files, *skill], (*path, "edited_files"))
         treatment = Treatment(
             instructions=self._inline_or_file(arm.instructions, arm.instructions_file, (*path, "instructions")) or "",
             prompt_template=self._template_of(arm, path),
-            files=merged(scripts, shared, named, key=(*path, "files")),
-            inlined=self._inlined(arm.inline_skill, (*path, "inline_skill")) if arm.inline_skill else "",
+            files=_edited(files, edits),
+            inlined=self._inlined(arm.inline_skill, _edited(skill, edits), (*path, "inline_skill"))
+            if arm.inline_skill
+            else "",
             agent_files=sorted(own_files.keys() - named.keys() - self._files.keys()) if arm.agent_files else None,
         )
         if arm.instructions_file and not treatment.instructions.strip():
             self.notes.append(f"{self._folder.label(arm.instructions_file)} is empty, so `{name}` has no instructions.")
-        self._require_within_limits(arm, treatment, own_files, path)
+        self._require_within_limits(arm, treatment, _edited(own_files, edits), path)
         return treatment, self.with_files_read(overrides, path)
 
     def with_files_read(self, table: Table, path: KeyPath) -> Table:
@@ -118,15 +130,22 @@ class Treatments:
             tree = kept
         return tree
 
-    def _inlined(self, source: str, key: KeyPath) -> str:
-        tree = self._trees.read(source, ".", key)
+    def _edits(self, edited: dict[str, str], paths: Collection[str], key: KeyPath) -> Tree:
+        for path, source in edited.items():
+            if path not in paths:
+                raise BadInput(f"the arm has no file `{path}` to edit. {nearest(path, paths)}", key=key)
+            if self._folder.locate(source, key).is_dir():
+                raise BadInput(f"`{source}` is a folder. Name the file with the edited text.", key=key)
+        return self._read_files(edited, key)
+
+    def _inlined(self, source: str, tree: Tree, key: KeyPath) -> str:
         parts = []
         for path in sorted(tree, key=lambda each: (each != "SKILL.md", each)):
             if tree[path].link is None:
                 text = text_of(self._trees.contents[tree[path].sha256])
                 if text is None:
                     raise BadInput(f"`{source}/{path}` is not UTF-8 text, so it cannot go into a prompt.", key=key)
-                parts.append(f'<file path="{path}">\n{text.strip()}\n</file>')
+                parts.append(f'<file path="{path}{inlined_form(text)}')
         if not parts:
             raise BadInput(f"`{source}` holds no files.", key=key)
         return "\n\n".join(parts)

@@ -31,13 +31,13 @@ _LOST_BESIDE = Failure(Cause.ANSWER_LOST, "an answer was lost as the attempt was
 class AttemptRecorder:
     def __init__(self, services: Services, trial: Trial, plan: PlanState, attempt: AttemptState) -> None:
         self._services, self._trial, self._plan, self._attempt = services, trial, plan, attempt
-        index = attempt.unit % len(trial.arms)
-        self.arm, self.case = trial.arms[index], trial.draft.cases[plan.case_of(attempt.unit)]
+        self.setting = setting = trial.unit_setting(plan, attempt.unit)
+        self.arm, self.case = setting.arm, trial.draft.cases[plan.case_of(attempt.unit)]
         self.session = services.gateway.open(plan, attempt, self.arm.terms)
         self.session.on_exchange = self.see
         # A repository's own files and history may hold any arm's lines, and every arm has those alike.
-        self._delivery = DeliveryCheck(trial.arm_texts[index], {} if self.case.checkout else trial.foreign_lines(index))
-        self._features = FeatureCheck(trial.arm_texts[index].features, self.arm.design.features)
+        self._delivery = DeliveryCheck(setting.text, {} if self.case.checkout else setting.foreign_lines)
+        self._features = FeatureCheck(setting.text.features, self.arm.design.features)
         self._trace = TraceBuilder()
         self._was_declined = False
         self._requests = 0

@@ -13,7 +13,7 @@ from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.attempt_events import events_of
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
-from ledgerd.plans.stored import stored_ids
+from ledgerd.plans.stored import stored_ids, stored_titles
 from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.uploads import Stored
 from ledgerd.server.views import units
@@ -94,7 +94,8 @@ async def texts(call: Call, plan: PlanState, arm: str = "") -> ArmTexts:
 
 async def report_of(ledger: Ledger, plan: PlanState, in_full: bool) -> Report:
     await ledger.durable()
-    return build_report(ledger.state, plan, ledger.sign_head(), stored_ids(ledger.reader, plan.frozen), in_full)
+    ids, titles = stored_ids(ledger.reader, plan.frozen), stored_titles(ledger.reader, plan.frozen)
+    return build_report(ledger.state, plan, ledger.sign_head(), ids, in_full, titles)
 
 
 @route("GET", "/plans/{plan}/export", READERS, media_type="application/zip")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ledgerd.core.state import PlanState
 from ledgerd.log.blobs import BlobSource, DamagedBlob
 from ledgerd.plans.stored import stored_checkouts, stored_contents, stored_draft
+from ledgerd.study.ablation import given_to
 from ledgerd.study.draft import Draft
 from ledgerd.workspaces.changes import entries_in
 from ledgerd.workspaces.diffs import file_diffs
@@ -36,12 +37,10 @@ def diff_of(reader: BlobSource, plan: PlanState, view: AttemptView, cache: Path)
     attempt = plan.attempts[view.attempt]
     try:
         draft = stored_draft(reader, plan.frozen)
-        case, treatment = (
-            draft.cases[plan.case_of(attempt.unit)],
-            draft.treatments[attempt.unit % len(draft.treatments)],
-        )
+        case = draft.cases[plan.case_of(attempt.unit)]
+        treatment, contents = given_to(draft, plan, attempt.unit, _Contents(reader, plan.frozen, draft))
         git = stored_checkouts(reader, plan.frozen, draft, cache)[case.checkout.commit] if case.checkout else None
-        start = StartingState(case, treatment, _Contents(reader, plan.frozen, draft), git)
+        start = StartingState(case, treatment, contents, git)
         return file_diffs(
             start, changes, entries_in(reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
         )

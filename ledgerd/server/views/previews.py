@@ -10,6 +10,7 @@ import msgspec
 
 from ledgerd.analysis.holdout import holdout_report
 from ledgerd.analysis.power import sensitivity_of
+from ledgerd.analysis.section_effects import sections_sensitivity
 from ledgerd.core.runs import owes_earlier_use
 from ledgerd.core.state import PlanState
 from ledgerd.core.versions import ANALYSES, RULES
@@ -214,6 +215,7 @@ def preview(
     if design.exploratory:
         reuse, expected = reuse_of(services, trial, asker, expected)
     planning = trial.draft.settings.analysis
+    effect = effect or planning.effect or USUAL_EFFECT
     return Preview(
         plan=digest,
         frozen=own is not None,
@@ -221,7 +223,9 @@ def preview(
         units=design.units,
         design=design,
         forecast=expected,
-        sensitivity=sensitivity_of(design, planning.control_rate, effect or planning.effect or USUAL_EFFECT),
+        sensitivity=sections_sensitivity(design, effect)
+        if design.analysis.sections
+        else sensitivity_of(design, planning.control_rate, effect),
         warnings=[*warnings, repeat.warning] if repeat else warnings,
         previous_plan=previous.digest if previous else None,
         changes=_changes(services, previous, trial) if previous else [],
@@ -247,7 +251,7 @@ def _kind(design: Design) -> tuple[bool, bool]:
 
 
 def _holdout(services: Services, trial: Trial) -> HoldoutReport | None:
-    if not trial.design.analysis.holdout or trial.design.exploratory:
+    if not trial.design.is_on_held_out_cases:
         return None
     ledger, plan, cases = services.ledger, as_it_would_stand(services, trial, None), trial.draft.cases
     use = earlier_use(ledger.reader, ledger.state, plan, cases) if owes_earlier_use(plan) else plan.earlier_use

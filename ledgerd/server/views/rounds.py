@@ -69,12 +69,12 @@ def rounds_of(reader: BlobSource, state: LedgerState, asked: PlanState, files: F
 
 def _round(own: _Stored, before: _Stored | None, share: float, files: Files) -> Round:
     plan, arms = own.plan, arm_reports(own.sample)
-    candidates = {}
+    candidates, split = {}, own.draft.settings.holdout_name if own.draft else plan.design.name
     for arm, comparison in enumerate(compare_in_full(own.sample), 1):
         last = before if before and comparison.arm in before.arms[1:] else None
         start, its = (last, last.arms.index(comparison.arm)) if last else (own, 0)
         now, then = own.means(arm), start.means(its)
-        shown = (each for each in now if each in then and is_on(Side.EXPLORED, plan.design.name, each, share))
+        shown = (each for each in now if each in then and is_on(Side.EXPLORED, split, each, share))
         shifts = {each: now[each] - then[each] for each in shown}
         candidates[comparison.arm] = RoundCandidate(
             comparison=comparison,

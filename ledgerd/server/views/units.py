@@ -14,6 +14,7 @@ from ledgerd.log.attempt_events import events_of, kept_grades
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_contents, stored_draft, stored_ids
+from ledgerd.study.ablation import given_to, sections_left_out
 from ledgerd.study.draft import Draft, Treatment
 from ledgerd.study.texts import as_text, follow_ups_of, prompt_for, text_of, whole_task
 from ledgerd.text.terminal import without_colour
@@ -119,7 +120,7 @@ def draft_unless_withheld(reader: Reader, plan: PlanState) -> Draft | None:
 
 def detail_of(reader: Reader, plan: PlanState, draft: Draft | None, summary: UnitView) -> tuple[Case, UnitDetail]:
     case = draft.cases[plan.case_of(summary.number)] if draft else Case("", {"prompt": WITHHELD})
-    treatment = draft.treatments[summary.number % len(draft.treatments)] if draft else Treatment(WITHHELD)
+    treatment = given_to(draft, plan, summary.number)[0] if draft else Treatment(WITHHELD)
     return case, UnitDetail(
         summary=summary,
         rehearsal=plan.is_rehearsal,
@@ -128,6 +129,7 @@ def detail_of(reader: Reader, plan: PlanState, draft: Draft | None, summary: Uni
         expected=case.columns.get("expected"),
         attempts=[attempt_view(reader, plan, each) for each in plan.attempts_of(summary.number)],
         follow_ups=follow_ups_of(treatment.prompt_template, case) if plan.design.turns > 1 else [],
+        sections_left_out=sections_left_out(draft, plan, summary.number) if draft else None,
     )
 
 
@@ -218,6 +220,7 @@ def arm_texts(draft: Draft, contents: dict[str, bytes]) -> dict[str, dict[str, s
     return {
         name: _texts_of(treatment, {key: (shared | own).get(key) for _, each in arms for key in each}, contents)
         for (name, own), treatment in zip(arms, draft.treatments, strict=True)
+        if not draft.settings.ablation or name == arms[0][0]  # Its arms all have the whole file.
     }
 
 

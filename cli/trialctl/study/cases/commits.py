@@ -36,6 +36,7 @@ class RepositoryCases:
     def __init__(self, study: StudyFile, root: Path, trees: Trees, shown: Collection[str]) -> None:
         self._study, self._root, self._trees, self._shown = study, root, trees, shown
         self._opened: dict[Path, Git] = {}
+        self.clones: dict[str, Path] = {}  # By the name that cases give each.
         tables = [study.host, *study.arms.values()]
         self.has_agent = any(each.get("plugin", "chat") not in _WITHOUT_A_WORKSPACE for each in tables)
         # Before there were such cases, these columns were plain data, and in a study that says no more they still are.
@@ -92,6 +93,7 @@ class RepositoryCases:
             note = f"{source}: cases name a commit, but get no workspace. That takes an agent and a local clone."
             found.notes += [note] * ((is_swe or (self.has_agent and bool(name))) and note not in found.notes[-1:])
             return case
+        self.clones[name or ""] = git.path
         return self._checked_out(case, git, _commit(git, written), found)
 
     def _checked_out(self, case: Case, git: Git, commit: str, found: CaseFile) -> Case:

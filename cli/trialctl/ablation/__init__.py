@@ -1,0 +1,1 @@
+"""`ablate` and `trim`: the studies that they write."""

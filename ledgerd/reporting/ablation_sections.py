@@ -1,0 +1,92 @@
+"""An ablation's tables: one row for each section of the file, and all its arms as one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from msgspec.structs import replace
+
+from ledgerd.analysis.findings import change, points, ratio_interval
+from ledgerd.analysis.section_wording import effect_of
+from ledgerd.reporting.review_sections import Section
+from ledgerd_contracts.codes import CostBasis, Measure
+from ledgerd_contracts.reports import ALL_ROWS, ArmReport, Report, SectionReport
+
+_SUMS = (
+    *("passed", "failed", "missing", "not_counted", "retried", "charged_microusd", "held_microusd", "resends"),
+    *("unknown_charges", "refused_requests", "missed_a_host", "input_tokens", "cache_read_tokens"),
+    *("shared_cache_tokens", "not_counted_microusd"),
+)
+_COUNTS = ("failed_causes", "missing_causes", "retried_causes", "delivery", "missing_by_party")
+
+
+def effect_sections(report: Report) -> list[Section]:
+    latest = [_effects("Sections, by the latest grades", report.latest.sections)] if report.latest else []
+    return [*latest, _effects("Sections, as frozen" if latest else "Sections", report.sections)]
+
+
+def _effects(title: str, sections: Sequence[SectionReport]) -> Section:
+    measure = Measure.TOKENS if any(each.tokens for each in sections) else Measure.COST
+    rows: list[tuple[object, ...]] = [
+        (
+            each.title,
+            each.text_bytes,
+            f"{effect_of(each)} ({points(each.lower)} to {points(each.upper)})",
+            each.verdict,
+            _used(each, measure),
+        )
+        for each in sections
+    ]
+    header = ("section", "bytes", "having it, in points (interval)", "verdict", f"{measure} with it (interval)")
+    note = "Some units are missing. Each counts against a section in one limit, and for it in the other."
+    return Section(title, header, rows, [note] * any(len(set(each.estimate_range)) > 1 for each in sections))
+
+
+def _used(section: SectionReport, measure: Measure) -> str:
+    used = section.cost or section.tokens
+    if used is None or used.ratio is None or used.lower is None or used.upper is None:
+        return "unknown"
+    amount = change(measure, used.ratio) if used.ratio != 1 else "the same"
+    return f"{amount} ({ratio_interval(measure, used.lower, used.upper)})"
+
+
+def with_rows_pooled(report: Report) -> Report:
+    """A row's text changes from case to case, so its own pass rate means nothing."""
+    return replace(
+        report,
+        arms=_pooled(report.arms),
+        latest=report.latest and replace(report.latest, arms=_pooled(report.latest.arms)),
+        amendments=[replace(each, arms=_pooled(each.arms)) for each in report.amendments],
+    )
+
+
+def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()))
+
+
+def _pooled(by_name: Mapping[str, ArmReport]) -> dict[str, ArmReport]:
+    arms = list(by_name.values())
+    sums: dict[str, Any] = {name: sum(getattr(each, name) for each in arms) for name in _SUMS}
+    sums |= {name: _added(getattr(each, name) for each in arms) for name in _COUNTS}
+    known = sums["passed"] + sums["failed"]
+    graders = {}
+    for name, first in arms[0].graders.items():
+        own = [each.graders[name] for each in arms]
+        counts = {key: sum(getattr(each, key) for each in own) for key in ("passed", "failed", "errors")}
+        scores = sorted({score for each in own for score in each.scores})
+        means = {score: fmean(each.scores[score] for each in own if score in each.scores) for score in scores}
+        graders[name] = replace(first, scores=means, **counts)
+    labels = sorted({label for each in arms for label in each.features})
+    pooled = replace(
+        arms[0],
+        pass_rate=sums["passed"] / known if known else None,
+        interval=None,
+        reliability=[],
+        cost_basis=CostBasis.BOUND if any(e.cost_basis is CostBasis.BOUND for e in arms) else arms[0].cost_basis,
+        served_models=sorted({model for each in arms for model in each.served_models}),
+        graders=graders,
+        features={label: _added(each.features.get(label, {}) for each in arms) for label in labels},
+        **sums,
+    )
+    return {ALL_ROWS: pooled}
