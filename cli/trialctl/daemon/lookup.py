@@ -73,7 +73,8 @@ def _identity(folder: Path) -> tuple[str, list[str]]:
         if name := declared_name(folder):
             return name, ["unreadable"]
         raise
-    return study.draft.settings.name, [study.draft.digest, study.for_exploring().draft.digest]
+    readings = [study] if study.draft.settings.ablation else [study, study.for_exploring()]
+    return study.draft.settings.name, [each.draft.digest for each in readings]
 
 
 def frozen(
