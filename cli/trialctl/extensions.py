@@ -40,6 +40,9 @@ def sign_extension(
 
 
 def _refusal(status: Status, report: Report) -> Refusal:
+    if status.design.analysis.sections:
+        message = "An ablation cannot be extended. For a new and larger one, raise `repetitions` in its study.toml."
+        return Refusal(f"{message} This command spent nothing.", code=Reason.NO_EXTENSION)
     if not status.design.analysis.extensions:
         reason = Reason.NO_EXTENSION
     elif report.extension:

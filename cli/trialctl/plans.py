@@ -182,7 +182,9 @@ def submit(
     only_grades = status.finished and status.grades_awaited > 0
     if status.finished and not only_grades:
         tell(f"Plan {short(status.plan)} has run already. To run it afresh, raise `round` in study.toml.")
-        if status.stop_reason is Reason.SPENDING_CAP:
+        if status.stop_reason is Reason.SPENDING_CAP and status.design.analysis.sections:
+            tell("Its cap ended it, and a higher one adds no attempts.")
+        elif status.stop_reason is Reason.SPENDING_CAP:
             tell("Its cap ended it, and a higher one adds no pairs. Only `trialctl extend` can, if it is INCONCLUSIVE.")
     elif cap is not None and status.design.needs_authorization:
         status = signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)

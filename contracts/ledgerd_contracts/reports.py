@@ -22,7 +22,7 @@ from ledgerd_contracts.entries import GitState
 from ledgerd_contracts.plans import Analysis
 from ledgerd_contracts.why import Why
 
-ALL_ROWS = "all attempts"  # Stands for an ablation's arms, where they are shown together.
+ALL_ROWS = "the ablation"  # Stands for an ablation's arms, where they are shown together.
 
 
 class Tally(Struct, frozen=True):

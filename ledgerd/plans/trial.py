@@ -220,7 +220,9 @@ def require_whole(draft: Draft) -> None:
     if settings.exploratory and settings != settings.for_exploring():
         raise BadInput("an exploratory study can have no review, gate, extension or early stop, and is not strict.")
     if (stray := first_on_the_wrong_side(draft)) is not None:
-        raise BadInput(f"this case is {'' if settings.exploratory or settings.ablation else 'not '}held out.", case=stray)
+        raise BadInput(
+            f"this case is {'' if settings.exploratory or settings.ablation else 'not '}held out.", case=stray
+        )
     shown = {name for each in draft.treatments for name in variables(each.prompt_template)}
     if "expected" in shown:
         raise BadInput("the prompt template names `expected`, which the model must not see.", key=("prompt_template",))

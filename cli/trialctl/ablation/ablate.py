@@ -26,6 +26,7 @@ WANTED_ATTEMPTS = 240
 FEWEST_BLOCKS = 12  # The interval rests on how blocks differ, however many rows each has.
 NAME_CHARACTERS = 64
 _KEPT_IN_ANALYSIS = ("scope", "alpha", "score", "range", "lower_is_better", "at_cap", "holdout", "holdout_name")
+_NEW_EDITION = f"The new study is of edition {LATEST}, so it has `retries`, and an agent has its own tools and limits."
 _COMMENT = """\
 An ablation of {name}, whose text is in {whole}. Every attempt gets about half of its sections.
 The other files here are copies. For smaller effects, raise `repetitions`."""
@@ -71,7 +72,17 @@ def ablate(
     whole = free_name(study, ARM)
     written = _study_table(study, file, msgspec.structs.replace(splitting, file=whole), repetitions)
     comment = _COMMENT.format(name=ascii(file.name).strip("'"), whole=whole)
-    write_study(study, folder, written, comment, {whole: file.data})
+    try:
+        write_study(study, folder, written, comment, {whole: file.data})
+        notes += [_NEW_EDITION] * (study.file.edition < LATEST)
+    except BadInput:
+        if study.file.edition >= LATEST:
+            raise
+        # Such as Harbor tasks, which now run in containers.
+        write_study(study, folder, written | {"edition": study.file.edition}, comment, {whole: file.data})
+        notes.append(
+            f"The new study stays of edition {study.file.edition}, since edition {LATEST} would change its cases."
+        )
     blocks, repeats = (cases, repetitions) if analysis.scope is Scope.GENERAL else (cases * repetitions, 1)
     size = (sections, blocks, repeats, analysis.alpha, analysis.scope)
     result = Ablated(
@@ -117,8 +128,6 @@ def _study_table(study: Study, file: GivenFile, splitting: AblationSection, repe
 
 
 def _changes(study: Study, held_out: int) -> Iterator[str]:
-    if study.file.edition < LATEST:
-        yield f"The new study is of edition {LATEST}, so it has `retries`, and an agent has its own tools and limits."
     dropped = [f"`{key}`" for key in study.table.get("analysis", {}) if key not in (*_KEPT_IN_ANALYSIS, "margin")]
     if dropped := dropped + ["[review]"] * (study.file.review is not None):
         yield f"An ablation reports on both passing and cost, and has no use for the study's {', '.join(dropped)}."
@@ -137,7 +146,7 @@ def _describe(result: Ablated, can_find: str, limit_usd: object) -> str:
         each = to_microusd(limit_usd)
         lines.append(
             f"At the limit of {round_dollars(each)} each, that is {round_dollars(each * result.attempts)} at most. "
-            "A lower cap analyses what it pays for."
+            f"A lower cap analyses what it pays for, and must be above {round_dollars(each * result.rows)} to start."
         )
     where = shlex.quote(result.folder)
     steps = [

@@ -20,7 +20,7 @@ from trialctl.study.reader import SCRIPT_FILE, STUDY_FILE, Study
 OUTSIDE = "outside"
 
 
-def write_study(source: Study, folder: Path, table: Table, comment: str, texts: Mapping[str, bytes]) -> Study:
+def write_study(source: Study, folder: Path, table: Table, comment: str, texts: Mapping[str, bytes]) -> None:
     """`table` names files as `source` does, or names one of `texts`. All of the folder appears, or none."""
     root = source.folder.root
     table = _with_paths(table, lambda name: name if name in texts else _place(root, name))
@@ -38,7 +38,6 @@ def write_study(source: Study, folder: Path, table: Table, comment: str, texts: 
         heading = "".join(f"# {line}\n" for line in comment.splitlines())
         (draft / STUDY_FILE).write_text(heading + tomli_w.dumps(table), "utf-8")
         _require_same_cases(source, Study(draft, Side.BOTH))
-    return Study(folder, Side.BOTH)
 
 
 def free_name(source: Study, stem: str) -> str:

@@ -26,6 +26,7 @@ from trialctl.plans import Plan
 from trialctl.study.reader import CONFIRMING, Study, study_folder
 
 WORTH_KEEPING = 0.05  # An estimate that is not proved, but is too high to act against.
+TOO_UNSURE = 0.5  # An upper limit that says next to nothing.
 WANTED_PAIRS = 60
 RECORD = "proposal.json"
 _COMMENT = """\
@@ -56,7 +57,7 @@ def is_kept(section: SectionReport) -> bool:
     used = section.cost or section.tokens
     saves = used is not None and used.upper is not None and used.upper < 1
     may_help = section.verdict is Verdict.BETTER or section.estimate_range[1] >= WORTH_KEEPING - 1e-9
-    return section.verdict is not Verdict.WORSE and (may_help or saves)
+    return section.verdict is not Verdict.WORSE and (may_help or saves or section.upper >= TOO_UNSURE)
 
 
 def trim(folder: Path, status: Status, report: Report) -> Proposal:
@@ -140,7 +141,7 @@ def describe(proposal: Proposal) -> str:
 
 def _lines(proposal: Proposal) -> Iterator[str]:
     if proposal.study is None:
-        yield "Every section helps or may help, so no shorter file is proposed."
+        yield "No shorter file is proposed: every section helps, may help, or was tried too little to say."
         return
     wrote = "Wrote" if proposal.is_new else "Left as it is, with any edits of yours:"
     sizes = f"{proposal.trimmed_bytes:,} of {proposal.whole_bytes:,} bytes"
