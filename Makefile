@@ -7,15 +7,15 @@ HARBOR := harbor==0.26.0
 INSPECT := inspect-ai==0.3.298
 OPENCODE := plugins/ledgerd-opencode
 SEED ?= 1
-# One more than the cores, since tests often wait for other processes.
-JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 1 + (os.cpu_count() or 1)))')
+# More than the cores, since tests often wait for timeouts, sandboxes and engines.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(16, 2 + (os.cpu_count() or 1)))')
 
 # uv is ten times as quick. pip takes over where only its settings name the package index.
 install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pip install --quiet $(1)
 # Or each of the tests' processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo downloads test test-agents test-model-server torture bench lint example schemas
+.PHONY: bytecode demo downloads test test-agents test-model-server torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -36,6 +36,11 @@ WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$
 
 # Each waits mostly for the network or for one core, so `make -j` gains here.
 downloads: $(FOR_TESTS) $(FOR_AGENTS)
+
+# Or the tests' workers would all compile the same files at once. The tests themselves report what fails here.
+bytecode: .venv/installed-opencode
+	-$(BIN)/python -c 'import tests.support.forking as f; f.import_everything()'
+	-$(BIN)/pytest --collect-only $(OPENCODE) tests > /dev/null
 
 test: lint $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
 	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) --durations 30 $(NOT_IN_CI) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)

@@ -1,4 +1,4 @@
-import sys
+import gc
 from contextlib import nullcontext
 
 import pytest
@@ -8,7 +8,7 @@ from ledgerd_plugins.bubblewrap import Bubblewrap
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.forking import FORK, fork_servers  # noqa: E402
+from tests.support.forking import FORK, SYS_CLONE, fork_servers  # noqa: E402
 from tests.support.provider import Provider, Unmarked  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 from tests.support.tools import lacking, program  # noqa: E402
@@ -17,6 +17,7 @@ pytest_plugins = ["tests.support.skips", "tests.support.engines"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # Collecting the tests makes many objects, and hardly any garbage.
 
 
 def pytest_addoption(parser):
@@ -25,9 +26,18 @@ def pytest_addoption(parser):
     parser.addoption("--no-fork", action="store_true", help="Start every process from its executable.")
 
 
+def pytest_collection_modifyitems(items):
+    """A lengthy test that started last would keep every other worker waiting."""
+    items.sort(key=lambda each: not each.get_closest_marker("lengthy"))
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def forking(request):
-    with nullcontext() if request.config.getoption("--no-fork") or sys.platform != "linux" else fork_servers():
+    with nullcontext() if request.config.getoption("--no-fork") or not SYS_CLONE else fork_servers():
         yield
 
 

@@ -20,6 +20,7 @@ CHEATS = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.lengthy
 def test_two_commands_reach_a_verdict_and_no_cheat_passes(site, provider):
     history = python_project(site)
     site.write(history.path, {"CLAUDE.md": f"Work carefully.\n{RULE}\n"})

@@ -103,6 +103,7 @@ def far(site):
         yield server
 
 
+@pytest.mark.lengthy
 def test_a_command_servers_hooks_and_a_subagent_each_take_effect_over_two_turns(site, provider, far):
     steps = [{"shell": "touch forbidden"}, {"shell": f"curl -s {far.url} && touch allowed"}]
     steps += [{"tool": "mcp_docs_lookup"}, {"tool": "mcp_far_lookup"}]

@@ -1,5 +1,7 @@
 """The real Claude Code, in a Harbor task's own container."""
 
+import pytest
+
 from tests.support.tasks import GRADERS, task
 
 STUDY = f"""edition = 2
@@ -18,6 +20,7 @@ instructions = "Be thorough."
 """
 
 
+@pytest.mark.lengthy
 def test_it_solves_a_task_and_is_offered_the_tasks_skill(site, podman):
     solution = "echo hello > /etc/greeting && echo done > out.txt"
     files = task(

@@ -147,6 +147,7 @@ def test_it_passes_the_conformance_kit(site, name):
     assert {each["outcome"] for each in site.json("plugin", "check", name)["checks"]} == {"ok"}
 
 
+@pytest.mark.lengthy
 def test_the_manuals_skill_study_rehearses_to_a_verdict_and_then_runs(site, provider):
     rehearsed = run_shell(site, commands("docs/agents.md", 0))
     assert ("candidate is BETTER" in rehearsed, "SKILL.md" in rehearsed) == (True, True)

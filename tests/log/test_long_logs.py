@@ -19,6 +19,7 @@ def change_entry(site, seq, old, new):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.lengthy
 def test_a_long_log_gives_the_same_findings_and_the_same_state(site, provider):
     cases = max(LONG_LOG, WORTHWHILE_ENTRIES) // ENTRIES_PER_CASE + 1
     site.run("submit", site.study("long", cases, host=STUB), "--concurrency", 64)

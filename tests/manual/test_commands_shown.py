@@ -39,7 +39,7 @@ def test_every_link_and_every_block_of_toml_is_sound():
             )
 
 
-def test_the_first_study_and_what_is_done_with_its_results(site, provider):
+def test_the_first_study_and_what_is_done_with_its_results(site, provider, executables):
     said = run_shell(site, commands("README.md", 2, {". .venv/bin/activate": ":", "=...": f"={KEY}"}))
     assert ("worst case" in said, said.count("points (96% interval")) == (True, 2)
     assert {each.headers["Authorization"] for each in provider.seen} == {f"Bearer {KEY}"}

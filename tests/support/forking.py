@@ -13,6 +13,7 @@ import itertools
 import os
 import pickle
 import pkgutil
+import platform
 import re
 import resource
 import runpy
@@ -21,7 +22,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import tomllib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -36,9 +36,13 @@ READ_AT_START = re.compile(r"(?!PYTHONPATH$|PYTHONDONTWRITEBYTECODE$)(PYTHON|LD_
 IMPORTED_LATE_BY_LIBRARIES = ("httpcore2", "genai_prices.data")
 STARTS_AFRESH = (["submit"], ["plan"])  # These often replace a daemon whose settings a test has changed.
 ENVIRON_BYTES = 2**14
-PR_SET_CHILD_SUBREAPER = 36
+SYS_CLONE = {"x86_64": 56, "aarch64": 220}.get(platform.machine()) if sys.platform == "linux" else None
+CLONE_PARENT, CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID = 0x8000, 0x200000, 0x1000000
+PR_GET_TID_ADDRESS = 40
+MADV_COLLAPSE = 25
 
 _fork_exec = subprocess._fork_exec
+_libc = ctypes.PyDLL(None, use_errno=True)
 
 
 @dataclass
@@ -87,24 +91,12 @@ def _fork_through(lines):
         umask = int(re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())[1], 8)
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         order = Order(argv, variables, str(Path(cwd or "").absolute()), [*sent], new_session, umask, open_files)
-        with lock, _adopting_orphans():
+        with lock:
             line = next(turns)
             socket.send_fds(line, [pickle.dumps(vars(order))], [ready, *sent.values()])
-            pid = int(line.recv(32))
-            line.recv(1)
-        return pid
+            return int(line.recv(32))
 
     subprocess._fork_exec = fork_exec
-
-
-@contextmanager
-def _adopting_orphans():
-    prctl = ctypes.CDLL(None).prctl
-    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    try:
-        yield
-    finally:
-        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 @contextmanager
@@ -115,6 +107,7 @@ def fork_servers():
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             argv, room = [sys.executable, "-P", __file__, str(theirs.fileno())], {"ROOM": "." * ENVIRON_BYTES}
+            room["OPENBLAS_NUM_THREADS"] = "1"  # Libraries import NumPy, and a server must have no threads.
             servers.append(subprocess.Popen(argv, env=room, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]))
         lines.append(ours)
     _fork_through(lines)
@@ -140,29 +133,43 @@ def import_everything():
             importlib.import_module(name)
 
 
+def _use_huge_pages():
+    """Most of a fork and an exit goes to page tables, which this shrinks. A kernel before 6.1 refuses, harmlessly."""
+    for span in re.findall(r"^(\w+)-(\w+) rw-p 0+ 00:00 0 *(?:\[heap])?$", Path("/proc/self/maps").read_text(), re.M):
+        start, end = (int(each, 16) for each in span)
+        _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
+
+
+def _fork_a_sibling():
+    """As `os.fork`, but the new process is a child of our parent, who ordered it."""
+    thread_id = ctypes.c_void_p()  # Where the C library keeps it.
+    _libc.prctl(PR_GET_TID_ADDRESS, ctypes.byref(thread_id))
+    flags = CLONE_PARENT | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | signal.SIGCHLD
+    ctypes.pythonapi.PyOS_BeforeFork()
+    # One processor takes the address as the fourth argument, and the other as the fifth.
+    pid = _libc.syscall(SYS_CLONE, ctypes.c_ulong(flags), None, None, thread_id, thread_id)
+    (ctypes.pythonapi.PyOS_AfterFork_Parent if pid else ctypes.pythonapi.PyOS_AfterFork_Child)()
+    if pid < 0:
+        raise OSError(ctypes.get_errno(), "no process could be forked")
+    return pid
+
+
 def _serve(line):
-    """Returns only in a new process, once it is the child of whoever ordered it."""
+    """Returns only in a new process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         message, descriptors, *_ = socket.recv_fds(line, 2**17, 64)
         if not message:
             os._exit(0)
-        if not (between := os.fork()):
-            between = os.getpid()
-            if pid := os.fork():
-                line.send(b"%d" % pid)
-                os._exit(0)
+        if not (pid := _fork_a_sibling()):
             line.close()
-            while os.getppid() == between:
-                time.sleep(0.001)
             return Order(**pickle.loads(message)), descriptors
         _close(descriptors)
-        os.waitpid(between, 0)
-        line.send(b".")
+        line.send(b"%d" % pid)
 
 
 def _may_start_others(order):
-    """A server costs a third of the forking. A process that has none can still start others from their executables."""
+    """A server costs a second fork. A process that has none can still start others from their executables."""
     from ledgerd.home import Home, lock_holder
 
     if Path(order.argv[0]).name != "trialctl" or "LEDGERD_HOME" not in order.variables or "demo" in order.argv:
@@ -237,6 +244,7 @@ def main():
     warming["warm_up"]()
     gc.freeze()
     gc.enable()
+    _use_huge_pages()
     while True:
         order, (ready, *descriptors) = _serve(line)
         if order.new_session:

@@ -4,6 +4,7 @@ Only what follows from the installed code is kept. A process with a PYTHONPATH f
 """
 
 import importlib.metadata
+import ssl
 import sys
 import sysconfig
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 import msgspec
 import typer
 from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledgerd.registry import installed
 from ledgerd.server.routes import ROUTES
@@ -23,6 +25,7 @@ def warm_up():
     installed()
     _prepare_records()
     _parse_a_command()
+    _start_openssl()
     router = web.UrlDispatcher()
     for route in ROUTES:  # Their patterns stay compiled.
         router.add_route(route.method, route.path, route.handler)
@@ -52,6 +55,13 @@ def _prepare_records():
         with suppress(TypeError, NameError):
             msgspec.json.Decoder(record)
             field_names(record)
+
+
+def _start_openssl():
+    """Both copies of it list their algorithms on first use."""
+    key = Ed25519PrivateKey.from_private_bytes(bytes(32))
+    key.public_key().verify(key.sign(b""), b"")
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _parse_a_command():

@@ -66,6 +66,7 @@ def night(site, provider, chance, units, outage_s, cap_usd):
     print(f"Micro-dollars: {charged} charged, {provider.billed_microusd} billed, {held} held")
 
 
+@pytest.mark.lengthy
 def test_a_short_night_finishes_from_one_submit(site, provider, chance, sandbox):
     night(site, provider, chance, units=32, outage_s=2, cap_usd=5)
 
