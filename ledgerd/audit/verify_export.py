@@ -5,6 +5,7 @@ Its report is compared by figures and codes, since wording may change between re
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -132,7 +133,7 @@ def compare_reports(given: object, report: Report) -> list[str]:
 
 
 def _compare(given: object, ours: object, path: str) -> Iterator[tuple[str, str]]:
-    kind = type(ours)
+    kind: type = type(ours)
     if isinstance(ours, Record):  # Copied from the log, in the form that it has there.
         ours = msgspec.to_builtins(ours)
     elif isinstance(ours, msgspec.Struct):
@@ -156,6 +157,7 @@ def _compare(given: object, ours: object, path: str) -> Iterator[tuple[str, str]
         raise _differs(f"{path or 'it'} is {given!r:.160}, and the log gives {msgspec.to_builtins(ours)!r:.160}")
 
 
+@cache
 def _added_later(kind: type) -> set[str]:
     fields = msgspec.structs.fields(kind) if issubclass(kind, msgspec.Struct) and not issubclass(kind, Record) else ()
     return {each.name for each in fields if not each.required and (kind, each.name) not in _ALWAYS_GIVEN}

@@ -89,6 +89,7 @@ def find_program(
 def _printed(path: str, arguments: tuple[str, ...], search_path: Sequence[str], identity: object) -> str:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DO_NOT_TRACK": "1"}
+        quiet["GEMINI_CLI_NO_RELAUNCH"] = "true"  # Or it starts twice, even to print its version.
         try:
             result = subprocess.run(
                 [path, *arguments],

@@ -1,8 +1,11 @@
 """Seeded studies with a known truth, judged by the product's own code. `-s` prints the figures."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
+from ledgerd.analysis import sequential
 from ledgerd.analysis.paired import Paired, Sums
 from ledgerd.analysis.sequential import Anytime, FiveLooks, boundary_for
 from ledgerd.core.stopping import blocks_at
@@ -68,8 +71,15 @@ def test_coverage_false_verdicts_and_power(cases, repetitions):
     assert power == pytest.approx(DESIGNS[cases, repetitions], abs=2)
 
 
+def remembering(log_evidence):
+    """Thousands of studies pass through the same few counts."""
+    known = cache(lambda counts, effect: log_evidence(dict(counts), effect))
+    return lambda counts, effect: known(frozenset(counts.items()), effect)
+
+
 @pytest.mark.parametrize(("stopping", "known_power"), [(Stopping.FIVE_LOOKS, 77), (Stopping.ANYTIME, 57)])
-def test_stopping_early_keeps_its_error_rate_and_its_power(stopping, known_power):
+def test_stopping_early_keeps_its_error_rate_and_its_power(stopping, known_power, monkeypatch):
+    monkeypatch.setattr(sequential, "log_evidence", remembering(sequential.log_evidence))
     random, five_looks = np.random.default_rng(29), stopping is Stopping.FIVE_LOOKS
     calls, saved = {}, {}
     for effect, studies in ((0, 2000), (0.15, 4000), (0.3, 500)):
