@@ -13,7 +13,7 @@ from ledgerd.study.ablation import places_of, with_sections
 from ledgerd.study.draft import Ablation, Draft
 from ledgerd.study.texts import as_text, lines_of, plain, text_of, variables
 from ledgerd.text.figures import count
-from ledgerd_contracts import Loading
+from ledgerd_contracts import Feature, Loading
 from ledgerd_contracts.codes import Stopping
 
 KEY = ("ablation",)
@@ -32,7 +32,7 @@ class UnitSetting:
 @dataclass(frozen=True)
 class AblatedFile:
     ablation: Ablation
-    loadings: dict[str, Loading]  # By each place where the host would find it.
+    loadings: dict[str, Loading]  # By each place whose delivery is proved.
     own_lines: list[list[str]]  # By section: those that could come from nowhere else.
     given_away: list[str]  # The titles of sections that have a line which a case shows too.
 
@@ -84,7 +84,7 @@ def require_well_formed(draft: Draft, ablation: Ablation) -> None:
         raise BadInput("an ablation can be neither reviewed nor explored. Run it with `trialctl submit`.", key=KEY)
 
 
-def ablated_file(arm: Arm, draft: Draft, ablation: Ablation) -> AblatedFile:
+def ablated_file(arm: Arm, draft: Draft, ablation: Ablation, features: Sequence[Feature]) -> AblatedFile:
     """Raises BadInput if the host would not load it."""
     places, files = places_of(arm.treatment, ablation.text()), files_of(arm.treatment, draft.contents)
     loadings, ignored = loadings_of(arm, [each for each in places if each in files], draft)
@@ -93,6 +93,9 @@ def ablated_file(arm: Arm, draft: Draft, ablation: Ablation) -> AblatedFile:
         raise BadInput(message, key=(*KEY, "file"))
     texts = texts_of(arm.treatment, draft.contents)
     loadings = {each: loadings.get(each, Loading.ALWAYS) for each in places if each not in ignored}
+    # As between two arms, a subagent's or a style's file is proved as a feature, and not by its lines.
+    declared = {each.path for each in features if loadings.get(each.path) is not Loading.BY_DESCRIPTION}
+    loadings = {place: loading for place, loading in loadings.items() if place not in declared}
     for place, loading in loadings.items():
         piece_of(arm, place, texts[place], loading)  # It refuses a skill that would not be offered.
     bare, contents = with_sections(arm.treatment, ablation, [False] * len(ablation.titles))

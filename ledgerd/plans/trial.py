@@ -189,7 +189,7 @@ def resolve(
         raise BadInput(message, key=("analysis", "measure"))
     if (settings.setup or draft.images()) and not design.runs_study_code:
         raise BadInput("no agent and no grader of this study runs programs, so nothing would use it.", key=("setup",))
-    ablated = ablated_file(arms[0], draft, settings.ablation) if settings.ablation else None
+    ablated = ablated_file(arms[0], draft, settings.ablation, declared[0]) if settings.ablation else None
     return Trial(design, draft, script, arms, graders, texts, ablated)
 
 

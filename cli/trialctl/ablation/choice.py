@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ledgerd.errors import BadInput
@@ -41,8 +42,9 @@ def given_files(study: Study, arm: str) -> list[GivenFile]:
             found.append(GivenFile(arm, path, source, study.draft.contents[target.sha256]))
     if skill := table.get("inline_skill"):
         place = _real(root / skill)
-        for path in Trees(Folder(place.parent)).read(place.name, "."):
-            if (source := edited.get(path) or _real(place / path if place.is_dir() else place)).is_file():
+        for path, file in Trees(Folder(place.parent)).read(place.name, ".").items():
+            if file.link is None:  # A link is not inlined.
+                source = edited.get(path) or (place / path if place.is_dir() else place)
                 found.append(GivenFile(arm, path, source, source.read_bytes()))
     return found
 
@@ -78,9 +80,9 @@ def choose(study: Study, typed: str, arm: str | None) -> tuple[GivenFile, list[s
         if not (found := list(filter(matches, files))):
             continue
         own = [each for each in found if each.arm == found[0].arm]
+        own = [each for each in own if PurePosixPath(each.name).name == Path(typed).name] or own
         if len({each.data for each in own}) > 1:
             raise BadInput(f"`{typed}` could be {_listed([each.name for each in own])}. Give more of its path.")
-        own.sort(key=lambda each: PurePosixPath(each.name).name != Path(typed).name)
         return own[0], list(_notes(own[0]))
     raise _given_to_none(study, typed, files, on_disk, arm)
 
@@ -88,13 +90,16 @@ def choose(study: Study, typed: str, arm: str | None) -> tuple[GivenFile, list[s
 def _ways(name: str, on_disk: Sequence[Path]) -> Iterator[Callable[[GivenFile], bool]]:
     """The surest first."""
     spellings = (name, f"{name}/SKILL.md")
-    for path in on_disk:
-        yield lambda each, path=path: each.source == path  # type: ignore[misc]
+    yield from (partial(_lies_at, path) for path in on_disk)
     yield lambda each: os.path.normpath(each.name) in spellings
     yield lambda each: any(_holds(path, each.data) for path in on_disk)
     if not on_disk:
         endings = tuple(f"/{each}".lower() for each in spellings)
         yield lambda each: any(f"/{path}".lower().endswith(endings) for path in (each.name, each.source))
+
+
+def _lies_at(path: Path, file: GivenFile) -> bool:
+    return file.source == path
 
 
 def _holds(path: Path, data: bytes) -> bool:

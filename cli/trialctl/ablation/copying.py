@@ -64,7 +64,8 @@ def _with_paths(study: Table, changed: Callable[[str], str]) -> Table:
         trees = (key for key in ("files", "edited_files") if key in table)
         return part(table) | {key: {place: changed(name) for place, name in table[key].items()} for key in trees}
 
-    cases, sheet = re.fullmatch(r"(?is)(.+?)((?:(?<=\.xls[xm])#.+)?)", study["cases"]).groups()  # type: ignore[union-attr]
+    workbook = re.fullmatch(r"(.+?\.xls[xm])(#.+)", study["cases"], re.I)
+    cases, sheet = workbook.groups() if workbook else (study["cases"], "")
     found = with_files(study) | {"cases": changed(cases) + sheet}
     found |= {key: part(study[key]) for key in ("host", "setup") if key in study}
     found |= {"graders": {name: part(each) for name, each in study.get("graders", {}).items()}}
@@ -73,7 +74,12 @@ def _with_paths(study: Table, changed: Callable[[str], str]) -> Table:
 
 def _named_in(table: Table) -> set[str]:
     names = set[str]()
-    _with_paths(table, lambda name: names.add(name) or name)  # type: ignore[func-returns-value]
+
+    def noted(name: str) -> str:
+        names.add(name)
+        return name
+
+    _with_paths(table, noted)
     return names
 
 
