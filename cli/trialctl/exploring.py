@@ -37,7 +37,7 @@ def explore(
     client = launch.connect(launch.Need.RUN)
     if is_done(preview, reuse):
         return Plan(client, preview.plan)
-    tell(describe_next_round(preview, reuse, read.cases_aside))
+    tell(describe_next_round(preview, reuse, read.cases_aside, cap))
     client, status, _ = lookup.frozen(
         folder, launch.Need.RUN, rehearse=rehearse, expect=preview.plan, new_plan=True, study=read
     )

@@ -155,6 +155,7 @@ def test_a_round_that_its_cap_ends_gives_an_estimate_and_goes_on_and_a_fault_is_
     capped = site.run("explore", study, "--max-usd", 0.004, "--concurrency", 1, code=3)
     assert "and the estimate rests on those" in capped.stdout
     assert "(unfinished)" in capped.stdout
+    assert "never more than the cap of $0.004. The cap will probably end it early." in capped.stderr
     assert "+100 points" in site.run("explore", study, "--max-usd", 1).stdout
     requests = sent(provider)
     assert {case for text, case in requests if text == "Be plain."} == {"study question 3?"}

@@ -43,7 +43,7 @@ def explore(
     if dry_run:
         read, preview, reuse = exploring.next_round(study, rehearse, isolation, cluster)
         if not exploring.is_done(preview, reuse) or json:
-            output.result(json, preview, lambda _: describe_next_round(preview, reuse, read.cases_aside))
+            output.result(json, preview, lambda _: describe_next_round(preview, reuse, read.cases_aside, max_microusd))
         return
     with outliving_the_terminal():
         plan = exploring.explore(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ledgerd.analysis import wording
 from ledgerd.analysis.findings import change, points, ratio_interval
-from ledgerd.text.figures import about_dollars, count, dollars, roughly, short
+from ledgerd.text.figures import about_dollars, count, dollars, roughly, round_dollars, short
 from ledgerd_contracts.reports import Comparison
 from ledgerd_contracts.rounds import Round, RoundCandidate, Rounds
 from ledgerd_contracts.views import Preview, ReuseView
@@ -14,17 +14,17 @@ from trialctl.display.summaries import describe_arm_reuse, describe_difference
 SHOWN_CASES = 10
 
 
-def describe_next_round(preview: Preview, reuse: ReuseView, held_out: int) -> str:
+def describe_next_round(preview: Preview, reuse: ReuseView, held_out: int, cap_microusd: int | None) -> str:
     design = preview.design
     size = f"{count(design.cases, 'case')} x {count(design.repetitions, 'repetition')}"
     aside = f", with {held_out:,} more held out" * bool(held_out)
     rows = [(f"  {arm}", f"will {describe_arm_reuse(each)}") for arm, each in reuse.arms.items()]
     arms = [f"  {line}" for line in table(("", ""), rows).split("\n")]
     lines = [f"Round {reuse.round} of {design.name}, exploratory: {size}{aside}.", *arms, *reuse.notes]
-    return "\n".join([*lines, _bill(preview, reuse)])
+    return "\n".join([*lines, _bill(preview, reuse, cap_microusd)])
 
 
-def _bill(preview: Preview, reuse: ReuseView) -> str:
+def _bill(preview: Preview, reuse: ReuseView, cap_microusd: int | None) -> str:
     paid = [
         count(number, noun) for number, noun in ((reuse.to_run, "attempt"), (reuse.judgements, "judgement")) if number
     ]
@@ -33,8 +33,12 @@ def _bill(preview: Preview, reuse: ReuseView) -> str:
     forecast, what = preview.forecast, " and ".join(paid)
     if preview.design.unmetered:
         return f"A subscription pays for {what}."
-    likely = f"about {roughly(forecast.expected_microusd)}, and " if forecast.expected_microusd else ""
-    return f"It pays for {what}: {likely}at most {dollars(forecast.worst_case_microusd)}, within the cap."
+    expected, worst = forecast.expected_microusd, forecast.worst_case_microusd
+    likely = f"about {roughly(expected)}, and " if expected else ""
+    if cap_microusd is None or worst <= cap_microusd:
+        return f"It pays for {what}: {likely}at most {dollars(worst)}."
+    early = " The cap will probably end it early." * ((expected or 0) > cap_microusd)
+    return f"It pays for {what}: {likely}never more than the cap of {round_dollars(cap_microusd)}.{early}"
 
 
 def describe_rounds(found: Rounds) -> str:
