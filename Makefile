@@ -27,8 +27,11 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
 NOT_IN_CI := $(addprefix --deselect ,\
 	$(OPENCODE)/tests/test_package.py::test_it_conforms \
 	$(OPENCODE)/tests/test_studies.py::test_other_apis \
+	'tests/agents/test_differential.py::test_forty_reads_an_image_and_a_long_write_end_the_same[codex]' \
+	'tests/agents/test_features.py::test_the_probe_finds_a_server_that_hangs[codex]' \
 	tests/agents/test_gemini.py::test_the_names_of_its_models \
 	'tests/agents/test_real_clis.py::test_it_passes_the_conformance_kit[codex]' \
+	'tests/agents/test_real_clis.py::test_the_cap_holds_against_an_agent_that_never_stops[codex]' \
 	tests/containers/test_programs.py::test_a_copy_that_cannot_run \
 	'tests/log/test_storage.py::test_the_ledger_grows_with_a_conversation_and_not_with_its_square[500]') \
 	-m 'not second_engine'

@@ -110,10 +110,11 @@ def _outermost(paths: Sequence[Path]) -> list[Path]:
 
 
 def _covers(hidden: Sequence[Path], shared: Sequence[Path]) -> Iterator[str]:
+    mounts = [(mount, os.path.realpath(mount)) for mount in shared]  # pathlib is slow, and every command comes here.
     for secret in _outermost([path.resolve() for path in hidden]):
-        for mount in shared:
-            if secret.is_relative_to(mount.resolve()):
-                place = str(mount / secret.relative_to(mount.resolve()))
+        for mount, real in mounts:
+            if f"{secret}/".startswith(f"{real.rstrip('/')}/"):
+                place = str(mount / secret.relative_to(real))
                 yield from ["--tmpfs", place] if secret.is_dir() else ["--ro-bind", "/dev/null", place]
 
 

@@ -1,7 +1,6 @@
 """Each vendor's own SDK is the agent, so its requests and its reading of our answers are nobody's guess."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -23,17 +22,6 @@ ROUTES = {
     "converse": ("converse own", "bedrock", ON_BEDROCK, f"/model/{ON_BEDROCK}/converse-stream", (2.2, 0.11, 11)),
 }
 STEP = {"tool": "weather", "input": {"city": "Zürich"}}
-LOAD_THE_SDKS = """
-import anthropic, google.genai, google.oauth2.credentials
-client = anthropic.Anthropic(api_key="none")
-client.messages, client.beta.messages
-"""
-
-
-@pytest.fixture(scope="module", autouse=True)
-def bytecode():
-    """A sandbox cannot write it, so each attempt would compile its whole SDK."""
-    subprocess.run([sys.executable, "-c", LOAD_THE_SDKS], env={}, check=True)
 
 
 @pytest.mark.parametrize("route", ROUTES)

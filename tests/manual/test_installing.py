@@ -38,9 +38,7 @@ def test_the_wheel_and_a_git_url_run_the_demo_and_scaffolded_plugins(site, execu
     run_shell(site, "trialctl plugin new my-host --kind host")
     run(*uv, "pip", "install", "--python", clean / "python", "./my-host")
     assert "2 passed" in run_shell(site, "pytest my-host")
-    if (cache := ROOT / ".mypy_cache").exists():  # `make lint` has checked the libraries and contracts already.
-        shutil.copytree(cache, site.root / cache.name)
-    run(sys.executable, "-m", "mypy", "--strict", "my-host/src", "my-grader/src")
+    run(sys.executable, "-m", "mypy", "--strict", "--cache-dir=/dev/null", "my-host/src", "my-grader/src")
     site.study(
         host='plugin = "my-host"\nprovider = "local"\nmodel = "my-model"', graders='[graders.own]\nplugin = "my-grader"'
     )

@@ -81,10 +81,12 @@ def remove_folder(path: str) -> None:
 
 def _reach(root: str, folder: str, known: set[str], make: bool = False, owner: tuple[int, int] | None = None) -> bool:
     """Whether the way there holds only real folders."""
-    below = ""
-    for name in folder.split("/") if folder not in known else ():
-        below = f"{below}/{name}" if below else name
-        if below not in known and (mode := _mode(f"{root}/{below}")) != stat.S_IFDIR:
+    unknown = []
+    while folder not in known:  # From below, or each entry of a deep tree would walk the whole way again.
+        unknown.append(folder)
+        folder = folder.rpartition("/")[0]
+    for below in reversed(unknown):
+        if (mode := _mode(f"{root}/{below}")) != stat.S_IFDIR:
             if not make:
                 return False
             if mode is not None:
