@@ -15,7 +15,7 @@ install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pi
 # Or each of the tests' processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bytecode demo downloads test test-agents test-model-server torture bench lint example schemas
+.PHONY: bytecode demo downloads test test-agents test-calculations test-model-server torture bench lint example schemas
 
 demo: .venv/installed
 	$(BIN)/trialctl demo
@@ -35,6 +35,8 @@ NOT_IN_CI := $(addprefix --deselect ,\
 	tests/containers/test_programs.py::test_a_copy_that_cannot_run \
 	'tests/log/test_storage.py::test_the_ledger_grows_with_a_conversation_and_not_with_its_square[500]') \
 	-m 'not second_engine'
+# These need only Python, so CI runs them on the core that is idle while the system's packages are installed.
+CALCULATIONS := $(wildcard tests/*/test_*simulation.py) tests/core/test_promises.py tests/analysis/test_distributions.py
 WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH"
 
 # Each waits mostly for the network or for one core, so `make -j` gains here.
@@ -46,7 +48,10 @@ bytecode: .venv/installed-opencode
 	-$(BIN)/pytest --collect-only $(OPENCODE) tests > /dev/null
 
 test: lint $(FOR_TESTS) $(if $(AGENTS_TOO),$(FOR_AGENTS))
-	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) --durations 30 $(NOT_IN_CI) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
+	$(if $(AGENTS_TOO),$(WITH_AGENTS) $(PYTEST) --durations 30 $(NOT_IN_CI) $(if $(NO_CALCULATIONS),$(addprefix --ignore ,$(CALCULATIONS))) $(OPENCODE) tests,$(PYTEST) --ignore tests/agents)
+
+test-calculations: .venv/installed-dev
+	REQUIRE_TOOLS=1 $(BIN)/pytest --quiet --no-fork $(CALCULATIONS)
 
 test-agents: $(FOR_AGENTS)
 	$(WITH_AGENTS) $(PYTEST) tests/agents $(OPENCODE)
