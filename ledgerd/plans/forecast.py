@@ -65,9 +65,9 @@ def _measured(arm: Arm, earlier: Sequence[PlanState]) -> float | None:
     for plan in (plan for plan in earlier if not plan.design.free):
         alike = [(each.host, each.models) == (arm.design.host, arm.design.models) for each in plan.design.arms]
         costs = [
-            each.drawn_microusd
+            each.drawn_microusd + each.reused_microusd
             for each in plan.attempts
-            if each.state is State.SUCCEEDED and not each.reused and alike[each.unit % len(alike)]
+            if each.state is State.SUCCEEDED and alike[each.unit % len(alike)]
         ]
         if costs:
             return fmean(costs)

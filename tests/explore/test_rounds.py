@@ -119,6 +119,13 @@ def test_a_changed_grader_regrades_stored_evidence_and_no_judge_is_paid_twice(si
     assert site.json("verify")["ok"]
 
 
+def test_the_expected_cost_of_a_verdict_counts_the_reused_arm_too(site, provider):
+    provider.replies({"if_instructions": "plain", "usage": {"input_uncached": 5, "output": 49}}, USAGE)
+    for text in ("Be brief.", "Be terse."):
+        site.run("explore", site.study(cases=2, arms=arms(text)), "--max-usd", 1)
+    assert site.json("plan", "study")["forecast"]["expected_microusd"] == 2 * (750 + 600)
+
+
 def test_redacted_evidence_keeps_its_grade_and_is_paid_for_again_only_when_that_is_said(site, provider):
     provider.replies({"if_instructions": "plain", "if_prompt": " 1?", "text": "yes, hunter2-secret"}, {"text": "no"})
     site.run("explore", site.study(cases=3), "--max-usd", 1)

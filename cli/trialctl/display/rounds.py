@@ -102,6 +102,7 @@ def _closing(found: Rounds, shown: Round) -> Iterator[str]:
     yield f"See what the arms did with `trialctl why {plan}`, and round N's text: `trialctl rounds {plan} --text N`."
     if found.holdout:
         yield "For a verdict, `trialctl submit` the folder: it runs every arm afresh on the held-out cases."
+        yield "`trialctl plan` says first what they can show. If that is too little, raise `repetitions`."
     else:
         yield "For a verdict, `trialctl submit` the folder. No case is held out, so it would use these cases again."
         yield "To keep some unseen, set holdout = 0.3 under [analysis] before you explore."
