@@ -4,6 +4,8 @@ Nothing here asks whether an attempt passed. That two cases are the same takes t
 auditor each work that out from the blobs.
 """
 
+from bisect import bisect_left
+
 from msgspec.structs import replace
 
 from ledgerd.core.authority import cannot_start_attempts
@@ -113,9 +115,10 @@ def _unfit_source(
 def _skips_a_repetition(state: LedgerState, plan: PlanState, other: PlanState, attempt: AttemptState) -> bool:
     """A case's results are taken from the first on, so that nobody can choose among them."""
     units = other.units_of_case(other.case_of(attempt.unit), attempt.unit % len(other.design.arms))
-    earlier = (other.latest[unit] for unit in units if unit < attempt.unit and unit in other.latest)
+    earlier = filter(None, map(other.latest.get, reversed(units[: bisect_left(units, attempt.unit)])))
     alike = (each for each in earlier if is_a_result(other, each) and each.run == attempt.run)
-    return any(other.origin_of(each) not in plan.sources and not is_redacted(state, each) for each in alike)
+    last = next((each for each in alike if not is_redacted(state, each)), None)
+    return last is not None and other.origin_of(last) not in plan.sources
 
 
 def _unfit_grades(

@@ -333,7 +333,8 @@ class PlanState:
             self._blocks_by_case = [[] for _ in range(self.design.cases)]
             for position, block in enumerate(self.order):
                 self._blocks_by_case[block.case].append(position)
-        return [self.design.units_of(position)[arm] for position in self._blocks_by_case[case]]
+        arms = len(self.design.arms)
+        return [position * arms + arm for position in self._blocks_by_case[case]]
 
     def origin_of(self, attempt: AttemptState) -> entries.Source:
         """Where it ran, and so where its requests are logged."""

@@ -4,7 +4,7 @@ The rule is fixed. A unit takes the oldest unused result of the same case and ar
 name before any other. Whether a result passed plays no part, and neither does when it ended.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -78,7 +78,7 @@ class Chooser:
     ) -> None:
         self._reader, self._state, self._plan, self._trial = reader, state, plan, trial
         self._conditions, self._prices, self._is_whole_case = conditions, prices, may_end_attempts(trial)
-        self._results: defaultdict[tuple[int, str], list[Earlier]] = defaultdict(list)  # By our arm, and case.
+        self._results: defaultdict[tuple[int, str], deque[Earlier]] = defaultdict(deque)  # By our arm, and case.
         self._graded: defaultdict[Source, list[Earlier]] = defaultdict(list)  # By where each ran.
         self._used, self._choices = set(plan.sources), Choices()
         self._our_key = cache(lambda arm, case: self._key(arm, trial.draft.cases[case]))
@@ -129,7 +129,9 @@ class Chooser:
 
     def _unused(self, unit: int) -> Iterator[Earlier]:
         arm = unit % len(self._trial.arms)
-        results = self._results.get((arm, self._our_key(arm, self._plan.case_of(unit))), ())
+        results = self._results[arm, self._our_key(arm, self._plan.case_of(unit))]
+        while results and results[0].source in self._used:
+            results.popleft()
         return (each for each in results if each.source not in self._used)
 
     def _fill(self, unit: int, by_name: bool) -> bool:
@@ -178,10 +180,9 @@ class Chooser:
     def _grades_given(self, case: Case, earlier: Earlier) -> Mapping[str, tuple[Source, str]]:
         """By the grader's conditions, the first of each. An earlier round may have graded it again already."""
         given: dict[str, tuple[Source, str]] = {}
+        ours = whole_case_key(case)
         for each in self._graded[earlier.source]:
-            if reuse.may_draw_on(self._state, self._plan, each.plan) and whole_case_key(each.case) == whole_case_key(
-                case
-            ):
+            if reuse.may_draw_on(self._state, self._plan, each.plan) and whole_case_key(each.case) == ours:
                 for name, conditions in reuse.final_grades(each.plan, each.attempt).items():
                     given.setdefault(conditions, (each.source, name))
         return given

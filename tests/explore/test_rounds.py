@@ -78,7 +78,8 @@ def test_a_round_pays_only_for_what_changed(site, unmarked):
     assert "36 of 36 grades were made again." in checked["notes"]
 
     site.configure(local='prices."other-model" = { input = 3, output = 15 }')
-    assert "reuse" not in explore("Be terse.", host=CHAT.replace("my-model", "other-model")).stderr
+    said = explore("Be terse.", host=CHAT.replace("my-model", "other-model")).stderr
+    assert ("reuse" in said, "host.model changed from 'my-model' to 'other-model'" in said) == (False, True)
     assert sent(unmarked) == each_twice(["Be plain.", "Be terse."], range(5))
 
     rounds = site.json("rounds", "study")["rounds"]

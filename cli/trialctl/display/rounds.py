@@ -12,6 +12,7 @@ from trialctl.display.output import table
 from trialctl.display.summaries import describe_arm_reuse, describe_difference
 
 SHOWN_CASES = 10
+SHOWN_CHANGES = 10
 
 
 def describe_next_round(preview: Preview, reuse: ReuseView, held_out: int, cap_microusd: int | None) -> str:
@@ -21,6 +22,12 @@ def describe_next_round(preview: Preview, reuse: ReuseView, held_out: int, cap_m
     rows = [(f"  {arm}", f"will {describe_arm_reuse(each)}") for arm, each in reuse.arms.items()]
     arms = [f"  {line}" for line in table(("", ""), rows).split("\n")]
     lines = [f"Round {reuse.round} of {design.name}, exploratory: {size}{aside}.", *arms, *reuse.notes]
+    # A CLI updates itself, and nobody should have to guess why the control runs again.
+    if preview.changes and reuse.arms[design.arms[0].name].to_run:
+        more = f", and {len(preview.changes) - SHOWN_CHANGES} more" * (len(preview.changes) > SHOWN_CHANGES)
+        lines.append(
+            f"Since plan {short(preview.previous_plan or '')}: {'; '.join(preview.changes[:SHOWN_CHANGES])}{more}."
+        )
     return "\n".join([*lines, _bill(preview, reuse, cap_microusd)])
 
 
