@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from ledgerd.analysis.distributions import t_quantile_above
-from ledgerd.analysis.measures import Totals, amount_of, bounded_amounts, cost_alone
+from ledgerd.analysis.measures import NO_VARIANCE, Totals, amount_of, bounded_amounts, cost_alone
 from ledgerd.analysis.paired import verdict_of
 from ledgerd.analysis.power import MOST_BLOCKS, WANTED_POWER
 from ledgerd.analysis.sample import Sample
@@ -45,13 +45,13 @@ def section_reports(sample: Sample, titles: Sequence[str] | None = None) -> list
     alpha, values, reports = alpha_each(design), sample.values, []
     costs = _Amounts(sample, Measure.COST)
     tokens = None if costs.is_measured else _Amounts(sample, Measure.TOKENS)
-    for title, size, blocks in zip(titles, sizes, _halves(sample), strict=True):
-        worst, best = ([_difference(each, values, missing) for each in blocks] for missing in (0.0, 1.0))
-        attempts = sum(len(each.having) for each in blocks)
-        lower, upper = (
-            max(-1.0, min(1.0, fmean(each) + side * _half_width(each, attempts, alpha, design.analysis.scope)))
-            for each, side in ((worst, -1), (best, 1))
-        )
+    halves = _halves(sample)
+    worsts, bests = ([[_difference(each, values, missing) for each in own] for own in halves] for missing in (0.0, 1.0))
+    attempts = len(values) // 2
+    below, above = (_half_widths(each, attempts, alpha, design.analysis.scope) for each in (worsts, bests))
+    for number, (title, size) in enumerate(zip(titles, sizes, strict=True)):
+        blocks, worst, best = halves[number], worsts[number], bests[number]
+        lower, upper = max(-1.0, fmean(worst) - below[number]), min(1.0, fmean(best) + above[number])
         reports.append(
             SectionReport(
                 title=title,
@@ -89,22 +89,43 @@ def _difference(block: Halves, values: Sequence[float | None], missing: float) -
     return mean(block.having, missing) - mean(block.without, 1 - missing)
 
 
-def _half_width(differences: Sequence[float], attempts: int, alpha: float, scope: Scope) -> float:
-    if (blocks := len(differences)) < 2:
-        return math.inf
-    centre = fmean(differences)
-    squares = math.fsum((each - centre) ** 2 for each in differences)
-    return _half_width_at(squares / (blocks - 1), blocks, attempts, alpha, scope)
+def _half_widths(differences: Sequence[Sequence[float]], attempts: int, alpha: float, scope: Scope) -> list[float]:
+    """By section. All are contrasts of the same outcomes, so on these very cases they share one variance of chance.
+
+    Two sections that work together add to the others' variances alone. Where that shows, none gets less than its own.
+    """
+    if (blocks := len(differences[0])) < 2:
+        return [math.inf] * len(differences)
+    variances = list(map(_variance, differences))
+    own = [_half_width(each, blocks - 1, blocks, attempts, alpha, scope) for each in variances]
+    if scope is Scope.GENERAL:
+        return own
+    shared = _half_width(fmean(variances), len(variances) * (blocks - 1), blocks, attempts, alpha, scope)
+    return [max(each, shared) for each in own] if _differ(variances, blocks - 1) else [shared] * len(own)
 
 
-def _half_width_at(variance: float, blocks: int, attempts: int, alpha: float, scope: Scope) -> float:
+def _variance(values: Sequence[float]) -> float:
+    centre = fmean(values)
+    return math.fsum((each - centre) ** 2 for each in values) / (len(values) - 1)
+
+
+def _differ(variances: Sequence[float], degrees: int) -> bool:
+    """Bartlett's test at 5%, with Wilson and Hilferty's quantile of chi-squared."""
+    if min(variances) < NO_VARIANCE:
+        return True
+    statistic = degrees * math.fsum(math.log(fmean(variances) / each) for each in variances)
+    spread = 2 / (9 * (len(variances) - 1))
+    return statistic > (len(variances) - 1) * (1 - spread + NormalDist().inv_cdf(0.95) * math.sqrt(spread)) ** 3
+
+
+def _half_width(variance: float, degrees: int, blocks: int, attempts: int, alpha: float, scope: Scope) -> float:
     """Student's, but blocks that happen to agree must not give an interval of no width.
 
     The floor is the rate of failures that so many attempts could hide. For other cases, it is also the spread that
     one case won outright and one lost would bring.
     """
     variance = max(variance, 2 / (blocks + 2)) if scope is Scope.GENERAL else variance
-    return max(t_quantile_above(alpha / 2, blocks - 1) * math.sqrt(variance / blocks), math.log(2 / alpha) / attempts)
+    return max(t_quantile_above(alpha / 2, degrees) * math.sqrt(variance / blocks), math.log(2 / alpha) / attempts)
 
 
 class _Amounts:
@@ -147,7 +168,8 @@ def detectable_effect(sections: int, blocks: int, repeats: int, alpha: float, sc
         return None
     half = repeats * rows_for(sections) // 2
     variance = 2 * MOST_VARIANCE / half + EFFECT_SPREAD**2
-    width = _half_width_at(variance, blocks, blocks * half, alpha / sections, scope)
+    degrees = (blocks - 1) * (1 if scope is Scope.GENERAL else sections)
+    width = _half_width(variance, degrees, blocks, blocks * half, alpha / sections, scope)
     effect = width + NormalDist().inv_cdf(WANTED_POWER) * math.sqrt(variance / blocks)
     return effect if effect <= 1 else None
 

@@ -5,7 +5,7 @@
 
 import math
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ from ledgerd_contracts.codes import Cause, Reason, Scope, Stopping, Verdict
 from tests.support.simulated import Simulated, costing
 
 SECTIONS, ROWS = 7, 8
+EVERY_MIX = np.array(list(product([False, True], repeat=SECTIONS)))
 
 
 @pytest.fixture
@@ -38,13 +39,16 @@ def analysed(random, seed, chance, missing=0, **design):
     """`chance` gives each unit's from its case's own rate and its sections. Also gives the true effects."""
     plan = ablation(seed=seed, **design).plan
     units = range(plan.design.units)
-    rates = random.random(plan.design.cases)[[plan.case_of(unit) for unit in units]]
+    by_case = random.random(plan.design.cases)
+    rates = by_case[[plan.case_of(unit) for unit in units]]
+    mixes = np.tile(EVERY_MIX, (len(by_case), 1))
+    effects = 2 * chance(by_case.repeat(len(EVERY_MIX)), mixes) @ (2 * mixes - 1) / len(mixes)
     has = np.array([sections_of_unit(plan, unit) for unit in units])
     passes = random.random(len(has)) < chance(rates, has)
     # Only failures with the second section go missing, so that dropping them would make it look helpful.
     lost = ~passes & has[:, 1] & (random.random(len(has)) < missing)
     readings = [MISSING if gone else Reading(bool(each), float(each)) for each, gone in zip(passes, lost, strict=True)]
-    return section_reports(Sample(plan, None, readings))
+    return section_reports(Sample(plan, None, readings)), effects
 
 
 def one_helps(rates, has):
@@ -61,10 +65,13 @@ SCENARIOS = {
     "one worth 20 points": (one_helps, 1, {}, 0.65),
     "the same, general scope": (one_helps, 1, {"scope": Scope.GENERAL}, 0.65),
     "the same, 10 cases x 3": (one_helps, 1, {"cases": 10, "repetitions": 3}, 0.65),
-    "every case a coin toss": (lambda rates, has: 0.4 + 0.2 * has[:, 0], 1, {}, 0.55),
+    "every case a coin toss": (lambda rates, has: 0.4 + 0.2 * has[:, 0], 1, {}, 0.65),
+    "it decides a fifth of the cases": (lambda rates, has: np.where(rates < 0.2, has[:, 0], 0.5), 1, {}, 0.24),
     "none matters": (lambda rates, has: rates, 0, {}, 0),
     "two work only together": (two_together, 2, {}, 0.99),
     "the same, 3 cases x 10": (two_together, 2, {"cases": 3, "repetitions": 10}, 0.99),
+    "two always, and only, together": (lambda rates, has: 1.0 * (has[:, 0] & has[:, 1]), 2, {}, 0.99),
+    "two that undo each other": (lambda rates, has: 0.25 + 0.5 * (has[:, 0] ^ has[:, 1]), 0, {}, 0),
     "2% missing, all one way": (one_helps, 1, {"missing": 0.1}, 0.45),
 }
 
@@ -72,13 +79,16 @@ SCENARIOS = {
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_what_matters_is_found_and_little_else(draws, name):
-    (chance, mattering, settings, power), studies = SCENARIOS[name], draws(40, 4000)
-    random, found, false = np.random.default_rng(19), 0, 0
+    (chance, mattering, settings, power), studies = SCENARIOS[name], draws(25, 4000)
+    random, found, false, missed = np.random.default_rng(19), 0, 0, 0
     for seed in range(studies):
-        verdicts = [each.verdict for each in analysed(random, seed, chance, **settings)]
+        sections, effects = analysed(random, seed, chance, **settings)
+        verdicts = [each.verdict for each in sections]
+        missed += any(not each.lower <= truth <= each.upper for each, truth in zip(sections, effects, strict=True))
         found += verdicts[0] is Verdict.BETTER
         false += any(each is not Verdict.INCONCLUSIVE for each in verdicts[mattering:])
-    print(f"{name}: found {found / studies:.1%}, false findings {false / studies:.1%}")
+    print(f"{name}: found {found / studies:.1%}, false findings {false / studies:.1%}, misses {missed / studies:.1%}")
+    assert missed / studies <= 0.055 + slack(0.055, studies)
     assert found / studies >= power - slack(power, studies)
     assert false / studies <= 0.05 + slack(0.05, studies)
 
@@ -87,7 +97,7 @@ def test_what_matters_is_found_and_little_else(draws, name):
 def test_the_effect_that_is_promised_is_found_four_times_in_five(draws):
     random, studies = np.random.default_rng(3), draws(30, 3000)
     effect = detectable_effect(SECTIONS, 30, 1, 0.05, Scope.FROZEN)
-    reports = (analysed(random, seed, lambda _, has: 0.5 + effect * (has[:, 0] - 0.5)) for seed in range(studies))
+    reports = (analysed(random, seed, lambda _, has: 0.5 + effect * (has[:, 0] - 0.5))[0] for seed in range(studies))
     power = np.mean([each[0].verdict is Verdict.BETTER for each in reports])
     print(f"{effect:.1%} is promised: found {power:.1%}")
     assert power >= 0.8 - slack(0.8, studies)
