@@ -4,7 +4,7 @@ import base64
 import difflib
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,6 +22,7 @@ from ledgerd_contracts.reports import CaseReport, Report, UnitReport
 from ledgerd_contracts.views import Transcripts
 
 ASSETS = Path(__file__).with_name("page")
+DIFF = (ASSETS / "dom", ASSETS / "diff")  # The parts of a page that shows diffs.
 
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "kept", "@": "gap"}
 
@@ -39,10 +40,17 @@ def _environment(folder: Path) -> jinja2.Environment:
     return environment
 
 
-def render_page(folder: Path, name: str, template: str | None = None, **values: object) -> str:
-    """From NAME.html, NAME.css and NAME.js."""
-    script = (folder / f"{name}.js").read_text(encoding="utf-8")
-    style = "".join(path.read_text(encoding="utf-8") for path in (ASSETS / "base.css", folder / f"{name}.css"))
+def _joined(paths: Iterable[Path], suffix: str) -> str:
+    files = (path.with_suffix(suffix) for path in paths)
+    return "".join(each.read_text(encoding="utf-8") for each in files if each.exists())
+
+
+def render_page(
+    folder: Path, name: str, template: str | None = None, parts: Sequence[Path] = (), **values: object
+) -> str:
+    """From NAME.html, NAME.css and NAME.js. Each of `parts` names a script, a style or both, which go before those."""
+    paths = [ASSETS / "base", *parts, folder / name]
+    script, style = '"use strict";\n' + _joined(paths, ".js"), _joined(paths, ".css")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment(folder).get_template(f"{template or name}.html")
     return page.render(style=style, script=script, script_hash=script_hash, **values)

@@ -19,14 +19,13 @@ from ledgerd.plans.stored import stored_draft
 from ledgerd.registry import installed
 from ledgerd.study.draft import Draft
 from ledgerd.why.money import Shares, shares_of
+from ledgerd.workspaces.diffs import is_litter
 from ledgerd_contracts import Evidence, Mode, Outcome, Span, entries
 from ledgerd_contracts.activity import Activity, ActivityReader
 
 NAME_CHARACTERS = 100
 WORKSPACE = "/workspace/"
 
-# What running a project's code leaves behind, where no .gitignore hides it.
-_LITTER = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis|node_modules|\.venv|\.tox|[^/]+\.egg-info)/|\.pyc\Z")
 # As the `tests` grader words its reason.
 _UNMET_TESTS = re.compile(r"\d+ (?:of \d+ listed )?tests? (?:failed|skipped|did not \w+): (.*?)(?: and \d+ more)?\.")
 _TEST_ID = re.compile(r"(?:\[[^\]]*\]|[^,]|,(?! ))+")
@@ -90,7 +89,7 @@ class FigureReader:
         arm = self._plan.design.arm_of(attempt.unit)
         figures.model_calls = sum(span.kind == "LLM" for span in evidence.spans)
         if (changes := evidence.known_changes) and self._plan.design.mode is Mode.AGENT:
-            figures.files_changed = sum(not _LITTER.search(each.path) for each in changes.files)
+            figures.files_changed = sum(not is_litter(each.path) for each in changes.files)
         if arm.unmetered and not evidence.has_whole_trace:  # Otherwise the gateway has filled the gaps.
             return
         calls = [span for span in evidence.spans if span.tool_name or span.kind == "TOOL"]

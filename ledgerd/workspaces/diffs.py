@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ledgerd.repositories.git import Git
+from ledgerd.text.hunks import hunks_of
 from ledgerd.workspaces.changes import printable_path
 from ledgerd.workspaces.start import StartingState
 from ledgerd_contracts.environments import Entry
@@ -23,17 +24,19 @@ _FILE, _PROGRAM, _LINK = "100644", "100755", "120000"
 _NOT_KEPT = "its content was not kept"
 _NO_ORIGINAL = "it came from the image or the set-up, so its earlier content is not stored"
 _PAST_THE_LIMIT = f"a diff covers at most {MAX_FILES:,} files and {MAX_BYTES >> 20} MB"
+# What running a project's code leaves behind, where no .gitignore hides it.
+_LITTER = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis|node_modules|\.venv|\.tox|[^/]+\.egg-info)/|\.pyc\Z")
 
 
-class _Version(NamedTuple):
-    mode: str
-    data: bytes
+class Version(NamedTuple):
+    mode: str  # From `mode_of`.
+    data: bytes  # Of a link, where it points.
 
 
 class _Pair(NamedTuple):
     change: FileChange
-    old: _Version | None = None
-    new: _Version | None = None
+    old: Version | None = None
+    new: Version | None = None
     note: str = ""
 
 
@@ -45,13 +48,28 @@ def file_diffs(start: StartingState, changes: Sequence[FileChange], stored: Sequ
     return [_diff(pair, hunks.get(number, "")) for number, pair in enumerate(pairs)]
 
 
+def compared(before: Mapping[str, Version], after: Mapping[str, Version]) -> list[FileDiff]:
+    """By path. It needs no git, and gives the same patches on every machine."""
+    found = []
+    for path in (each for each in sorted({*before, *after}) if before.get(each) != after.get(each)):
+        old, new = before.get(path), after.get(path)
+        pair = _Pair(FileChange(path, "changed" if old and new else "created" if new else "deleted"), old, new)
+        hunks = hunks_of(_text(old.data), _text(new.data)) if old and new and _are_texts(pair) else ""
+        found.append(_diff(pair, hunks))
+    return found
+
+
+def is_litter(path: str) -> bool:
+    return _LITTER.search(path) is not None
+
+
 def _pairs(start: StartingState, changes: Sequence[FileChange], stored: Mapping[str, Entry]) -> Iterator[_Pair]:
     paths, room = {printable_path(path): path for path in start.paths()}, MAX_BYTES
     for at in range(0, len(changes), _READ_AT_ONCE):
         batch = changes[at : at + _READ_AT_ONCE]
         known = [paths[each.path] for each in batch if each.change != "created" and each.path in paths]
         originals = {
-            printable_path(path): _Version(_mode(start.is_link(path), start.is_executable(path)), data)
+            printable_path(path): Version(mode_of(start.is_link(path), start.is_executable(path)), data)
             for path, data in zip(known, start.originals(known), strict=True)
             if data is not None
         }
@@ -71,15 +89,15 @@ def _pairs(start: StartingState, changes: Sequence[FileChange], stored: Mapping[
                 yield _Pair(change, old, new, _NO_ORIGINAL * (change.change != "created" and old is None))
 
 
-def _mode(is_link: bool, is_executable: bool) -> str:
+def mode_of(is_link: bool, is_executable: bool) -> str:
     return _LINK if is_link else _PROGRAM if is_executable else _FILE
 
 
-def _version(entry: Entry | None) -> _Version | None:
+def _version(entry: Entry | None) -> Version | None:
     if entry is None or entry.kind not in ("file", "link") or not isinstance(entry.data, bytes):
         return None
     is_link = entry.kind == "link"
-    return _Version(_mode(is_link, entry.executable), os.fsencode(entry.link) if is_link else entry.data)
+    return Version(mode_of(is_link, entry.executable), os.fsencode(entry.link) if is_link else entry.data)
 
 
 def _is_binary(pair: _Pair) -> bool:
@@ -127,7 +145,7 @@ def _diff(pair: _Pair, hunks: str) -> FileDiff:
         lines += [f"old mode {old.mode}", f"new mode {new.mode}"] * (old.mode != new.mode)
     elif only := old or new:
         lines.append(f"{'deleted' if old else 'new'} file mode {only.mode}")
-        hunks = "" if _is_binary(pair) else _whole(_text(only.data), "-" if old else "+")
+        hunks = "" if _is_binary(pair) else hunks_of(_text(old.data if old else b""), _text(new.data if new else b""))
     before, after = (name if version else "/dev/null" for name, version in zip(names, (old, new), strict=True))
     if hunks:
         lines += [f"--- {before}", f"+++ {after}"]
@@ -135,15 +153,6 @@ def _diff(pair: _Pair, hunks: str) -> FileDiff:
         lines.append(f"Binary files {before} and {after} differ")
     added, removed = (f"\n{hunks}".count(f"\n{sign}") for sign in "+-")
     return FileDiff(change.path, change.change, "\n".join([*lines, hunks]), added, removed, _is_binary(pair), note)
-
-
-def _whole(text: str, sign: str) -> str:
-    if not text:
-        return ""
-    lines = text.removesuffix("\n").split("\n")
-    ranges = f"-1,{len(lines)} +0,0" if sign == "-" else f"-0,0 +1,{len(lines)}"
-    ending = "\\ No newline at end of file\n" * (not text.endswith("\n"))
-    return f"@@ {ranges} @@\n" + "".join(f"{sign}{line}\n" for line in lines) + ending
 
 
 def _quoted(path: str) -> str:

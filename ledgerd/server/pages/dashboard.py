@@ -60,7 +60,7 @@ async def dashboard_page(app: App, root: str, page: str, query: Mapping[str, str
         case _:
             return None
     return render_page(
-        ASSETS, "dashboard", template, root=root, page=template, origin=ledger.state.origin, **_WORDING, **values
+        ASSETS, "dashboard", template, (), root=root, page=template, origin=ledger.state.origin, **_WORDING, **values
     )
 
 

@@ -1,0 +1,110 @@
+// Draws patches in git's form. It needs dom.js.
+const COMPARED_WORDS = 250_000; // The product of two passages' lengths.
+const OPEN_LINES = 400; // Of one file.
+const OPEN_FILES = 20;
+const MODES = { 100644: "an ordinary file", 100755: "executable", 120000: "a link" };
+const SIGNS = { "+": "added", "-": "removed", " ": "kept", "\\": "remark" };
+
+function parsePatch(patch) {
+  const header = [], lines = [];
+  let old = 0, now = 0, inHunk = false;
+  for (const line of patch.replace(/\n$/, "").split("\n")) {
+    const range = line.match(/^@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)/s), kind = SIGNS[line[0]];
+    if (range) {
+      [old, now, inHunk] = [Number(range[1]), Number(range[2]), true];
+      if (Math.max(old, now) > 1) lines.push({ kind: "gap", text: range[3] });
+    } else if (line.startsWith("diff --git ") || !inHunk) {
+      inHunk = false;
+      header.push(line);
+    } else if (kind) {
+      const numbers = [kind === "kept" || kind === "removed" ? old++ : NaN, kind === "kept" || kind === "added" ? now++ : NaN];
+      lines.push({ kind, text: line.slice(1), numbers });
+    } else {
+      old = now = NaN; // Lines were left out here.
+      lines.push({ kind: "gap", text: line });
+    }
+  }
+  return { header: header.join("\n"), lines };
+}
+
+function factsOf(patch, { header, lines }) {
+  const [made, gone, from, to] = ["new file mode", "deleted file mode", "old mode", "new mode"]
+    .map((words) => header.match(new RegExp(`^${words} (\\d+)$`, "m"))?.[1]);
+  const isBinary = /^Binary files /m.test(header);
+  return [
+    made && gone ? `was ${MODES[gone]}, now ${MODES[made]}` : (made && "added") || (gone && "deleted"),
+    made && !gone && made !== "100644" && MODES[made],
+    from && `was ${MODES[from]}, now ${MODES[to]}`,
+    isBinary ? "binary" : (made || gone) && !lines.length && "empty",
+    !gone && /^@@ \S+ \+0,0 @@/m.test(patch) && "emptied",
+  ].filter(Boolean);
+}
+
+// For each of two lists, which of its items belong to their longest common subsequence.
+function commonItems(ours, theirs) {
+  const longest = Array.from({ length: ours.length + 1 }, () => new Uint32Array(theirs.length + 1));
+  for (let i = ours.length - 1; i >= 0; i--) {
+    for (let j = theirs.length - 1; j >= 0; j--) {
+      longest[i][j] = ours[i] === theirs[j] ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
+    }
+  }
+  const common = [new Set(), new Set()];
+  for (let i = 0, j = 0; i < ours.length && j < theirs.length; ) {
+    if (ours[i] === theirs[j]) [i++, j++].forEach((at, side) => common[side].add(at));
+    else if (longest[i + 1][j] >= longest[i][j + 1]) i++;
+    else j++;
+  }
+  return common;
+}
+
+// Gives each line its `pieces`, as [text, whether it changed]. Passages that have little in common get none.
+function markWords(removed, added) {
+  const sides = [removed, added].map((lines) => lines.flatMap((line) =>
+    (line.text.match(/[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{M}\p{N}_]+|\s+|./gsu) ?? []).map((word) => ({ line, word }))));
+  const [ours, theirs] = sides.map((side) => side.map((each) => each.word));
+  let head = 0, tail = 0;
+  const shorter = Math.min(ours.length, theirs.length);
+  while (head < shorter && ours[head] === theirs[head]) head++;
+  while (head + tail < shorter && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
+  const middles = [ours, theirs].map((words) => words.slice(head, words.length - tail));
+  const common = middles[0].length * middles[1].length > COMPARED_WORDS ? [new Set(), new Set()] : commonItems(...middles);
+  const isKept = (side, at) => at < head || at >= sides[side].length - tail || common[side].has(at - head);
+  const letters = (words) => words.join("").replace(/\s/g, "").length;
+  if (3 * letters(ours.filter((_, at) => isKept(0, at))) < Math.min(letters(ours), letters(theirs))) return;
+  sides.forEach((words, side) => words.forEach(({ line, word }, at) => {
+    const isChanged = !isKept(side, at), last = (line.pieces ??= []).at(-1);
+    if (last?.[1] === isChanged) last[0] += word;
+    else line.pieces.push([word, isChanged]);
+  }));
+}
+
+function lineElements(lines, isNumbered = true) {
+  let passage = { removed: [], added: [] };
+  for (const line of [...lines, { kind: "kept" }]) {
+    if (line.kind in passage) passage[line.kind].push(line);
+    else if (line.kind !== "remark") {
+      if (passage.removed.length && passage.added.length) markWords(passage.removed, passage.added);
+      passage = { removed: [], added: [] };
+    }
+  }
+  return element("div", isNumbered ? "lines numbered" : "lines", lines.map(({ kind, text, numbers = [], pieces = [[text, false]] }) => {
+    const words = pieces.map(([piece, isChanged]) => (isChanged ? element(kind === "added" ? "ins" : "del", "", visible(piece)) : visible(piece)));
+    const row = element("div", kind, element("span", "", words));
+    [row.dataset.old, row.dataset.new] = [numbers[0] || "", numbers[1] || ""];
+    return row;
+  }));
+}
+
+const sizeOf = ({ added, removed }) => [added && element("span", "plus", ` +${added}`), removed && element("span", "minus", ` −${removed}`)];
+
+// Each file has a `path` and a `patch`. It may have a `note`, and the true counts of lines if its patch is shortened.
+function fileDiffs(files) {
+  return files.map((file, index) => {
+    const parsed = parsePatch(file.patch), { lines } = parsed;
+    const size = Object.fromEntries(["added", "removed"].map((kind) => [kind, file[kind] ?? lines.filter((each) => each.kind === kind).length]));
+    const facts = [...(file.patch ? factsOf(file.patch, parsed) : [file.change]), file.note].filter(Boolean).join(", ");
+    const title = [element("code", "", visible(file.path)), " ", element("small", "", facts), ...sizeOf(size)];
+    if (!lines.length) return element("div", "diff", element("p", "", title));
+    return folding("diff", title, () => lineElements(lines), index < OPEN_FILES && lines.length <= OPEN_LINES);
+  });
+}
