@@ -43,7 +43,7 @@ def explore(
     )
     if cap is not None and status.design.needs_authorization:
         status = signing.authorize(client, status, signing.Caps(cap, validity_ms), confinement, yes)
-        signing.warn_of_a_low_cap(preview, cap - status.charged_microusd - status.held_microusd)
+        signing.warn_of_a_low_cap(preview, cap, status.charged_microusd + status.held_microusd)
     elif status.design.needs_authorization and status.authorization is None:
         raise _unsigned(folder, preview, reuse, status.team)
     order = RunOrder(isolation=confinement, cluster=cluster, least_reused=reuse.reused)

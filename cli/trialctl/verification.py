@@ -139,11 +139,10 @@ def describe(found: Verification) -> str:
         lines += [
             "",
             f"Plan {short(found.plan)}: {found.headline}",
-            f"Other plans of the study: {len(found.other_plans)}",
+            f"Other plans with its name, cases or candidate: {len(found.other_plans)}",
         ]
     for other in found.other_plans:
         verdicts = verdicts_of(other) if other.attempts else "not run"
-        lines.append(
-            f"  {short(other.plan)} {other.name}, round {other.round}: {verdicts}{' (rehearsal)' * other.rehearsal}"
-        )
+        name = other.name + f" (round = {other.round})" * (other.round != 1)
+        lines.append(f"  {short(other.plan)} {name}: {verdicts}{' (rehearsal)' * other.rehearsal}")
     return "\n".join(lines)

@@ -71,6 +71,8 @@ def _about_the_cap(design: Design, forecast: Forecast, cap_microusd: int, pairs:
     enough = roughly(max(needed, forecast.least_cap_microusd), up=True)
     if pairs == design.blocks:
         yield f"{cap} pays for all {whole}, {basis}."
+        if design.analysis.sections and cap_microusd < min(2 * needed, forecast.worst_case_microusd):
+            yield "Leave room for dearer attempts: once the cap has ended an ablation, a higher one adds none."
         return
     number, noun = (pairs * len(design.arms), "attempts") if design.analysis.sections else (pairs, "pairs")
     yield f"{cap} pays for {f'about {number:,}' if pairs else 'perhaps none'} of the {whole}, {basis}."

@@ -15,6 +15,12 @@ from ledgerd.text.toml import decode_text
 INSTRUCTIONS, INLINED = "(instructions)", "(inlined skill)"
 
 
+def with_its_sources(name: str) -> list[str]:
+    """A study's name, and those of the studies from which `ablate` and `trim` would have written it."""
+    stem, _, ending = name.rpartition("-")
+    return [name, *{"ablation": [stem], "trimmed": [f"{stem}-ablation", stem]}.get(ending, [])]
+
+
 def row_name(row: int) -> str:
     return f"row-{row + 1}"
 

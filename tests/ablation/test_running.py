@@ -41,6 +41,7 @@ def test_240_attempts_find_the_section_that_is_worth_20_points(site, provider):
         if rule in each.body["messages"][0]["content"]
     )
     assert (len(provider.seen), len(sent), set(sent.values())) == (240, 30 * 7, {4})
+    assert site.json("plan", "ablation/confirm")["forecast"]["expected_from"] == "from this study's earlier runs"
     report = site.json("report", "ablation")
     verdicts = {each["title"]: each["verdict"] for each in report["sections"]}
     assert verdicts == dict.fromkeys(TITLES, "INCONCLUSIVE") | {"Testing": "BETTER"}

@@ -24,6 +24,7 @@ def of(text, **options):
         ("# T\nOpening\n## A\na\n### A1\nx\n## B\nb", {}, ["A", "B"], "# T\nOpening\n"),
         ("# A\na\n## A1\nx\n# B\nb\n", {}, ["A", "B"], ""),
         ("# T\n## Only\n### A\na\n### B\nb\n", {}, ["A", "B"], "# T\n## Only\n"),
+        ("# T\n## A\na\n## B\nb\n## C\nc\n# Z\nz\n", {}, ["A", "B", "C", "Z"], "# T\n"),
         ("## A\na\n### A1\nx\n## B\n### B1\ny\n", {"level": 3}, ["A", "A1", "B1"], "## A\n## B\n"),
         ("T\n===\n\nA\n---\na\n\nB\n---\nb\n", {}, ["A", "B"], "T\n===\n\n"),
         (

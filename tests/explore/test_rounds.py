@@ -86,7 +86,10 @@ def test_a_round_pays_only_for_what_changed(site, unmarked):
     assert [each["charged_microusd"] for each in rounds] == [12_000, 6000, 2400, 7200, 12_000]
     assert site.run("rounds", "study", "--text", 1).stdout == "Be brief."
     assert site.run("rounds", "study", "--text", 2, "--arm", "control").stdout == "Be plain."
-    assert "no round 6" in site.run("rounds", "study", "--text", 6, code=2).stderr
+    site.run("rounds", "study", "--text", 1, "-o", "CLAUDE.md")
+    assert "no round 6" in site.run("rounds", "study", "--text", 6, "-o", "CLAUDE.md", code=2).stderr
+    assert (site.root / "CLAUDE.md").read_text() == "Be brief."
+    assert "none; also changed: cases added: c5" in site.run("rounds", "study").stdout
     assert "reuse" in site.json("verify")["passed"]
 
 

@@ -1,6 +1,7 @@
 """`explore` and `rounds`."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -65,6 +66,9 @@ def rounds(
     text: Annotated[int | None, typer.Option(min=1, metavar="N", help="Print the candidate's text in round N.")] = None,
     file: Annotated[str | None, typer.Option(metavar="PATH", help="With --text: which of its files or texts.")] = None,
     arm: Annotated[str, typer.Option(metavar="NAME", help="With --text: another arm than the first candidate.")] = "",
+    target: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="With --text: write it over this file.")
+    ] = None,
     rehearse: Rehearse = False,
     json: Json = False,
 ) -> None:
@@ -74,9 +78,14 @@ def rounds(
     """
     from trialctl.display.rounds import describe_rounds
 
-    if text is None and (file or arm):
-        raise BadInput("--file and --arm choose a text, so they need --text N.")
-    client, status = lookup.find(study, rehearse, prefer="begun", quietly=True)
+    if text is None and (file or arm or target):
+        raise BadInput("--file, --arm and -o are about one text, so they need --text N.")
+    try:
+        client, status = lookup.find(study, rehearse, prefer="begun", quietly=True)
+    except BadInput as error:
+        # Its advice to submit would use up the held-out cases.
+        error.message = error.message.replace("trialctl submit", "trialctl explore")
+        raise
     found = client.rounds(status.plan)
     if text is None:
         output.result(json, found, describe_rounds)
@@ -84,8 +93,22 @@ def rounds(
         raise BadInput(
             f"The study `{found.name}` has had {count(len(found.rounds), 'round')}, so there is no round {text}."
         )
+    elif target:
+        _write_text(client.texts(found.rounds[text - 1].plan, arm), file, target, json)
     else:
         _print_texts(_chosen(client.texts(found.rounds[text - 1].plan, arm), file), json)
+
+
+def _write_text(given: "ArmTexts", name: str | None, target: Path, json: bool) -> None:
+    """Unlike the shell's `>`, it leaves the file alone if there is no such text."""
+    has_its_name = target.as_posix() in (*given.texts, *given.withheld)
+    chosen = _chosen(given, name or (target.as_posix() if has_its_name else None))
+    if len(chosen) != 1:
+        choose = f"Choose one with --file: {', '.join(chosen)}" if chosen else "In that round the arm has no text."
+        raise BadInput(f"-o writes one text, so nothing was written. {choose}")
+    ((name, data),) = chosen.items()
+    output.write_file(data, target)
+    output.result(json, {"file": str(target), "text": name}, lambda _: f"Wrote that round's `{name}` to {target}.")
 
 
 def _chosen(given: "ArmTexts", name: str | None) -> dict[str, bytes]:

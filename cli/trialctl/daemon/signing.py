@@ -37,12 +37,13 @@ class Caps:
     requests_per_attempt: int | None = None
 
 
-def warn_of_a_low_cap(preview: Preview, cap_microusd: int) -> None:
-    if cap_microusd < preview.forecast.least_cap_microusd:
+def warn_of_a_low_cap(preview: Preview, cap_microusd: int, spent_microusd: int = 0) -> None:
+    if cap_microusd - spent_microusd < preview.forecast.least_cap_microusd:
         least = dollars(preview.forecast.least_cap_microusd)
         request = preview.forecast.request_microusd
         why = f" One request reserves about {dollars(request)}, which a lower `max_output_tokens` would shrink."
-        tell(f"Warning: the cap is below {least}, so one case's arms may not start or finish.{why * bool(request)}")
+        what = "what is left of the cap" if spent_microusd else "the cap"
+        tell(f"Warning: {what} is below {least}, so one case's arms may not start or finish.{why * bool(request)}")
 
 
 def authorize(client: Client, status: Status, caps: Caps, isolation: Isolation, yes: bool = False) -> Status:

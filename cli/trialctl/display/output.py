@@ -52,10 +52,10 @@ def _reader_may_leave() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def write_file(text: str, file: Path) -> None:
+def write_file(text: str | bytes, file: Path) -> None:
     require_replaceable(file)
     try:
-        file.write_bytes(text.encode())
+        file.write_bytes(text.encode() if isinstance(text, str) else text)
     except OSError as error:
         raise BadInput(f"cannot write this file: {error.strerror}.", file=str(file)) from None
 

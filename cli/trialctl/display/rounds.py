@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ledgerd.analysis import wording
-from ledgerd.analysis.findings import change, points, ratio_interval
+from ledgerd.reporting.rounds import change_in, estimate_of
 from ledgerd.text.figures import about_dollars, count, dollars, roughly, round_dollars, short
-from ledgerd_contracts.reports import Comparison
 from ledgerd_contracts.rounds import Round, RoundCandidate, Rounds
 from ledgerd_contracts.views import Preview, ReuseView
 from trialctl.display.output import table
@@ -53,7 +52,14 @@ def describe_rounds(found: Rounds) -> str:
     has_several = len({name for each in found.rounds for name in each.candidates}) > 1
     header = ["round", "plan", *["arm"] * has_several, "change", "estimate (interval)", "per attempt"]
     rows = [
-        [each.number, short(each.plan), *[name] * has_several, *_figures(candidate), *_of_the_round(each)]
+        [
+            each.number,
+            short(each.plan),
+            *[name] * has_several,
+            change_in(each, candidate),
+            *_figures(candidate),
+            *_of_the_round(each),
+        ]
         for each in found.rounds
         for name, candidate in each.candidates.items()
     ]
@@ -66,24 +72,9 @@ def describe_rounds(found: Rounds) -> str:
 
 
 def _figures(candidate: RoundCandidate) -> list[object]:
-    cost, more = candidate.per_attempt_microusd, len(candidate.changes) - 1
-    first = candidate.changes[0].partition("\n")[0].replace(": changed, lines", "") if candidate.changes else "none"
-    changed = first[:60] + f", and {more} more" * (more > 0)
-    figures = [_estimate(candidate.comparison), about_dollars(cost) if cost else "-"]
-    return [changed, *figures, len(candidate.gained), len(candidate.lost)]
-
-
-def _estimate(comparison: Comparison) -> str:
-    passing = comparison.passing or comparison
-    ends = [passing.estimate] if comparison.passing else comparison.estimate_range
-    estimate = " to ".join(dict.fromkeys(map(points, ends)))
-    said = f"{estimate} points ({points(passing.lower)} to {points(passing.upper)})"
-    if (measure := comparison.measure) is None:
-        return said
-    if measure not in comparison.ratios:
-        return f"{measure} unknown, {said}"
-    interval = ratio_interval(measure, comparison.lower, comparison.upper)
-    return f"{measure} {change(measure, comparison.estimate)} ({interval}), {said}"
+    cost = candidate.per_attempt_microusd
+    figures = [estimate_of(candidate.comparison), about_dollars(cost) if cost else "-"]
+    return [*figures, len(candidate.gained), len(candidate.lost)]
 
 
 def _of_the_round(each: Round) -> list[str]:

@@ -54,8 +54,11 @@ class Document:
         return sorted({each.level for each in self._headings})
 
     def usual_level(self) -> int:
-        """The highest that splits the file at all."""
-        return next((level for level in self.levels() if len(self.at_headings(level)) > 1), 6)
+        """The highest that splits the file at all. A title and one more `#` do not hide the `##` between them."""
+        sizes = {level: len(self.at_headings(level)) for level in self.levels()}
+        if 2 * sizes.get(1, 0) <= sizes.get(2, 0):
+            sizes.pop(1, None)
+        return next((level for level, size in sizes.items() if size > 1), 6)
 
     def at_headings(self, level: int) -> list[Piece]:
         """The file's title with its opening is no section. A heading over further sections stays, without its text."""

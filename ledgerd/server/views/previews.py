@@ -36,6 +36,7 @@ from ledgerd.server.uploads import require_no_key
 from ledgerd.server.views.reuse import Asker, as_it_would_stand, reuse_of
 from ledgerd.server.views.statuses import plans_named, submitter_of
 from ledgerd.server.views.units import arm_texts
+from ledgerd.study.ablation import with_its_sources
 from ledgerd.study.draft import Draft, Submission, frozen_bytes
 from ledgerd.study.holdout import without_held_out
 from ledgerd.study.settings import Table, note_about
@@ -199,13 +200,12 @@ def preview(
         each for each in plans_named(state, design.name) if each is not own and _kind(each.design) == _kind(design)
     ]
     is_new = own is None or not own.runs
-    previous = others[0] if others and is_new else None
     begun = next((each for each in others if each.attempts), None)
+    previous = (begun if design.exploratory else others[0]) if others and is_new else None
     left = begun if begun and is_new and _kind(design) == (False, False) and not begun.is_finished() else None
     if not design.free and not design.unmetered:
-        likely, basis = expected_cost(
-            trial, run_prices(services.config, design, design.graders), plans_named(state, design.name)
-        )
+        earlier = [plan for name in with_its_sources(design.name) for plan in plans_named(state, name)]
+        likely, basis = expected_cost(trial, run_prices(services.config, design, design.graders), earlier)
         likely = likely and min(likely, expected.worst_case_microusd)
         expected = msgspec.structs.replace(expected, expected_microusd=likely, expected_from=basis)
     # Whoever has signed for it has been told, and has chosen to pay.
