@@ -41,3 +41,16 @@ def plain_name(name: str) -> str:
 def same_name(one: str, other: str) -> bool:
     """`Rater One`, `rater-one`, `RaterOne` and `One, Rater` are the same."""
     return plain_name(one) == plain_name(other) or "".join(plain_words(one)) == "".join(plain_words(other)) != ""
+
+
+def rater_key(name: str) -> str:
+    """The order of words counts, since Li Wei and Wei Li are two people, but `Li, Wei` is Wei Li.
+
+    The labelling page decides the same way, in review/assets/raters.js.
+    """
+    family, _, given = unicodedata.normalize("NFKD", name).partition(",")
+    return "".join(plain_words(f"{given} {family}")) or "".join((family + given).split())
+
+
+def same_rater(one: str, other: str) -> bool:
+    return rater_key(one) == rater_key(other)

@@ -1,9 +1,9 @@
 """Decisions about a blinded review: one packet, then each rater's labels, an adjudication, and one unblinding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ledgerd.core.envelope import signer_of
-from ledgerd.core.people import READING_ROLES, Holder, same_name
+from ledgerd.core.people import READING_ROLES, Holder, same_name, same_rater
 from ledgerd.core.state import Decision, LedgerState, PlanState, ReviewState, SubmittedLabels
 from ledgerd_contracts import entries
 from ledgerd_contracts.codes import Method, Reason, ReviewStage, State, Stopping
@@ -44,31 +44,40 @@ def accept_labels(state: LedgerState, order: LabelsOrder, envelope: Envelope, si
     plan = state.packets.get(order.packet)
     if plan is None or plan.review is None:
         return Reason.UNKNOWN_PACKET
-    return unfit_labels(state, plan.review, order, signer) or [entries.Labelled(plan.digest, envelope, blob)]
+    refusal = unfit_labels(state, plan.review, order.rater, order.method, signer)
+    return refusal or [entries.Labelled(plan.digest, envelope, blob)]
+
+
+def _same_in(state: LedgerState, review: ReviewState) -> Callable[[str, str], bool]:
+    """The first rules took any order of the same words for one rater."""
+    return same_name if state.packets[review.packed.packet].design.rules == 1 else same_rater
 
 
 def signed_as_rater(state: LedgerState, review: ReviewState, holder: Holder | None) -> bool:
     """An organizer may hand in others' labels. Someone who is only a rater speaks for one."""
     if holder is None or holder.roles & READING_ROLES:
         return False
-    return any(holder.is_same_person(state.holders[each.signer]) for each in review.raters)
+    return any(_same_in(state, review)(holder.name, state.holders[each.signer].name) for each in review.raters)
 
 
 def has_rated(state: LedgerState, review: ReviewState, rater: str, signer: Holder | None) -> bool:
-    return signed_as_rater(state, review, signer) or any(same_name(rater, each.order.rater) for each in review.raters)
+    same = _same_in(state, review)
+    return signed_as_rater(state, review, signer) or any(same(rater, each.order.rater) for each in review.raters)
 
 
-def unfit_labels(state: LedgerState, review: ReviewState, order: LabelsOrder, signer: Holder | None) -> Reason | None:
+def unfit_labels(
+    state: LedgerState, review: ReviewState, rater: str, method: Method | None, signer: Holder | None
+) -> Reason | None:
     if review.ratings:
         return Reason.REVIEW_FINAL
-    is_rater = has_rated(state, review, order.rater, signer)
-    if order.method is None:
+    is_rater = has_rated(state, review, rater, signer)
+    if method is None:
         if is_rater:
             return Reason.RATER_REPEATED
         return None if review.stage is ReviewStage.LABELLING else Reason.LABELS_COMPLETE
     if review.stage is not ReviewStage.LABELLED:
         return Reason.ALREADY_ADJUDICATED if review.adjudication else Reason.LABELS_AWAITED
-    return Reason.ADJUDICATOR_RATED if is_rater and order.method is Method.THIRD_PARTY else None
+    return Reason.ADJUDICATOR_RATED if is_rater and method is Method.THIRD_PARTY else None
 
 
 def unblind(state: LedgerState, at_ms: int, plan: PlanState, events: Sequence[entries.Unblinded]) -> Decision:
@@ -110,7 +119,8 @@ def _unfit_ratings(review: ReviewState, question: QuestionDesign, ratings: Seque
 def after_labels(state: LedgerState, review: ReviewState, event: entries.Labelled, order: LabelsOrder) -> None:
     signer = state.holders[signer_of(event.envelope, state.keys) or ""]
     holders = state.holders.values()  # Revoked keys count too, and so does any key under the rater's own name.
-    theirs = (each for each in holders if each.is_same_person(signer) or same_name(each.name, order.rater))
+    same = _same_in(state, review)
+    theirs = (each for each in holders if same(each.name, signer.name) or same(each.name, order.rater))
     wider = any(each.roles & READING_ROLES for each in theirs)
     handed_in = SubmittedLabels(order, event.labels_blob, signer.key, state.size, wider)
     if order.method:

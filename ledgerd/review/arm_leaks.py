@@ -1,6 +1,7 @@
-"""Signs by which an output gives its arm away: its arm's own words, files or model."""
+"""Signs by which an output gives its arm away: its arm's name, or its own words, files or model."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -13,6 +14,12 @@ QUOTE_WORDS = 5
 SHORTEST_LINE_WORDS = 2
 # Scripts that are written without spaces count a character as a word.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+
+# An arm with such a name, or with one of a letter or two, would have every other sentence flagged.
+_EVERYDAY = frozenset(
+    {"new", "old", "with", "without", "before", "after", "off", "yes", "none", "one", "two", "first", "second"}
+    | {"base", "main", "default", "current", "test", "true", "false"}
+)
 
 Phrase = tuple[str, ...]
 
@@ -42,6 +49,28 @@ def _file_names(treatment: Treatment) -> Iterator[str]:
         yield from (str(path), path.name, *[path.parent.name] * (path.name == "SKILL.md"))
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", re.sub(r"\\n", "\n", text)).casefold().replace("_", " ")
+
+
+def names_arm(arm: str, shown: str, given: str) -> bool:
+    """Anywhere, unless it is an everyday word or the task has it. Then it must stand as a label does."""
+    name, text = _words(_plain(arm)), _plain(shown)
+    if name not in _runs(words := _words(text), {len(name)}):
+        return False
+    whole = " ".join(name)
+    is_short = (len(whole) < 3 and whole.isascii() and whole.isalpha()) or whole.isdigit()
+    if not (is_short or whole in _EVERYDAY or name in _runs(_words(_plain(given)), {len(name)})):
+        return True
+    if words[: len(name)] == name and not is_short:
+        return True
+    spelt = r"\W{0,3}".join(map(re.escape, name))
+    heading = rf"^[ \t#>*`\[(]{{0,8}}{spelt}[ *`]{{0,4}}(?:[:\]\u2013\u2014]|- |\r?$)"
+    tagged = rf"(?<!\S)\[{spelt}\]|\b(?:arm|variant|condition)[ *\"]{{0,4}}[:=][ *\"]{{0,4}}{spelt}\b"
+    # A bare `yes` or `A` is more likely the answer.
+    return words != name and re.search(f"{heading}|{tagged}", text, re.M) is not None
+
+
 class ArmLeaks:
     def __init__(self, outputs: Outputs) -> None:
         self._outputs, draft = outputs, outputs.draft
@@ -67,4 +96,7 @@ class ArmLeaks:
         given = "\n".join([output.task, *self._outputs.case(unit).workspace])
         found = _runs(_words(shown), self._lengths[arm]) & self._signs[arm].keys()
         found -= _runs(_words(given), self._lengths[arm]) if found else set()
-        return self._signs[arm][max(found, key=lambda each: (len(each), each))] if found else None
+        if found:
+            return self._signs[arm][max(found, key=lambda each: (len(each), each))]
+        name = self._outputs.plan.design.arms[arm].name
+        return "names its arm" if self._outputs.format > 1 and names_arm(name, shown, given) else None

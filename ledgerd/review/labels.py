@@ -1,30 +1,25 @@
-"""Labels: the page on which they are given, their checks against the packet, and where raters disagree."""
+"""Labels: their checks against the packet, and where raters disagree."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from ledgerd.core.state import SubmittedLabels
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource
-from ledgerd.reporting.html import embedded, render_page
 from ledgerd.review.packets import Mismatch
 from ledgerd.study.texts import as_text
 from ledgerd.text.toml import nearest
 from ledgerd_contracts.codes import QuestionType
-from ledgerd_contracts.reviews import Answers, Labels, LabelsFile, Packet, Question
+from ledgerd_contracts.reviews import Answers, Labels, Packet, Question
 
 NOT_ASKED = "n/a"
 PROBLEMS_SHOWN = 10
 _YES_OR_NO = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
-
-ASSETS = Path(__file__).with_name("assets")
 
 
 class Row(NamedTuple):
@@ -150,30 +145,3 @@ def disputed(packet: Packet, raters: Sequence[Answers]) -> Packet:
     return replace(
         packet, outputs=tuple(each for each in outputs if each.items or each.id in disputes), disputes=disputes
     )
-
-
-def labelling_page(packet: Packet, draft: LabelsFile | None = None) -> str:
-    """With a `draft` it is the served page, which saves to the daemon."""
-    markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["link", "image", "autolink"])
-    data = {
-        "packet": packet,
-        "asked": {subject: [each.name for each in questions] for subject, questions in asked_in(packet).items()},
-        "keys": {each.name: _keys(each) for each in packet.questions},
-        "draft": draft,
-    }
-    return render_page(
-        ASSETS,
-        "labelling",
-        guide=markdown.render(packet.guide),
-        data=embedded(data),
-        adjudicating=bool(packet.disputes),
-        served=draft is not None,
-    )
-
-
-def _keys(question: Question) -> dict[str, str]:
-    """The key that gives each answer."""
-    spare = iter("1234567890x" if question.type is QuestionType.CHOICE else "abcdefhilmo")
-    own = {"yes": "y", "no": "n"} | {digit: digit for digit in "0123456789"} if question.type != "choice" else {}
-    keys = [own.get(value) or next(spare) for value in question.values]
-    return dict(zip(question.allowed, [*keys, "u"], strict=False))

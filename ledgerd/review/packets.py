@@ -15,8 +15,6 @@ from ledgerd.review.outputs import Outputs
 from ledgerd.study.draft import digest_of
 from ledgerd_contracts.reviews import ArmMap, BlindOutput, Packet
 
-# Auditors make a packet again, so showing or flagging outputs otherwise needs a new format beside this one.
-PACKET_FORMAT = 1
 ID_LETTERS = "bcdfghjkmnpqrstvwxz"  # No spreadsheet takes these for a number or a date.
 ID_LENGTH = 8
 
@@ -40,7 +38,7 @@ def blind(outputs: Outputs, omit_flagged: bool) -> Blinded:
             pass
     shown, flagged = _shown(outputs, units)
     kept = tuple(each for each in shown if not (omit_flagged and units[each.id] in flagged))
-    packet = Packet(PACKET_FORMAT, "", outputs.guide, outputs.questions, kept)
+    packet = Packet(outputs.format, "", outputs.guide, outputs.questions, kept)
     arm_map = ArmMap(secrets.token_hex(16), {each.id: units[each.id] for each in kept})
     return Blinded(replace(packet, digest=digest_of(packet)), arm_map, flagged)
 

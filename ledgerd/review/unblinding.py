@@ -8,7 +8,7 @@ from ledgerd.core.state import PlanState, ReviewState
 from ledgerd.errors import BadInput
 from ledgerd.log.blobs import BlobSource
 from ledgerd.review.labels import disputed, require_exact, stored_answers, value_of
-from ledgerd.review.outputs import Outputs
+from ledgerd.review.outputs import PACKET_FORMAT, Outputs
 from ledgerd.review.packets import (
     Mismatch,
     require_only_flagged_omitted,
@@ -45,7 +45,10 @@ def ratings_from_labels(blobs: BlobSource, plan: PlanState, review: ReviewState)
 
 def unblinded(blobs: BlobSource, plan: PlanState, review: ReviewState) -> list[Unblinded]:
     """Checks the packet against the evidence, and the labels against the packet. Raises Mismatch or DamagedBlob."""
-    outputs, packet, arm_map = Outputs(blobs, plan), stored_packet(blobs, review), stored_map(blobs, review)
+    packet, arm_map = stored_packet(blobs, review), stored_map(blobs, review)
+    if packet.format > PACKET_FORMAT:
+        raise Mismatch(f"the packet has format {packet.format}, which takes a newer ledgerd")
+    outputs = Outputs(blobs, plan, packet.format)
     require_true_to_evidence(outputs, review, packet, arm_map)
     require_only_flagged_omitted(outputs, review, arm_map)
     try:

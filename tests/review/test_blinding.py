@@ -92,7 +92,10 @@ def test_raters_see_an_agents_changes_and_its_naming_a_file_is_flagged(site, san
         "names its file HINTS.md"
     ]
     outputs = packet_of(site, "--flagged", "keep")["outputs"]
-    assert [each["changes"] for each in outputs] == [{"src/old.txt": "@@ -1 +1 @@\n-old\n+new"}] * 2
+    patch = (
+        "diff --git a/src/old.txt b/src/old.txt\n--- a/src/old.txt\n+++ b/src/old.txt\n@@ -1,1 +1,1 @@\n-old\n+new\n"
+    )
+    assert [each["changes"] for each in outputs] == [{"src/old.txt": patch}] * 2
 
 
 def test_a_packet_that_differs_from_the_evidence_is_found_out(site, provider):

@@ -124,6 +124,7 @@ def adjudicate(
     output.result(json, found, lambda _: "\n".join(map(str, files or ())) or packets.describe_disputes(found))
     tell(f"Decide in a file (-o FILE.html or .csv), or with: trialctl review open {code} --adjudicate --rater NAME")
     tell(f"Then record it with: trialctl review adjudicate {code} --adjudicator NAME [FILE]")
+    tell("Add --relayed when you hand in somebody else's decisions.")
 
 
 def _shifted(study: str, file: Path | None) -> tuple[str, Path | None]:

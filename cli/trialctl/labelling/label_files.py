@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from ledgerd.core.people import same_name
+from ledgerd.core.people import same_rater
 from ledgerd.errors import BadInput
 from ledgerd.reporting.formats import inert_cell
 from ledgerd.review.labels import NOT_ASKED, Row, asked_in
@@ -74,7 +74,7 @@ def _from_table(text: str, file: str, packet: Packet) -> HandedFile:
     ):
         if rater := cells.get("rater", "").strip():
             found.rater = found.rater or rater
-            if not same_name(rater, found.rater):
+            if not same_rater(rater, found.rater):
                 message = f"this row is by `{rater}`, and earlier ones by `{found.rater}`. Give each rater a file."
                 raise BadInput(message, code="bad_labels", file=file, line=line)
         answers = {each.name: cells.get(each.name) for each in packet.questions}

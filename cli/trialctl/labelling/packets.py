@@ -10,10 +10,11 @@ from pathlib import Path
 import msgspec
 
 from ledgerd.auth.keys import signed
-from ledgerd.core.people import same_name
+from ledgerd.core.people import same_rater
 from ledgerd.errors import BadInput, Refusal
 from ledgerd.reporting.review_sections import raters_section
-from ledgerd.review.labels import checked_answers, labelling_page
+from ledgerd.review.labelling_page import labelling_page
+from ledgerd.review.labels import checked_answers
 from ledgerd.study.draft import frozen_bytes
 from ledgerd.text.figures import count, short
 from ledgerd.text.terminal import inert, inert_json, quoted
@@ -98,7 +99,7 @@ def hand_in(client: Client, packet: Packet, file: Path | None, stated: Statement
     except BadInput as error:
         error.file = label
         raise
-    if stated.rater and found.rater and not same_name(stated.rater, found.rater):
+    if stated.rater and found.rater and not same_rater(stated.rater, found.rater):
         raise BadInput(
             f"these are the labels of `{found.rater}`, not `{stated.rater}`. Nothing was recorded.", file=label
         )
@@ -135,7 +136,8 @@ def _labels_text(client: Client, packet: Packet, file: Path | None, rater: str |
     draft = client.draft(packet.digest, views.LabellingOrder(rater, bool(packet.disputes))) if rater else None
     if draft is None or not draft.labels:
         raise BadInput(
-            "Give a labels file, or --rater with the name under which `trialctl review open` has saved labels."
+            "Give a labels file, or --rater with the name under which `trialctl review open` has saved labels. "
+            "What a member saved under a pseudonym, only they can hand in."
         )
     return msgspec.json.encode(draft).decode()
 
@@ -153,7 +155,8 @@ def next_step(view: views.ReviewView) -> str:
         code = short(view.packet or "")
         return (
             f"A rater labels with: trialctl review open {code} --rater NAME (or in the .html or .csv file)\n"
-            f"and hands in with:   trialctl review submit {code} --rater NAME [FILE]"
+            f"and hands in with:   trialctl review submit {code} --rater NAME [FILE]\n"
+            "Add --relayed when you hand in somebody else's labels."
         )
     if view.disagreements:
         return f"The raters disagree on {count(view.disagreements, 'label')}: trialctl review adjudicate {plan}"

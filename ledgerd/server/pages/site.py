@@ -1,19 +1,12 @@
 """Lets a browser in on a one-time link, and gives it only what that link was for."""
 
-import asyncio
-
 from aiohttp import web
 
-from ledgerd.core.people import same_name
-from ledgerd.errors import Refusal, Unauthenticated
-from ledgerd.review.labels import labelling_page
-from ledgerd.server.api import as_problem, read_body
+from ledgerd.errors import Unauthenticated
+from ledgerd.server.api import as_problem
 from ledgerd.server.app import App
 from ledgerd.server.pages.dashboard import dashboard_page
-from ledgerd.server.pages.sessions import BrowserSession
-from ledgerd.server.routes.labels import MAX_LABELS_BYTES
-from ledgerd.server.views.labelling import LabelsDraft, packet_for, review_with
-from ledgerd_contracts.views import LabellingOrder
+from ledgerd.server.pages.labelling import labelling_response
 
 COOKIE = "ledgerd"
 COOKIE_S = 7 * 86_400  # So that it outlasts a restart of the browser. An idle visit ends sooner.
@@ -35,6 +28,7 @@ class Site:
         application.router.add_get("/open/{token}", self._handle, allow_head=False)
         application.router.add_get("/pages/{session}/{page:.*}", self._handle)
         application.router.add_put("/pages/{session}/{page:draft}", self._handle)
+        application.router.add_patch("/pages/{session}/{page:draft}", self._handle)
         return application
 
     async def _handle(self, request: web.Request) -> web.Response:
@@ -71,28 +65,9 @@ class Site:
             raise Unauthenticated(f"This browser is not let in, or its visit has ended. {ASK_AGAIN}")
         self._app.lifetime.note_activity()
         if session.labelling:
-            return await self._labelling(request, session, session.labelling)
+            return await labelling_response(self._app, request, session, session.labelling)
         root, name = f"/pages/{request.match_info['session']}/", request.match_info["page"]
-        page = await dashboard_page(self._app, root, name, request.query) if request.method != "PUT" else None
+        page = await dashboard_page(self._app, root, name, request.query) if request.method in ("GET", "HEAD") else None
         if page is None:
             return web.Response(status=404, text="There is no such page.")
         return web.Response(text=page, content_type="text/html")
-
-    async def _labelling(self, request: web.Request, session: BrowserSession, order: LabellingOrder) -> web.Response:
-        services, page = self._app.services, request.match_info["page"]
-        review = review_with(services.ledger.state, session.packet or "")
-        draft = LabelsDraft(services.home, review.packed.packet, session.holder, order)
-        if any(
-            same_name(each.order.rater, order.rater) and bool(each.order.method) == order.adjudication
-            for each in review.handed_in
-        ):
-            raise Refusal(f"The labels of {order.rater} have been handed in, and cannot be changed. Thank you.")
-        if request.method == "PUT":
-            await asyncio.to_thread(draft.write, await read_body(request, MAX_LABELS_BYTES))
-            return web.Response(status=204)
-        if page:
-            return web.Response(status=404, text="There is no such page.")
-        packet = await packet_for(self._app, review, session.holder, order.adjudication)
-        return web.Response(
-            text=await asyncio.to_thread(labelling_page, packet, draft.read()), content_type="text/html"
-        )

@@ -1,5 +1,6 @@
 """Blinded review. The organizer's routes go by plan, and the raters' by packet, of which they learn nothing else."""
 
+import asyncio
 from hashlib import sha256
 
 import msgspec
@@ -15,7 +16,8 @@ from ledgerd.review.unblinding import unblinded
 from ledgerd.server.pages.sessions import BrowserSession
 from ledgerd.server.routes.commands import command_of, obey
 from ledgerd.server.routing import READERS, Call, Routes
-from ledgerd.server.views.labelling import LabelsDraft, disputes_in, packet_for, review_with
+from ledgerd.server.views.drafts import StoredDraft
+from ledgerd.server.views.labelling import disputes_in, packet_for, require_open, review_with
 from ledgerd.server.views.units import list_units
 from ledgerd.study.draft import frozen_bytes
 from ledgerd.text.refusals import refusal
@@ -100,18 +102,16 @@ async def read_packet(call: Call, packet: str, adjudication: bool = False) -> Pa
 async def labelling_link(call: Call, packet: str, body: views.LabellingOrder) -> views.Link:
     """A one-time link to a page that shows this packet and nothing else."""
     digest = (await read_packet(call, packet, body.adjudication)).digest
-    if not body.adjudication and review_rules.has_rated(
-        call.state, review_with(call.state, packet), body.rater, call.holder
-    ):
-        raise refusal(Reason.RATER_REPEATED, "")
+    require_open(call.state, review_with(call.state, packet), call.holder, body)
     return await call.app.sessions.link(BrowserSession(call.holder, digest, body), call.app.address)
 
 
 @route("GET", "/packets/{packet}/draft", LABELLING)
 async def read_draft(call: Call, packet: str, rater: PersonName, adjudication: bool = False) -> LabelsFile:
-    """What was saved by the page whose link this key asked for."""
+    """What the rater's pages have saved. A key that only rates gets its holder's own drafts."""
     digest = review_with(call.state, packet).packed.packet
-    return LabelsDraft(call.app.services.home, digest, call.holder, views.LabellingOrder(rater, adjudication)).read()
+    stored = StoredDraft(call.app, digest, call.holder, views.LabellingOrder(rater, adjudication))
+    return await asyncio.to_thread(stored.as_file)
 
 
 @route("POST", "/labels", LABELLING, MAX_LABELS_BYTES)
@@ -120,7 +120,7 @@ async def hand_in(call: Call, body: views.SignedLabels) -> views.LabelsReceipt:
     order = command_of(body.command.envelope, LabelsOrder)
     review, is_adjudication = review_with(call.state, order.packet), order.method is not None
     if order.id not in call.state.commands and (
-        reason := review_rules.unfit_labels(call.state, review, order, call.holder)
+        reason := review_rules.unfit_labels(call.state, review, order.rater, order.method, call.holder)
     ):
         raise refusal(reason, "")
     try:
@@ -134,8 +134,7 @@ async def hand_in(call: Call, body: views.SignedLabels) -> views.LabelsReceipt:
     obey(call, body.command, labels_blob=blob.digest)
     call.ledger.keep(blob)
     await call.ledger.durable()
-    LabelsDraft(
-        call.app.services.home, order.packet, call.holder, views.LabellingOrder(order.rater, is_adjudication)
-    ).discard()
+    stored = StoredDraft(call.app, order.packet, call.holder, views.LabellingOrder(order.rater, is_adjudication))
+    await asyncio.to_thread(stored.discard, labels.answers)
     entry = next(each.seq for each in review.handed_in if each.order.id == order.id)
     return views.LabelsReceipt(order.packet, order.rater, entry, review.raters_wanted - len(review.raters))

@@ -1,24 +1,22 @@
-"""What a rater or adjudicator may be given, and the drafts that their pages save."""
+"""What a rater or adjudicator may be given, and how their labels are handed in."""
 
 import re
-from hashlib import sha256
-from pathlib import Path
+import shlex
 
-import msgspec
-
-from ledgerd.core.people import Holder, plain_name
-from ledgerd.core.review_rules import signed_as_rater
+from ledgerd.core.people import Holder, same_rater
+from ledgerd.core.review_rules import has_rated, signed_as_rater, unfit_labels
 from ledgerd.core.state import LedgerState, ReviewState
 from ledgerd.errors import BadInput, Forbidden, Refusal
-from ledgerd.files import replacing
-from ledgerd.home import Home, private_folder
 from ledgerd.log.store import Reader
+from ledgerd.review.labelling_page import Advice
 from ledgerd.review.labels import disputed, stored_answers
 from ledgerd.review.packets import stored_packet
 from ledgerd.server.app import App
+from ledgerd.server.views.drafts import is_organizer
+from ledgerd.text.figures import short
 from ledgerd.text.refusals import refusal
-from ledgerd_contracts.codes import Reason, ReviewStage
-from ledgerd_contracts.reviews import LabelsFile, Packet
+from ledgerd_contracts.codes import Method, Reason, ReviewStage
+from ledgerd_contracts.reviews import Packet
 from ledgerd_contracts.views import LabellingOrder
 
 
@@ -51,26 +49,28 @@ async def packet_for(app: App, review: ReviewState, holder: Holder | None, adjud
     return packet
 
 
-class LabelsDraft:
-    """Unsigned labels. Only the key that asked for the page's link can read them."""
+def require_open(state: LedgerState, review: ReviewState, holder: Holder | None, order: LabellingOrder) -> None:
+    """Nobody should spend an evening on labels that the log will refuse."""
+    if any(
+        same_rater(each.order.rater, order.rater) and bool(each.order.method) == order.adjudication
+        for each in review.handed_in
+    ):
+        raise Refusal(
+            f"{order.rater} has handed in labels already, and they cannot be changed. Thank you.",
+            code=Reason.ALREADY_ADJUDICATED if order.adjudication else Reason.RATER_REPEATED,
+        )
+    if reason := unfit_labels(state, review, order.rater, Method.DISCUSSION if order.adjudication else None, holder):
+        raise refusal(reason, "")
 
-    def __init__(self, home: Home, packet: str, holder: Holder | None, order: LabellingOrder) -> None:
-        whose = [packet, holder.key if holder else "", plain_name(order.rater), order.adjudication]
-        self._file: Path = home.drafts / sha256(msgspec.json.encode(whose)).hexdigest()
-        self._empty = LabelsFile([], packet, order.rater, adjudication=order.adjudication)
 
-    def read(self) -> LabelsFile:
-        return msgspec.json.decode(self._file.read_bytes(), type=LabelsFile) if self._file.exists() else self._empty
-
-    def write(self, data: bytes) -> None:
-        try:
-            saved = msgspec.json.decode(data, type=LabelsFile)
-        except (ValueError, RecursionError) as error:
-            raise BadInput(f"The draft is not valid: {error}.") from None
-        private_folder(self._file.parent)
-        with replacing(self._file) as file:
-            kept = msgspec.structs.replace(self._empty, labels=saved.labels, kind=saved.kind, blind=saved.blind)
-            file.write_bytes(msgspec.json.encode(kept))
-
-    def discard(self) -> None:
-        self._file.unlink(missing_ok=True)
+def hand_in_advice(state: LedgerState, review: ReviewState, holder: Holder | None, order: LabellingOrder) -> Advice:
+    """`--relayed` is the signer's word that the rater is somebody else, so it depends on who asked for the link."""
+    step = "adjudicate" if order.adjudication else "submit"
+    method = ["--method", Method.DISCUSSION] * (order.adjudication and has_rated(state, review, order.rater, holder))
+    own = shlex.join(["trialctl", "review", step, short(review.packed.packet), "--rater", order.rater, *method])
+    if not is_organizer(holder) or (holder and same_rater(holder.name, order.rater)):
+        return [("To hand them in for good, run:", own)]
+    return [
+        ("To hand them in for good, the organizer runs:", f"{own} --relayed"),
+        ("If you run it yourself, leave out --relayed, which says that the rater is somebody else.", ""),
+    ]
