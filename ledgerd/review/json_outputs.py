@@ -32,34 +32,41 @@ class JsonOutput:
     """The predictions are taken out, since a rater who saw them would be led by them."""
 
     def __init__(self, text: str, questions: Mapping[str, QuestionSection], packet_format: int) -> None:
-        self.text = text
+        self.text, self._questions, self._format = text, questions, packet_format
         self.lists: dict[str, list[Any]] = {}
         self.predictions: dict[str, list[Any]] = {}  # By question: one, or one for each item.
         if any(each.each is not None or each.predicted is not None for each in questions.values()):
             with suppress(ValueError, RecursionError):
-                self.text = (self._alone if packet_format == 1 else self._anywhere)(text, questions)
+                self.text = (self._alone if packet_format == 1 else self._anywhere)(text)
 
-    def _alone(self, text: str, questions: Mapping[str, QuestionSection]) -> str:
+    def item_text(self, item: object) -> str:
+        if isinstance(item, dict):
+            text = "\n".join(f"{key}: " * (len(item) > 1) + as_text(value) for key, value in item.items())
+        else:
+            text = as_text(item)
+        return text if self._format == 1 else _without_predictions(text, self._questions)
+
+    def _alone(self, text: str) -> str:
         parts = _FENCE.split(text)
         before, written, after = parts if len(parts) == 3 else ("", text, "")
         document = msgspec.json.decode(written)
-        self._take_apart(document, questions)
+        self._take_apart(document)
         return f"{before}{_formatted(document)}{after}"
 
-    def _anywhere(self, text: str, questions: Mapping[str, QuestionSection]) -> str:
+    def _anywhere(self, text: str) -> str:
         """Of several documents, the last one counts, and none shows a prediction."""
-        documents = [each for each in _documents_in(text) if _is_asked_about(each.value, questions)]
+        documents = [each for each in _documents_in(text) if _is_asked_about(each.value, self._questions)]
         for each in sorted(documents, key=lambda each: _has_fields(each.value)):  # A late [1] is a footnote.
-            self._take_apart(each.value, questions)
+            self._take_apart(each.value)
         pieces, at = [], 0
         for each in documents:
             pieces += [text[at : each.start], _formatted(each.value)]
             at = each.end
-        return _without_predictions("".join([*pieces, text[at:]]), questions)
+        return _without_predictions("".join([*pieces, text[at:]]), self._questions)
 
-    def _take_apart(self, document: Any, questions: Mapping[str, QuestionSection]) -> None:
+    def _take_apart(self, document: Any) -> None:
         hidden = []
-        for name, question in questions.items():
+        for name, question in self._questions.items():
             subjects = [document] if question.each is None else _at(document, question.each)
             if not isinstance(subjects, list) or len(subjects) > MAX_ITEMS:
                 continue
@@ -78,12 +85,6 @@ def _at(value: Any, path: str) -> Any:
     for key in filter(None, path.split(".")):
         value = value.get(key) if isinstance(value, dict) else None
     return value
-
-
-def item_text(item: object) -> str:
-    if isinstance(item, dict):
-        return "\n".join(f"{key}: " * (len(item) > 1) + as_text(value) for key, value in item.items())
-    return as_text(item)
 
 
 def _formatted(document: object) -> str:

@@ -12,7 +12,7 @@ from ledgerd.plans.review_settings import task_template
 from ledgerd.plans.stored import stored_study
 from ledgerd.repositories.cache import open_stored
 from ledgerd.review.changes import bare_hunks, patches
-from ledgerd.review.json_outputs import JsonOutput, item_text
+from ledgerd.review.json_outputs import JsonOutput
 from ledgerd.study.texts import whole_task
 from ledgerd.workspaces.final import FinalWorkspace
 from ledgerd.workspaces.start import StartingStates
@@ -55,7 +55,7 @@ class Outputs:
             text=self._cut(structure.text),
             changes=self._changes(unit),
             items=tuple(
-                Item(f"{output_id}.{number}", name, self._cut(item_text(item)))
+                Item(f"{output_id}.{number}", name, self._cut(structure.item_text(item)))
                 for number, (name, item) in enumerate(listed, 1)
             ),
         )

@@ -1,11 +1,17 @@
 import json
 import re
+import shutil
+from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from ledgerd.core.people import same_name
+from ledgerd.core.review_rules import has_rated
 from ledgerd.errors import BadInput
+from ledgerd.log.checking import RuleChecker
+from ledgerd.log.store import Reader
 from ledgerd.review.labels import checked_answers
 from ledgerd_contracts.codes import QuestionType
 from ledgerd_contracts.reviews import BlindOutput, Item, Packet, Question
@@ -88,6 +94,14 @@ def test_spellings_of_one_name_are_one_rater():
         same_name("René One", each) for each in ("rene one", "One, René", "RENE-ONE", "ReneOne", "\uff52ene  one")
     )
     assert not any(same_name(*pair) for pair in (("rater 1", "rater 2"), ("评审甲", "评审乙"), ("★", "☆")))
+
+
+def test_a_plan_of_the_first_rules_still_takes_any_order_of_words_for_one_rater(tmp_path):
+    kept = shutil.copy(Path(__file__).parents[1] / "fixtures/0.1.0/ledger.db", tmp_path)
+    with closing(Reader(Path(kept))) as reader:
+        (conduct := RuleChecker()).read(reader.entries())
+    (plan,) = conduct.state.packets.values()
+    assert has_rated(conduct.state, plan.review, "one script", None)
 
 
 def test_the_steps_come_in_order_and_none_is_taken_twice(site, provider):

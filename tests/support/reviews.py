@@ -1,6 +1,7 @@
 """A study of code reviews with a blinded review. Every label made here is scripted."""
 
 import json
+import subprocess
 
 from tests.support.hostile import MARKUP
 from tests.support.site import CHAT
@@ -96,3 +97,38 @@ def hand_in(site, rater, rows, *options, code=0, command="submit", study="study"
     (site.root / "labels.json").write_text(json.dumps({"labels": rows}))
     stated = ["--rater", rater, "--kind", kind, "--blind"]
     return site.run("review", command, study, "labels.json", *stated, *options, code=code)
+
+
+def link_for(site, rater, *options, study="study"):
+    return site.run("review", "open", study, "--rater", rater, *options).stdout.strip()
+
+
+def chosen(page):
+    """The answer to each question on show, or an empty string."""
+    marked = "(slots) => slots.map((each) => each.querySelector('[aria-checked=true]')?.value ?? '')"
+    return page.locator(".slot").evaluate_all(marked)
+
+
+def state_blinding(page):
+    page.get_by_label("A model").check()
+    page.get_by_label("I did not know").check()
+
+
+def sign_in(page, rater):
+    page.get_by_label("Your name").fill(rater)
+    page.keyboard.press("Enter")
+    return page
+
+
+def downloaded(page, button, folder):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    download.value.save_as(file := folder / download.value.suggested_filename)
+    return file
+
+
+def run_shown_command(site, page):
+    """Through a shell, as it would be pasted."""
+    command = page.locator("#handing .command").text_content()
+    subprocess.run(["sh", "-c", command], env=site.env, cwd=site.root, check=True, capture_output=True)
+    return command

@@ -21,12 +21,12 @@ function textElements(text) {
 const fileOf = ([path, patch]) => (patch.startsWith("(") ? { path, patch: "", note: patch.slice(1, -1) } : { path, patch });
 
 function outputElements(output) {
-  const changes = Object.entries(output.changes ?? {});
+  const files = Object.entries(output.changes ?? {}).map(fileOf).sort((one, other) => !one.patch - !other.patch);
   return [
     element("h2", "", "Task"),
     element("div", "task", textElements(output.task)),
     element("h2", "", "Output ", element("code", "", output.id)),
     ...(output.text.trim() ? textElements(output.text) : [element("p", "hint", "It gave no text.")]),
-    ...(changes.length ? [element("h2", "", "Changed files"), ...fileDiffs(changes.map(fileOf))] : []),
+    ...(files.length ? [element("h2", "", "Changed files"), ...fileDiffs(files)] : []),
   ];
 }
