@@ -21,7 +21,7 @@ class Truncation(Record):
 
 
 class Evidence(Record):
-    """A host fills in the first four fields, its own truncations and `features`. The daemon adds the rest."""
+    """A host fills in the first four fields, its own truncations, `features` and the last two. The daemon adds more."""
 
     final_text: str = ""
     assistant_texts: tuple[str, ...] = ()  # All that the assistant said, in order, the final answer included.
@@ -35,6 +35,9 @@ class Evidence(Record):
     features: tuple[FeatureUse, ...] = ()
     ended_early: bool = False  # Its graders' answers were known.
     network: tuple[Contact, ...] = ()
+    # So that a report can put the conversation in order. Both count only the tool calls that the host itself gives.
+    calls_before_texts: tuple[int, ...] = ()  # For each of `assistant_texts`.
+    turn_starts: tuple[tuple[int, int], ...] = ()  # For each follow-up, the calls and the texts before it.
 
     @property
     def is_empty(self) -> bool:

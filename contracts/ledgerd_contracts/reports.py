@@ -85,6 +85,7 @@ class ArmReport(Tally, frozen=True):
     not_counted_microusd: int = 0  # Of `charged_microusd`.
     reused: int = 0  # Of the counted units, those that ran in another plan.
     oldest_reused_ms: int | None = None
+    mean_score: float | None = None  # From 0 to 1, where the verdict rests on a score or on labels.
 
 
 class Ratio(Struct, frozen=True):
@@ -170,6 +171,13 @@ class CaseReport(Struct, frozen=True):
     arms: dict[str, Tally]
 
 
+class UnitLabel(Struct, frozen=True):
+    """Of an output, or of one of its items."""
+
+    final: str
+    given: list[str]  # In the order of the review's `raters`.
+
+
 class UnitReport(Struct, frozen=True):
     unit: str  # case/arm/repetition
     number: int
@@ -188,6 +196,8 @@ class UnitReport(Struct, frozen=True):
     output_tokens: int | None
     duration_ms: int | None
     reused_from: str | None = None  # The plan in which it ran.
+    used: int | None = None  # Of the study's `measure`, or else the agent's own cost. None unless it is known whole.
+    labels: dict[str, list[UnitLabel]] = {}  # By question, once the review is final.
 
 
 class AmendedReport(Struct, frozen=True):

@@ -22,6 +22,7 @@ class ScriptedRequest:
 class ScriptedCall:
     name: str
     input: Json | str
+    said: str = ""  # The model's words before it.
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class ScriptedAnswer:
     call: ScriptedCall | None  # Takes the place of the text.
 
     def pieces(self) -> list[str]:
-        """The text in two parts, so that readers of a stream must join them."""
-        middle = len(self.text) // 2
-        return [self.text[:middle], self.text[middle:]]
+        """Its words in two parts, so that readers of a stream must join them."""
+        words = self.call.said if self.call else self.text
+        return [words[: len(words) // 2], words[len(words) // 2 :]]
 
 
 @dataclass(frozen=True)

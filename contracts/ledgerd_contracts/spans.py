@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+RESULT_CHARACTERS = 4000
 # Set on a tool span whose `args` are only what the host's stream showed of them.
 PARTIAL_ARGS = "ledgerd.partial_args"
 # Set on a tool span that the model asked for, and that the host's stream does not show.
@@ -30,3 +31,10 @@ class Span(msgspec.Struct, rename="camel", omit_defaults=True):
     attributes: dict[str, Any] = {}
     cache_read_tokens: int | None = None  # Both are part of `input_tokens`.
     cache_write_tokens: int | None = None
+    output_end: str | None = None  # Where `output` is only the start: the result's end, for people to read,
+    output_skipped: int | None = None  # and how many characters lie between the two.
+
+    def keep_result(self, text: str, characters: int = RESULT_CHARACTERS) -> None:
+        """Keeps so many of each end."""
+        self.output, self.output_end = text[:characters], text[characters:][-characters:] or None
+        self.output_skipped = max(0, len(text) - 2 * characters) or None

@@ -9,9 +9,9 @@ import msgspec
 from ledgerd_contracts.codes import Cause
 from ledgerd_contracts.evidence import Evidence, Failure, Truncation
 from ledgerd_contracts.programs import Line, Output
+from ledgerd_contracts.spans import RESULT_CHARACTERS as RESULT_CHARACTERS
 from ledgerd_contracts.spans import Span
 
-RESULT_CHARACTERS = 4000
 EventT = TypeVar("EventT")
 
 
@@ -31,6 +31,11 @@ class Transcript(msgspec.Struct):
     failure: Failure | None = None
     spans: list[Span] = []
     unreadable_lines: int = 0
+    calls_before_texts: list[int] = []
+
+    def add_text(self, text: str, calls_before: int) -> None:
+        self.assistant_texts.append(text)
+        self.calls_before_texts.append(calls_before)
 
     @property
     def has_ended(self) -> bool:
@@ -44,7 +49,8 @@ class Transcript(msgspec.Struct):
             self.final_text if self.structured_output is None else msgspec.json.encode(self.structured_output).decode()
         )
         lost = [Truncation("trace", f"{self.unreadable_lines} line(s) could not be read")] * bool(self.unreadable_lines)
-        return Evidence(answer or "", tuple(self.assistant_texts), failure, tuple(self.spans), tuple(lost))
+        said, places = tuple(self.assistant_texts), tuple(self.calls_before_texts)
+        return Evidence(answer or "", said, failure, tuple(self.spans), tuple(lost), calls_before_texts=places)
 
 
 class StreamReader(ABC):

@@ -8,6 +8,7 @@ from ledgerd_contracts.codes import Blame, Cause, Ending, Isolation, Outcome, Re
 from ledgerd_contracts.commands import Authorization, Envelope
 from ledgerd_contracts.entries import Source
 from ledgerd_contracts.evidence import Evidence
+from ledgerd_contracts.files import Commit, RefChange
 from ledgerd_contracts.plans import Amendment, Design
 from ledgerd_contracts.prices import Usage
 from ledgerd_contracts.records import PersonName
@@ -286,11 +287,22 @@ class UnitRecord(Struct, frozen=True):
     judges: dict[int, dict[int, str]]  # By attempt and request, the grader that made it. The rest are the agent's.
 
 
+class Message(Struct, frozen=True):
+    role: Literal["user", "assistant"]
+    text: str
+
+
 class CallText(Struct, frozen=True):
     tool: str
-    arguments: str
+    arguments: str  # Its command, or else all of them as JSON. The four fields from `path` give them apart.
     status: str | None
     result: str
+    path: str = ""
+    command: str = ""
+    edit: str = ""  # Lines that begin with +, - or a space. Any other line is a heading.
+    details: str = ""
+    is_nested: bool = False  # A subagent made it.
+    messages: list[Message] = []  # Those that came just before it.
 
 
 class UnitText(Struct, frozen=True):
@@ -299,19 +311,28 @@ class UnitText(Struct, frozen=True):
     calls: list[CallText]
     changes: list[str]
     grades: dict[str, GradeView]
+    messages: list[Message] = []  # Between the last call and the answer.
+    unplaced: list[str] = []  # What the assistant said, where its host does not tell when.
+    diff: list[FileDiff] | None = None  # None without a workspace.
+    commits: list[Commit] = []
+    refs: list[RefChange] = []
+    notes: list[str] = []  # Such as what is left out.
 
 
 class CaseText(Struct, frozen=True):
-    prompt: str
+    prompt: str  # The control's.
     expected: str | None
+    prompts: dict[str, str] = {}  # By arm, unless all have the same.
+    amended_expected: str | None = None
 
 
 class Transcripts(Struct, frozen=True):
-    """The private text that a report leaves out, cut short where it is long."""
+    """The private text that a report leaves out. A long text keeps both its ends."""
 
     arms: dict[str, dict[str, str]]
     cases: dict[str, CaseText]
     units: dict[int, UnitText]
+    arm_diffs: dict[str, list[FileDiff]] | None = None  # By candidate, from the control. None after a redaction.
 
 
 class PacketOrder(Struct, frozen=True):

@@ -68,6 +68,11 @@ def amount_of(measure: Measure) -> Amount:
     return _AMOUNTS[measure]
 
 
+def whole_amount(attempt: AttemptState | None, measure: Measure) -> int | None:
+    is_whole = attempt is not None and attempt.ran_its_course and _is_known(attempt, measure)
+    return _AMOUNTS[measure](attempt) if attempt and is_whole else None
+
+
 def cost_alone(attempt: AttemptState) -> int:
     """Had it paid to fill the cache that it read."""
     return attempt.own_microusd + attempt.shared_cache_microusd

@@ -12,9 +12,10 @@ from ledgerd.analysis.comparisons import compare, compare_in_full
 from ledgerd.analysis.gates import decide_gates
 from ledgerd.analysis.holdout import holdout_report
 from ledgerd.analysis.latest_grades import Latest, latest_verdicts
+from ledgerd.analysis.measures import whole_amount
 from ledgerd.analysis.notable_cases import notable_cases
 from ledgerd.analysis.paired import wilson_interval
-from ledgerd.analysis.review_report import review_report
+from ledgerd.analysis.review_report import labels_of, review_report
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.section_report import sections_headline, with_sections
 from ledgerd.analysis.triggers import trigger_reports
@@ -22,7 +23,7 @@ from ledgerd.analysis.wording import cost_basis
 from ledgerd.core.outcomes import was_retried, whose_doing, why_missing
 from ledgerd.core.state import AttemptState, LedgerState, PlanState, Reading
 from ledgerd.core.versions import ANALYSES
-from ledgerd_contracts.codes import Outcome, Scope, Use
+from ledgerd_contracts.codes import Measure, Outcome, Scope, Use
 from ledgerd_contracts.plans import GraderDesign
 from ledgerd_contracts.reports import (
     AmendedReport,
@@ -176,6 +177,7 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
     ran = [plan.latest[unit] for unit in units if unit in plan.latest and plan.latest[unit].ran_its_course]
     priced = [each for each in ran if not (each.answers_without_usage or design.unmetered)]
     own, solved = sum(each.own_microusd for each in priced), sum(readings[each.unit].passed is True for each in priced)
+    values = [each.value for each in readings.values() if each.value is not None]
     return ArmReport(
         passed=tally.passed,
         failed=tally.failed,
@@ -217,6 +219,7 @@ def _arm_report(sample: Sample, arm: int) -> ArmReport:
         not_counted_microusd=sum(each.charged_microusd for each in attempts if each.unit not in units),
         reused=sum(each.reused is not None for each in counted),
         oldest_reused_ms=min((each.ended_ms for each in counted if each.reused), default=None),
+        mean_score=fmean(values) if values and (design.analysis.score or design.primary_question) else None,
     )
 
 
@@ -285,6 +288,8 @@ def _unit_report(sample: Sample, unit: int, ids: Sequence[str]) -> UnitReport:
         output_tokens=latest.output_tokens if latest and has_tokens else None,
         duration_ms=latest.duration_ms if latest else None,
         reused_from=latest.reused.source.plan if latest and latest.reused else None,
+        used=whole_amount(sample.attempt_of(unit), plan.design.analysis.measure or Measure.COST) if reading else None,
+        labels=labels_of(plan, unit),
     )
 
 

@@ -12,7 +12,7 @@ from ledgerd.core.state import PlanState, ReviewState, SubmittedLabels
 from ledgerd_contracts.codes import Outcome, QuestionType, RaterKind, ReviewStage
 from ledgerd_contracts.entries import Rating
 from ledgerd_contracts.plans import QuestionDesign
-from ledgerd_contracts.reports import Agreement, QuestionArm, QuestionReport, RaterReport, ReviewReport
+from ledgerd_contracts.reports import Agreement, QuestionArm, QuestionReport, RaterReport, ReviewReport, UnitLabel
 from ledgerd_contracts.reviews import UNRESOLVED
 
 Row = Sequence[int | None]  # One item's label from each side. None is missing.
@@ -41,6 +41,19 @@ def raters_report(plan: PlanState) -> ReviewReport | None:
         primary=primary.name if primary else None,
         questions={},
     )
+
+
+def labels_of(plan: PlanState, unit: int) -> dict[str, list[UnitLabel]]:
+    if not (plan.design.review and plan.review and plan.review.is_final):
+        return {}
+
+    def label(question: QuestionDesign, rating: Rating) -> UnitLabel:
+        final, *given = (UNRESOLVED if at is None else question.values[at] for at in (rating.final, *rating.labels))
+        return UnitLabel(final, given)
+
+    ratings = plan.review.ratings.get(unit, {})
+    asked = (each for each in plan.design.review.questions if each.name in ratings)
+    return {each.name: [label(each, rating) for rating in ratings[each.name]] for each in asked}
 
 
 def _rater(given: SubmittedLabels) -> RaterReport:

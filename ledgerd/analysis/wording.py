@@ -45,7 +45,9 @@ def cost(basis: CostBasis, charged_microusd: int, held_microusd: int) -> str:
 def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = "", found: str = "") -> str:
     """An ablation has no comparisons, and gives what it `found`."""
     plan = sample.plan
-    joint = ". Spent:" if plan.design.analysis.measure or found else ","  # Or it would read as one of the arms' costs.
+    # Without the word, it would read as one of the arms' costs.
+    is_plain = not (plan.design.analysis.measure or found)
+    joint = "," if is_plain and (plan.design.free or plan.design.unmetered) else ". Spent:"
     sentences = [f"{found or '; '.join(finding(plan, each) for each in comparisons)}{joint} {_spent(plan)}."]
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
@@ -54,7 +56,7 @@ def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = 
     sentences += _crashes(sample)
     sentences += _about_measures(sample, comparisons)
     if (question := plan.design.primary_question) and not (plan.review and plan.review.is_final):
-        sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final, {_spent(plan)}."]
+        sentences = [f"No verdict yet: the blinded labels for `{question.name}` are not final{joint} {_spent(plan)}."]
     elif all(each.value is None and not each.bounds for each in sample.readings):
         sentences.append("No unit has an outcome, so this says nothing about the arms.")
     elif plan.design.analysis.stopping is not Stopping.FIXED:
@@ -142,7 +144,7 @@ def _spent(plan: PlanState) -> str:
     spent = cost(cost_basis(plan, plan.held_microusd), plan.charged_microusd, plan.held_microusd)
     if plan.design.free or plan.design.unmetered or plan.authorization is None:
         return f"cost {spent}" if plan.design.unmetered else spent
-    return f"{spent} of {round_dollars(plan.authorization.max_microusd)}{billing(plan.design)}"
+    return f"{spent} of {round_dollars(plan.authorization.max_microusd)}{billing(plan.design) or ' allowed'}"
 
 
 def billing(design: Design) -> str:

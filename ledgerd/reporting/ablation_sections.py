@@ -78,10 +78,12 @@ def _pooled(by_name: Mapping[str, ArmReport]) -> dict[str, ArmReport]:
         means = {score: fmean(each.scores[score] for each in own if score in each.scores) for score in scores}
         graders[name] = replace(first, scores=means, **counts)
     labels = sorted({label for each in arms for label in each.features})
+    scored = [each.mean_score for each in arms if each.mean_score is not None]
     pooled = replace(
         arms[0],
         pass_rate=sums["passed"] / known if known else None,
         interval=None,
+        mean_score=fmean(scored) if scored else None,
         reliability=[],
         cost_basis=CostBasis.BOUND if any(e.cost_basis is CostBasis.BOUND for e in arms) else arms[0].cost_basis,
         served_models=sorted({model for each in arms for model in each.served_models}),

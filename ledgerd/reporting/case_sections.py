@@ -7,7 +7,7 @@ from ledgerd.analysis.findings import points
 from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.review_sections import Section
 from ledgerd.text.figures import count, short
-from ledgerd_contracts.codes import Verdict
+from ledgerd_contracts.codes import ReviewStage, Verdict
 from ledgerd_contracts.reports import CaseDifference, CaseSide, Report
 
 SHOWN = 10
@@ -15,7 +15,7 @@ _HEADER = ("case", "arm", "control", "candidate", "points", "unit to open")
 
 
 def case_sections(report: Report) -> Iterator[Section]:
-    if (cases := report.notable_cases) is None:
+    if (cases := report.notable_cases) is None or awaits_labels(report):
         return
     by = ", by the latest grades" * bool(report.latest)
     if cases.differing:
@@ -27,7 +27,7 @@ def case_sections(report: Report) -> Iterator[Section]:
     if Verdict.INCONCLUSIVE in [each.verdict for each in latest.comparisons] + [
         each.verdict for each in latest.sections
     ]:
-        alike = " with the same score" * _has_scores(report)
+        alike = " with the same score" * has_scores(report)
         kinds = (
             ("passed", cases.always_passed, cases.always_passed_count),
             ("failed", cases.always_failed, cases.always_failed_count),
@@ -51,12 +51,21 @@ def further_cases(report: Report) -> Iterator[Section]:
         yield Section("Further cases where the arms differ", _HEADER, _rows(report, further), notes, is_detail=True)
 
 
-def _has_scores(report: Report) -> bool:
+def has_scores(report: Report) -> bool:
     return bool(report.analysis.score or (report.review and report.review.primary))
 
 
+def out_of_100(score: float | None) -> str:
+    return "-" if score is None else f"{100 * score:.0f} of 100"
+
+
+def awaits_labels(report: Report) -> bool:
+    """Its verdict does."""
+    return bool(report.review and report.review.primary and report.review.stage is not ReviewStage.FINAL)
+
+
 def _rows(report: Report, differing: Sequence[CaseDifference]) -> list[tuple[object, ...]]:
-    scored = _has_scores(report)
+    scored = has_scores(report)
     return [
         (
             each.case,
@@ -73,7 +82,7 @@ def _rows(report: Report, differing: Sequence[CaseDifference]) -> list[tuple[obj
 def _side(side: CaseSide, scored: bool) -> str:
     if side.mean is None:
         return f"{side.missing:,} missing"
-    known = f"{100 * side.mean:.0f} of 100" if scored else f"{side.passed:,} of {side.passed + side.failed:,} passed"
+    known = out_of_100(side.mean) if scored else f"{side.passed:,} of {side.passed + side.failed:,} passed"
     return known + f", {side.missing:,} missing" * bool(side.missing)
 
 
@@ -81,5 +90,5 @@ def _some(ids: Sequence[str], total: int) -> str:
     return ", ".join(ids[:SHOWN]) + f" and {total - SHOWN:,} more" * (total > SHOWN)
 
 
-def show_command(plan: str, unit: str) -> str:
-    return shlex.join(["trialctl", "show", short(plan), *["--"] * unit.startswith("-"), unit])
+def show_command(plan: str, unit: str, *options: str) -> str:
+    return shlex.join(["trialctl", "show", short(plan), *options, *["--"] * unit.startswith("-"), unit])

@@ -18,6 +18,8 @@ def cost_section(report: Report) -> Section:
         header,
         rows,
         is_detail=report.cost_basis is CostBasis.FREE,
+        legend="What it costs to use each arm, without judges, failed requests and retries. "
+        "Attempts that fail count towards the cost of a solved case.",
     )
 
 
@@ -38,7 +40,7 @@ def _cached(arm: ArmReport) -> str:
 
 def ratio_section(report: Report) -> Section:
     rows: list[tuple[object, ...]] = [
-        (each.arm, name, _amount(name, ratio.control), _amount(name, ratio.candidate), _ratio(ratio))
+        (each.arm, name, amount_text(name, ratio.control), amount_text(name, ratio.candidate), _ratio(ratio))
         for each in report.comparisons
         for name, ratio in each.ratios.items()
     ]
@@ -52,13 +54,14 @@ def ratio_section(report: Report) -> Section:
         ]
         notes *= is_partial
     header = ("arm", "measure", "control", "candidate", "ratio")
-    return Section("Cost, tokens, time and turns", header, rows, notes * bool(rows), is_detail=True)
+    legend = "The agent's own use, added up over the pairs that are analysed. A ratio is candidate over control."
+    return Section("Cost, tokens, time and turns", header, rows, notes * bool(rows), is_detail=True, legend=legend)
 
 
-def _amount(measure: str, total: int) -> str:
+def amount_text(measure: str, total: float) -> str:
     if measure == Measure.TIME:
         return f"{total / 1000:,.1f} s"
-    return dollars(total) if measure == Measure.COST else f"{total:,}"
+    return dollars(round(total)) if measure == Measure.COST else f"{total:,.0f}"
 
 
 def _ratio(ratio: Ratio) -> str:

@@ -52,7 +52,8 @@ def _row(cells: Iterable[object]) -> str:
 
 def _section(section: Section) -> str:
     table = [_row(section.header), "|" + "---|" * len(section.header), *map(_row, section.rows)] if section.rows else []
-    blocks = [f"#### {_text(section.title)}", "\n".join(table), "\n".join(f"- {_text(note)}" for note in section.notes)]
+    notes = "\n".join(f"- {_text(note)}" for note in section.notes)
+    blocks = [f"#### {_text(section.title)}", _text(section.legend), "\n".join(table), notes]
     return "\n\n".join(filter(None, blocks))
 
 

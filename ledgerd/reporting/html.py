@@ -1,30 +1,45 @@
 """A report as one page that needs no network, and what all pages share. Private text comes only from transcripts."""
 
 import base64
-import difflib
+import gzip
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 import msgspec
+from markupsafe import Markup, escape
 
-from ledgerd.analysis import wording
 from ledgerd.analysis.findings import points
+from ledgerd.reporting.case_data import case_data, overview
+from ledgerd.reporting.case_rows import measure_shown, rows_of
+from ledgerd.reporting.case_sections import awaits_labels, has_scores
+from ledgerd.reporting.charts import activity_bars, money_stacks, scatters_of
 from ledgerd.reporting.latest_grades import by_latest_grades
-from ledgerd.reporting.plots import plots_of
-from ledgerd.reporting.sections import rate, sections_of
+from ledgerd.reporting.plots import plots_of, round_plots
+from ledgerd.reporting.sections import sections_of
 from ledgerd.reporting.why_sections import lead_of
-from ledgerd_contracts.reports import CaseReport, Report, UnitReport
+from ledgerd_contracts.reports import Report
+from ledgerd_contracts.rounds import Rounds
 from ledgerd_contracts.views import Transcripts
 
 ASSETS = Path(__file__).with_name("page")
 DIFF = (ASSETS / "dom", ASSETS / "diff")  # The parts of a page that shows diffs.
+PLAIN_CHARACTERS = 1_000_000
+SHAREABLE = (
+    "it leaves out the arms' text, prompts, outputs, diffs and graders' reasons. It still has the case ids, raters' "
+    "names and labels, and the names of studies, arms, graders, models, tools, hosts and an ablation's sections."
+)
 
-_LINE_KINDS = {"+": "added", "-": "removed", " ": "kept", "@": "gap"}
+_CODE = re.compile(r"`(trialctl [^`]*|[\w.-]+)`")
+
+
+def _with_code(text: object) -> Markup:
+    """Our own sentences set commands and keys between backticks."""
+    return Markup(_CODE.sub(r"<code>\1</code>", escape(text)))  # It has just been escaped.
 
 
 @cache
@@ -36,7 +51,7 @@ def _environment(folder: Path) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(points=points)
+    environment.filters.update(points=points, with_code=_with_code)
     return environment
 
 
@@ -61,89 +76,47 @@ def embedded(data: object) -> str:
     return msgspec.json.encode(data).decode().replace("<", "\\u003c")
 
 
-@dataclass(frozen=True)
-class Row:
-    result: CaseReport
-    units: dict[str, list[UnitReport]]  # By arm.
+class Frame(NamedTuple):
+    """What a daemon's pages put around a report."""
 
-    @property
-    def marks(self) -> list[str]:
-        """The filters under which it shows."""
-        outcomes = {unit.outcome for units in self.units.values() for unit in units}
-        pairs = zip(*self.units.values(), strict=True)
-        differ = any(len({unit.value for unit in pair if unit.value is not None}) > 1 for pair in pairs)
-        return [
-            mark
-            for mark, applies in (
-                ("differ", differ),
-                ("failed", "fail" in outcomes),
-                ("missing", "missing" in outcomes),
-            )
-            if applies
-        ]
+    top: Markup
+    parts: Sequence[Path] = ()
 
 
-def as_html(report: Report, transcripts: Transcripts | None) -> str:
+def as_html(
+    report: Report, transcripts: Transcripts | None, *, rounds: Rounds | None = None, frame: Frame | None = None
+) -> str:
+    """Without `transcripts`, it is shareable."""
     sections, report = sections_of(report), by_latest_grades(report)
-    rows = _rows(report)
+    rows, why = rows_of(report), report.why if report.why and not report.sections else None
+    measure = measure_shown(report, rows)
     return render_page(
         ASSETS,
         "report",
+        parts=[*DIFF, *(ASSETS / each for each in ("attempts", "cases", "pictures")), *(frame.parts if frame else ())],
+        frame=frame,
         report=report,
+        is_shareable=transcripts is None,
+        shareable=SHAREABLE,
+        is_withheld=transcripts is not None and transcripts.arm_diffs is None,
         lead=lead_of(report.why),
         sections=sections,
         rows=rows,
+        measure=measure,
+        has_scores=has_scores(report),
         plots=plots_of(report),
-        diffs=list(_diffs(transcripts)) if transcripts else None,
-        data=_data(rows, transcripts),
-        rate=rate,
+        round_plots=round_plots(rounds, report.analysis.measure, transcripts is not None) if rounds else [],
+        scatters=scatters_of(rows, measure) if measure and not awaits_labels(report) else [],
+        activity=activity_bars(why) if why else {},
+        money=money_stacks(why) if why else ("", []),
+        data=embedded(overview(report, rows, transcripts)),
+        blocks=_blocks([case_data(report, row, transcripts) for row in rows]),
     )
 
 
-def _rows(report: Report) -> list[Row]:
-    units: defaultdict[str, defaultdict[str, list[UnitReport]]] = defaultdict(lambda: defaultdict(list))
-    for unit in report.unit_results:
-        units[unit.case][unit.arm].append(unit)
-    return [Row(each, units[each.case]) for each in report.case_results]
-
-
-def _diffs(transcripts: Transcripts) -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
-    """Each candidate's parts that differ from the control's, as lines with their kind."""
-    (_, control), *candidates = transcripts.arms.items()
-    for arm, texts in candidates:
-        for part in control | texts:
-            lines = list(
-                difflib.unified_diff(control.get(part, "").splitlines(), texts.get(part, "").splitlines(), lineterm="")
-            )
-            if shown := [(_LINE_KINDS[line[0]], line[1:]) for line in lines[3:]]:
-                yield arm, part, shown
-
-
-def _data(rows: list[Row], transcripts: Transcripts | None) -> str:
-    """For the dialog, which is built when it opens."""
-    cases = [
-        {
-            "id": row.result.case,
-            "text": transcripts and transcripts.cases.get(row.result.case),
-            "pairs": [[_unit(each, transcripts) for each in pair] for pair in zip(*row.units.values(), strict=True)],
-        }
-        for row in rows
-    ]
-    return embedded(cases)
-
-
-def _unit(unit: UnitReport, transcripts: Transcripts | None) -> dict[str, object]:
-    facts = [
-        unit.cause,
-        wording.cost(unit.cost_basis, unit.charged_microusd, unit.held_microusd) if unit.attempts else "not run",
-        unit.duration_ms is not None and f"{unit.duration_ms / 1000:.1f} s",
-        unit.attempts > 1 and f"{unit.attempts} attempts",
-    ]
-    text = transcripts and transcripts.units.get(unit.number)
-    return {
-        "arm": unit.arm,
-        "outcome": unit.outcome,
-        "facts": list(filter(None, facts)),
-        "grades": unit.grades,
-        "text": text,
-    }
+def _blocks(cases: list[object]) -> list[tuple[str, str]]:
+    """Each with its type. A browser reads all of a file before it is done opening, so a long one is compressed."""
+    texts = list(map(embedded, cases))
+    if sum(map(len, texts)) <= PLAIN_CHARACTERS:
+        return [("application/json", each) for each in texts]
+    return [("application/gzip", base64.b64encode(gzip.compress(each.encode(), 6, mtime=0)).decode()) for each in texts]

@@ -1,29 +1,35 @@
 """The intervals that a report's page draws, each around zero: no change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ledgerd.analysis.findings import level, points, ratio_interval
+from ledgerd.analysis.findings import change, level, points, ratio_interval
+from ledgerd.analysis.section_wording import effect_of
+from ledgerd.reporting.case_sections import awaits_labels, has_scores
+from ledgerd.reporting.rounds import change_in
 from ledgerd_contracts.codes import Measure
-from ledgerd_contracts.reports import Comparison, Report, SectionReport
+from ledgerd_contracts.reports import Comparison, Ratio, Report, SectionReport
+from ledgerd_contracts.rounds import Rounds
 
-AXIS_LIMITS = (0.1, 0.2, 0.5, 1.0)
+AXIS_LIMITS = (0.1, 0.2, 0.4, 0.6, 1.0)
+SHOWN_ROUNDS = 30
 
 
 @dataclass(frozen=True)
 class Line:
-    arm: str
-    verdict: str  # Empty where the line only guards one.
+    name: str
+    verdict: str  # Empty where the line only describes, or guards one.
     interval: tuple[float, float]
     estimate: tuple[float, float]
     label: str
-    description: str
+    about: str = ""
 
 
 @dataclass(frozen=True)
 class Plot:
     caption: str
     lines: list[Line]
-    margin: float | None
+    sides: tuple[str, str] = ("worse", "better")
+    margin: float | None = None
 
     @property
     def axis(self) -> float:
@@ -35,38 +41,96 @@ class Plot:
 
 
 def plots_of(report: Report) -> list[Plot]:
+    if awaits_labels(report) or not any(arm.passed or arm.failed for arm in report.arms.values()):
+        return []
     by = ", by the latest grades" * bool(report.latest)
     if report.sections:
-        return [Plot(f"What having each section does, in points{by}", list(map(_of_section, report.sections)), None)]
-    control, margin = report.comparisons[0].control, float(report.analysis.margin or 0) or None
-    passing = [_in_points(each) for each in report.comparisons]
+        return _of_sections(report.sections, by)
+    control, outcome = report.comparisons[0].control, "score" if has_scores(report) else "passing"
+    passing = Plot(
+        f"Difference in {outcome} from {control}, in points{by}",
+        [_in_points(each) for each in report.comparisons],
+        margin=float(report.analysis.margin or 0) or None,
+    )
     if (measure := report.analysis.measure) is None:
-        return [Plot(f"Difference from {control}, in points{by}", passing, margin)]
-    ratios = [_in_percent(measure, each) for each in report.comparisons]
+        return [passing]
+    ratios = [_in_percent(measure, each) for each in report.comparisons if measure in each.ratios]
+    return [*_of_amounts(f"Change in total {measure} from {control}, in percent{by}", ratios), passing]
+
+
+def round_plots(found: Rounds, measure: Measure | None, with_text: bool) -> list[Plot]:
+    """Each round against its own control."""
+    passing, ratios = [], []
+    for own in found.rounds[-SHOWN_ROUNDS:]:
+        for arm, candidate in own.candidates.items():
+            name = (
+                f"Round {own.number}"
+                + f", {arm}" * (len(own.candidates) > 1)
+                + " (this one)" * (own.plan == found.plan)
+            )
+            about = (
+                change_in(own, candidate) if with_text else "Besides the candidate, more changed." * bool(own.changes)
+            )
+            moved = f"cases gained: {len(candidate.gained):,}, lost: {len(candidate.lost):,}"
+            comparison = candidate.comparison
+            passing.append(
+                replace(_in_points(comparison), name=name, verdict="", about=f"{about} · {moved}".lstrip(" ·"))
+            )
+            if measure and comparison.measure is measure and measure in comparison.ratios:
+                ratios.append(replace(_in_percent(measure, comparison), name=name, verdict="", about=about))
     return [
-        Plot(f"Change in total {measure} from {control}, in percent{by}", ratios, None),
-        Plot(f"Difference in {'score' if report.analysis.score else 'passing'}, in points{by}", passing, margin),
+        *_of_amounts(f"Change in total {measure} from each round's control, in percent", ratios),
+        Plot("Difference from each round's control, in points", passing),
     ]
 
 
-def _of_section(section: SectionReport) -> Line:
-    label = f"{points(section.lower)} to {points(section.upper)}"
-    interval, description = (section.lower, section.upper), f"{level(section.alpha)} interval {label} points"
-    return Line(section.title, section.verdict, interval, section.estimate_range, label, description)
+def _of_amounts(caption: str, lines: list[Line]) -> list[Plot]:
+    return [Plot(caption, lines, ("less", "more"))] if lines else []
+
+
+def _of_sections(sections: list[SectionReport], by: str) -> list[Plot]:
+    effects = [
+        Line(
+            each.title,
+            each.verdict,
+            (each.lower, each.upper),
+            each.estimate_range,
+            f"{effect_of(each)} points ({level(each.alpha)} interval {points(each.lower)} to {points(each.upper)})",
+            f"{each.text_bytes:,} bytes",
+        )
+        for each in sections
+    ]
+    measure = Measure.TOKENS if any(each.tokens for each in sections) else Measure.COST
+    used = (_of_ratio(each.title, measure, each.cost or each.tokens) for each in sections)
+    return [
+        Plot(f"What having each section does, in points{by}", effects, ("hurts", "helps")),
+        *_of_amounts(f"What having each section does to the total {measure}, in percent", list(filter(None, used))),
+    ]
+
+
+def _of_ratio(name: str, measure: Measure, used: Ratio | None) -> Line | None:
+    if used is None or used.ratio is None or used.lower is None or used.upper is None:
+        return None
+    label = f"{_change(measure, used.ratio)} ({ratio_interval(measure, used.lower, used.upper)})"
+    return Line(name, "", (used.lower - 1, used.upper - 1), (used.ratio - 1, used.ratio - 1), label)
+
+
+def _change(measure: Measure, ratio: float) -> str:
+    return "the same" if ratio == 1 else change(measure, ratio)
 
 
 def _in_points(comparison: Comparison) -> Line:
     found = comparison.passing or comparison
-    label = f"{points(found.lower)} to {points(found.upper)}"
     estimate = (found.estimate, found.estimate) if comparison.passing else comparison.estimate_range
-    verdict, description = (
-        comparison.verdict * (not comparison.passing),
-        f"{level(comparison.alpha)} interval {label} points",
-    )
-    return Line(comparison.arm, verdict, (found.lower, found.upper), estimate, label, description)
+    interval = f"{level(comparison.alpha)} interval {points(found.lower)} to {points(found.upper)}"
+    label = f"{' to '.join(dict.fromkeys(map(points, estimate)))} points ({interval})"
+    verdict = comparison.verdict * (not comparison.passing)
+    return Line(comparison.arm, verdict, (found.lower, found.upper), estimate, label)
 
 
 def _in_percent(measure: Measure, comparison: Comparison) -> Line:
-    label, (low, high) = ratio_interval(measure, comparison.lower, comparison.upper), comparison.estimate_range
-    interval, description = (comparison.lower - 1, comparison.upper - 1), f"{level(comparison.alpha)} interval {label}"
-    return Line(comparison.arm, comparison.verdict, interval, (low - 1, high - 1), label, description)
+    interval = f"{level(comparison.alpha)} interval {ratio_interval(measure, comparison.lower, comparison.upper)}"
+    (low, high), label = comparison.estimate_range, f"{_change(measure, comparison.estimate)} ({interval})"
+    return Line(
+        comparison.arm, comparison.verdict, (comparison.lower - 1, comparison.upper - 1), (low - 1, high - 1), label
+    )

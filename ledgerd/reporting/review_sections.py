@@ -26,6 +26,8 @@ class Section:
     rows: list[tuple[object, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_detail: bool = False  # Left out of the summary that follows a run.
+    is_notice: bool = False  # It bears on everything else, so a page shows it first.
+    legend: str = ""  # What its figures mean, for a page.
 
 
 def review_sections(review: ReviewReport) -> Iterator[Section]:

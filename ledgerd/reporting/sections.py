@@ -6,18 +6,20 @@ from ledgerd.analysis import wording
 from ledgerd.analysis.findings import interval_of, level, points
 from ledgerd.reporting.ablation_sections import effect_sections, with_rows_pooled
 from ledgerd.reporting.agent_sections import feature_section, switched_off_section, trigger_sections
-from ledgerd.reporting.case_sections import case_sections
+from ledgerd.reporting.case_sections import case_sections, out_of_100
 from ledgerd.reporting.cost_sections import cost_section, ratio_section
 from ledgerd.reporting.holdout_sections import holdout_section
 from ledgerd.reporting.latest_grades import by_latest_grades, verdicts_of
 from ledgerd.reporting.review_sections import Section, review_sections
 from ledgerd.reporting.why_sections import report_sections
-from ledgerd.text.figures import SHORT_DIGEST, count, dollars, moment
-from ledgerd_contracts.codes import Party
+from ledgerd.text.figures import SHORT_DIGEST, count, dollars, moment, short
+from ledgerd_contracts.codes import CostBasis, Party
 from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report, Tally
 
 _WHOSE: dict[str, str] = {Party.AGENT: "the agent", Party.PROVIDER: "the provider", Party.LEDGERD: "ledgerd"}
 _AMENDED = "Amendment {}, with graders chosen after the run"
+_SPENT = "Spent in all is everything that was charged for the arm, including judges, failed requests and retries."
+CHANGED = "changed_since_run"
 
 
 def sections_of(report: Report) -> list[Section]:
@@ -25,13 +27,14 @@ def sections_of(report: Report) -> list[Section]:
     report = with_rows_pooled(report) if report.sections else report
     title = "Arms, as frozen" if report.latest else "Arms"
     notes = [*_arm_notes(report.arms), *_comparison_notes(report), *_first_look(report)]
-    arms = Section(title, *_arms_table(report.arms), notes)
-    void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises)
+    arms = Section(title, *_arms_table(report.arms), notes, legend=_SPENT * (report.cost_basis is not CostBasis.FREE))
+    void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises, is_notice=True)
     others = Section(
         "Other plans on this ledger", ("plan", "study", "shares", "verdict"), [*map(_related, report.other_plans)]
     )
     limits = Section("This does not establish", notes=report.not_established, is_detail=True)
     found = [
+        _changed(report),
         *effects,
         *_latest(report),
         arms,
@@ -55,6 +58,13 @@ def sections_of(report: Report) -> list[Section]:
     return [each for each in (*found, limits, _record(report)) if each.rows or each.notes]
 
 
+def _changed(report: Report) -> Section:
+    note = (
+        f"This report is about the study as it ran, in plan {short(report.plan)}. It says nothing of the edits since."
+    )
+    return Section("The study's folder has changed", notes=[note] * (CHANGED in report.gate.reasons), is_notice=True)
+
+
 def rate(tally: Tally) -> str:
     if tally.pass_rate is None:
         return "-"
@@ -65,8 +75,15 @@ def rate(tally: Tally) -> str:
 
 
 def _arms_table(arms: Mapping[str, ArmReport]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    return ("arm", "passed", "failed", "missing", "pass rate", "cost", "served by"), [
-        (name, arm.passed, arm.failed, arm.missing, rate(arm), _cost(arm), ", ".join(arm.served_models) or "-")
+    scored = any(arm.mean_score is not None for arm in arms.values())
+    header = ("arm", *["mean score"] * scored, "passed", "failed", "missing", "pass rate", "spent in all", "served by")
+    return header, [
+        (
+            name,
+            *[out_of_100(arm.mean_score)] * scored,
+            *(arm.passed, arm.failed, arm.missing, rate(arm), _cost(arm)),
+            ", ".join(arm.served_models) or "-",
+        )
         for name, arm in arms.items()
     ]
 

@@ -12,7 +12,7 @@ UNKNOWN = "unknown"
 WITH_CASES = 3  # Of each candidate's differences.
 FLIPS_SHOWN = 10  # In each direction.
 
-_ROWS = {
+MEASURES = {
     "turns": "turns",
     "files_read": "files read",
     "files_edited": "files edited",
@@ -73,11 +73,11 @@ def _activity(why: Why) -> Section:
     # A study of prompts has no use for ten rows of zeros.
     has_no_tools = all(arm.per_attempt["tool_calls"] == 0 and not arm.per_attempt["files_edited"] for arm in arms)
     rows: list[tuple[object, ...]] = []
-    for measure in ("turns", "tool_calls", "output_tokens") if has_no_tools else _ROWS:
+    for measure in ("turns", "tool_calls", "output_tokens") if has_no_tools else MEASURES:
         means = [arm.per_attempt[measure] for arm in arms]
-        rows.append((_ROWS[measure], *(UNKNOWN if each is None else mean_text(each) for each in means)))
+        rows.append((MEASURES[measure], *(UNKNOWN if each is None else mean_text(each) for each in means)))
     used = [
-        f"{name}, {_ROWS[kind]} in all: {', '.join(f'{tool} ({times:,})' for tool, times in tools.items())}"
+        f"{name}, {MEASURES[kind]} in all: {', '.join(f'{tool} ({times:,})' for tool, times in tools.items())}"
         for name, arm in why.arms.items()
         for kind, tools in arm.used.items()
         if tools
@@ -92,7 +92,7 @@ def _money(why: Why) -> Section:
     text = dollars if in_dollars else "{:,}".format
     rows: list[tuple[object, ...]] = []
     for name, money in known.items():
-        parts = {part.replace("_", " "): _amounts(each, in_dollars) for part, each in money.parts.items()}
+        parts = {part.replace("_", " "): amounts_of(each, in_dollars) for part, each in money.parts.items()}
         parts["all"] = (sum(each[0] for each in parts.values()), sum(each[1] for each in parts.values()))
         rows += [
             (name, part, text(cached), text(uncached), f"{(cached + uncached) / sum(parts['all']):.0%}")
@@ -105,7 +105,7 @@ def _money(why: Why) -> Section:
     return Section(title, ("arm", "on", "cached", "not cached", "share"), rows, notes, is_detail=True)
 
 
-def _amounts(part: Spending, in_dollars: bool) -> tuple[int, int]:
+def amounts_of(part: Spending, in_dollars: bool) -> tuple[int, int]:
     return (part.cached_microusd, part.uncached_microusd) if in_dollars else (part.cached_tokens, part.uncached_tokens)
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 from aiohttp import web
@@ -121,8 +122,10 @@ def _next_call(rule: Rule, question: ScriptedRequest, form: ScriptedApi) -> Scri
     if rule.steps and (rule.forever or question.steps_taken < len(rule.steps)):
         step = rule.steps[question.steps_taken % len(rule.steps)]
         if step.skill:
-            return form.skill_call(step.skill)
-        return form.shell_call(step.shell) if step.shell else ScriptedCall(step.tool, step.input)
+            return replace(form.skill_call(step.skill), said=step.say)
+        return replace(
+            form.shell_call(step.shell) if step.shell else ScriptedCall(step.tool, step.input), said=step.say
+        )
     # Claude Code takes an answer to a schema through this tool.
     if ANSWER_TOOL in question.tools and question.steps_taken == len(rule.steps):
         with suppress(ValueError):

@@ -42,6 +42,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     skill: str = ""
     tool: str = ""
     input: dict[str, Any] | str = {}
+    say: str = ""  # Before the call.
 
 
 class Rule(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -79,7 +79,10 @@ def report(
         Format | None, typer.Option("--format", case_sensitive=False, help="[default: by -o, or terminal]")
     ] = None,
     file: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it here.")] = None,
-    shareable: Annotated[bool, typer.Option("--shareable", help="Leave prompts and outputs out of the HTML.")] = False,
+    shareable: Annotated[
+        bool,
+        typer.Option("--shareable", help="Leave prompts and outputs out of the HTML. Case ids and raters' names stay."),
+    ] = False,
     gate: Annotated[bool, typer.Option("--gate", help="Exit 1 unless the frozen gates decide to keep.")] = False,
     rehearse: Rehearse = False,
     json: Json = False,
@@ -113,9 +116,10 @@ def report(
 def _rejected_as_changed(found: "Report") -> "Report":
     from msgspec.structs import replace
 
+    from ledgerd.reporting.sections import CHANGED
     from ledgerd_contracts.reports import GateCheck, GateReport
 
-    check = GateCheck("all", "is-what-ran", False, "changed_since_run", "the study's folder has changed since")
+    check = GateCheck("all", "is-what-ran", False, CHANGED, "the study's folder has changed since")
     return replace(found, gate=GateReport("reject", [*found.gate.reasons, check.code], [*found.gate.checks, check]))
 
 
@@ -125,12 +129,16 @@ def _rendered(client: "Client", found: "Report", form: Format, shareable: bool) 
     if form is Format.HTML:
         from msgspec.structs import replace
 
-        from ledgerd.reporting.html import as_html
+        from ledgerd.reporting.html import SHAREABLE, as_html
 
         if not shareable and found.why and found.why.arms:
             with suppress(Problem):  # The report's own copy will do.
                 found = replace(found, why=client.why(found.plan))
-        return inert_json(as_html(found, None if shareable else client.transcripts(found.plan)))
+        has_rounds = found.exploratory and any(each.attempts for each in found.unit_results)
+        rounds = client.rounds(found.plan) if has_rounds else None
+        if shareable:
+            tell(f"Read it before you share it: {SHAREABLE}")
+        return inert_json(as_html(found, None if shareable else client.transcripts(found.plan), rounds=rounds))
     if form is Format.JSON:
         return output.as_json(found) + "\n"
     writers = {Format.MARKDOWN: formats.as_markdown, Format.JUNIT: formats.as_junit, Format.CSV: formats.as_csv}

@@ -1,23 +1,17 @@
 """What an agent did, as text for a terminal: its tool calls with their results, and its diff."""
 
-import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import msgspec
-
+from ledgerd.text.calls import read_call, result_of
 from ledgerd.text.figures import count
 from ledgerd.text.terminal import quoted, without_colour
 from ledgerd_contracts import Span
-from ledgerd_contracts.streams import RESULT_CHARACTERS
 from ledgerd_contracts.views import FileDiff
 from trialctl.display.output import table
 
 TEXT_LINES, CALL_LINES, PATCH_LINES, LINE_CHARACTERS = 200, 20, 200, 2000
 CALLS, FILES = 100, 40
-COMPARED_LINES = 500
-_PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
 
 
 @dataclass(frozen=True)
@@ -56,48 +50,15 @@ def describe_calls(spans: Sequence[Span], shortener: Shortener) -> list[str]:
 
 
 def _describe_call(number: int, span: Span, parent: int | None, shortener: Shortener) -> str:
-    subject, body = _call_as_text(span.args)
+    call = read_call(span.args)
+    body = "\n".join(filter(None, [call.command and f"$ {call.command}", call.edit, call.details]))
     marks = " (failed)" * (span.status == "error") + f" (within call {parent})" * bool(parent)
-    lines = [shortener.text(" ".join(f"{number}. {span.tool_name} {subject}".split()) + marks)]
+    lines = [shortener.text(" ".join(f"{number}. {span.tool_name} {call.path}".split()) + marks)]
     if body:
         lines += [f"  > {line}".rstrip() for line in shortener.text(body.rstrip("\n"), CALL_LINES).split("\n")]
     if span.output:
-        lines.append(shortener.quoted(span.output, CALL_LINES))
-        if len(span.output) == RESULT_CHARACTERS:
-            lines.append(f"  (A trace keeps the first {RESULT_CHARACTERS:,} characters of a result.)")
+        lines.append(shortener.quoted(result_of(span), CALL_LINES))
     return "\n".join(lines)
-
-
-def _call_as_text(args: Any) -> tuple[str, str]:
-    """The file that it is about, and its command or edit. Any other argument follows by name."""
-    if not isinstance(args, dict):
-        return "", "" if args is msgspec.UNSET else _as_text(args)
-    rest = dict(args)
-
-    def take(*names: str) -> str | None:
-        name = next((each for each in names if isinstance(rest.get(each), str)), None)
-        return None if name is None else str(rest.pop(name))
-
-    path, lines = take(*_PATH_KEYS) or "", []
-    if (command := take("command", "cmd")) is not None:
-        lines.append(f"$ {command}")
-    elif {"old_string", "new_string"} <= rest.keys() or {"oldString", "newString"} <= rest.keys():
-        lines += _edit(take("old_string", "oldString") or "", take("new_string", "newString") or "")
-    elif path and (content := take("content")) is not None:
-        lines += _edit("", content)
-    return path, "\n".join([*lines, *(f"{name}: {_as_text(value)}" for name, value in rest.items())])
-
-
-def _edit(old: str, new: str) -> Iterator[str]:
-    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
-    if before == after or max(len(before), len(after)) > COMPARED_LINES:
-        yield from (*(f"-{line}" for line in before), *(f"+{line}" for line in after))
-    else:
-        yield from list(difflib.unified_diff(before, after, n=COMPARED_LINES, lineterm=""))[3:]
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def describe_diff(files: Sequence[FileDiff], shortener: Shortener) -> list[str]:

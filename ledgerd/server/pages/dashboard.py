@@ -1,24 +1,21 @@
 """The pages that only read: studies, one study, its report, the month's budget and the log."""
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ledgerd.core.pricing import month_of
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.log.ledger import now_ms
 from ledgerd.reporting import statuses
-from ledgerd.reporting.html import as_html, render_page
+from ledgerd.reporting.html import render_page
 from ledgerd.reporting.statuses import entry_row
 from ledgerd.server.app import App
-from ledgerd.server.routes.results import report_of
+from ledgerd.server.routes.results import report_page
 from ledgerd.server.views.statuses import find_plan
-from ledgerd.server.views.units import named_units, transcripts_of
+from ledgerd.server.views.units import named_units
 from ledgerd.text import figures
 from ledgerd.text.figures import dollars
 
@@ -49,10 +46,7 @@ async def dashboard_page(app: App, root: str, page: str, query: Mapping[str, str
         case ["plans", digest]:
             template, values = "study", _study(app, find_plan(ledger.state, digest))
         case ["plans", digest, "report"]:
-            plan = find_plan(ledger.state, digest)
-            why = await app.explainer.for_report(plan, is_private=True)
-            report = replace(await report_of(ledger, plan, in_full=True), why=why)
-            return await asyncio.to_thread(as_html, report, await transcripts_of(ledger.reader, plan))
+            return await report_page(app, find_plan(ledger.state, digest))
         case ["budget"]:
             template, values = "budget", _budget(ledger.state)
         case ["log"]:

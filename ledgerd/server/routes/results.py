@@ -14,16 +14,18 @@ from ledgerd.log.attempt_events import events_of
 from ledgerd.log.ledger import Ledger
 from ledgerd.log.store import Reader
 from ledgerd.plans.stored import stored_ids, stored_titles
+from ledgerd.reporting.html import Frame, as_html
+from ledgerd.server.app import App
 from ledgerd.server.routing import READERS, Call, Routes
 from ledgerd.server.uploads import Stored
 from ledgerd.server.views import units
 from ledgerd.server.views.diffs import changes_of, with_diffs
 from ledgerd.server.views.rounds import rounds_of, texts_of
+from ledgerd.server.views.transcripts import transcripts_of
 from ledgerd.server.views.units import (
     detail_of,
     draft_unless_withheld,
     named_units,
-    transcripts_of,
 )
 from ledgerd.study.draft import Draft
 from ledgerd_contracts import entries, views
@@ -61,8 +63,20 @@ async def unit(call: Call, plan: PlanState, name: str = "") -> views.UnitDetail:
 @route("GET", "/plans/{plan}/transcripts", READERS)
 async def transcripts(call: Call, plan: PlanState) -> views.Transcripts:
     """The private text for a report's page."""
-    await call.ledger.durable()
-    return await transcripts_of(call.ledger.reader, plan)
+    return await _transcripts(call.app, plan)
+
+
+async def _transcripts(app: App, plan: PlanState) -> views.Transcripts:
+    return await app.reading(lambda reader: transcripts_of(reader, plan, app.services.home.cache))
+
+
+async def report_page(app: App, plan: PlanState, frame: Frame | None = None) -> str:
+    ledger = app.services.ledger
+    why = await app.explainer.for_report(plan, is_private=True)
+    report = msgspec.structs.replace(await report_of(ledger, plan, in_full=True), why=why)
+    has_rounds = report.exploratory and plan.attempts
+    found = rounds_of(ledger.reader, ledger.state, plan, Stored(ledger).get) if has_rounds else None
+    return await asyncio.to_thread(as_html, report, await _transcripts(app, plan), rounds=found, frame=frame)
 
 
 @route("GET", "/plans/{plan}/report", READERS)

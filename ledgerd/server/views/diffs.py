@@ -1,15 +1,16 @@
 """An attempt's diff, from what the ledger has stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ledgerd.core.state import PlanState
+from ledgerd.core.state import AttemptState, PlanState
 from ledgerd.log.blobs import BlobSource, DamagedBlob
 from ledgerd.plans.stored import stored_checkouts, stored_contents, stored_draft
+from ledgerd.repositories.cache import Repositories
 from ledgerd.study.ablation import given_to
 from ledgerd.study.draft import Draft
 from ledgerd.workspaces.changes import entries_in
@@ -25,27 +26,41 @@ def changes_of(attempt: AttemptView) -> tuple[FileChange, ...]:
 
 
 def with_diffs(reader: BlobSource, plan: PlanState, detail: UnitDetail, cache: Path) -> UnitDetail:
-    """It may have to unpack a repository, so call it in a thread."""
-    return replace(
-        detail, attempts=[replace(each, diff=diff_of(reader, plan, each, cache)) for each in detail.attempts]
-    )
+    diffs = Diffs(reader, plan, cache)
+    attempts = [replace(each, diff=diffs.of(plan.attempts[each.attempt], changes_of(each))) for each in detail.attempts]
+    return replace(detail, attempts=attempts)
 
 
-def diff_of(reader: BlobSource, plan: PlanState, view: AttemptView, cache: Path) -> list[FileDiff]:
-    if not (changes := changes_of(view)):
-        return []
-    attempt = plan.attempts[view.attempt]
-    try:
-        draft = stored_draft(reader, plan.frozen)
-        case = draft.cases[plan.case_of(attempt.unit)]
-        treatment, contents = given_to(draft, plan, attempt.unit, _Contents(reader, plan.frozen, draft))
-        git = stored_checkouts(reader, plan.frozen, draft, cache)[case.checkout.commit] if case.checkout else None
-        start = StartingState(case, treatment, contents, git)
-        return file_diffs(
-            start, changes, entries_in(reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b"")
-        )
-    except (DamagedBlob, OSError) as error:
-        return [FileDiff(each.path, each.change, "", note=f"it cannot be compared: {error}") for each in changes]
+class Diffs:
+    """Of one plan's attempts. It may have to unpack a repository, so use it in a thread."""
+
+    def __init__(self, reader: BlobSource, plan: PlanState, cache: Path) -> None:
+        self._reader, self._plan, self._cache = reader, plan, cache
+
+    @cached_property
+    def _draft(self) -> Draft:
+        return stored_draft(self._reader, self._plan.frozen)
+
+    @cached_property
+    def contents(self) -> Mapping[str, bytes]:
+        """Of the study's files, by their SHA-256. Raises DamagedBlob."""
+        return _Contents(self._reader, self._plan.frozen, self._draft)
+
+    @cached_property
+    def _repositories(self) -> Repositories:
+        return stored_checkouts(self._reader, self._plan.frozen, self._draft, self._cache)
+
+    def of(self, attempt: AttemptState, changes: Sequence[FileChange]) -> list[FileDiff]:
+        if not changes:
+            return []
+        try:
+            case = self._draft.cases[self._plan.case_of(attempt.unit)]
+            treatment, contents = given_to(self._draft, self._plan, attempt.unit, self.contents)
+            git = self._repositories[case.checkout.commit] if case.checkout else None
+            archive = self._reader.blob(attempt.workspace_blob) if attempt.workspace_blob else b""
+            return file_diffs(StartingState(case, treatment, contents, git), changes, entries_in(archive))
+        except (DamagedBlob, OSError) as error:
+            return [FileDiff(each.path, each.change, "", note=f"it cannot be compared: {error}") for each in changes]
 
 
 class _Contents(Mapping[str, bytes]):

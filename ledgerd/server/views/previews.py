@@ -33,9 +33,9 @@ from ledgerd.run.services import Services
 from ledgerd.server.app import App
 from ledgerd.server.on_finish import on_finish_problem
 from ledgerd.server.uploads import require_no_key
+from ledgerd.server.views.arms import arm_texts
 from ledgerd.server.views.reuse import Asker, as_it_would_stand, reuse_of
 from ledgerd.server.views.statuses import plans_named, submitter_of
-from ledgerd.server.views.units import arm_texts
 from ledgerd.study.ablation import with_its_sources
 from ledgerd.study.draft import Draft, Submission, frozen_bytes
 from ledgerd.study.holdout import without_held_out

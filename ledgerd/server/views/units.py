@@ -1,6 +1,5 @@
-"""A plan's units by the names that people know them by, and their private text, cut to fit one page."""
+"""A plan's units by the names that people know them by, and all that is stored of one."""
 
-import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
@@ -13,32 +12,24 @@ from ledgerd.errors import BadInput
 from ledgerd.log.attempt_events import events_of, kept_grades
 from ledgerd.log.blobs import WithheldBlob
 from ledgerd.log.store import Reader
-from ledgerd.plans.stored import stored_contents, stored_draft, stored_ids
+from ledgerd.plans.stored import stored_draft, stored_ids
 from ledgerd.study.ablation import given_to, sections_left_out
 from ledgerd.study.draft import Draft, Treatment
-from ledgerd.study.texts import as_text, follow_ups_of, prompt_for, text_of, whole_task
+from ledgerd.study.texts import follow_ups_of, prompt_for
 from ledgerd.text.terminal import without_colour
 from ledgerd.text.toml import nearest
-from ledgerd_contracts import Case, Evidence, Span, entries
+from ledgerd_contracts import Case, Evidence, entries
 from ledgerd_contracts.codes import Outcome
 from ledgerd_contracts.views import (
     AttemptView,
-    CallText,
-    CaseText,
     GradeView,
     RequestView,
-    Transcripts,
     UnitDetail,
-    UnitText,
     UnitView,
 )
 
 WITHHELD = "[withheld by a redaction]"
 
-PAGE_CHARACTERS = 30_000_000
-MOST_PER_TEXT = 20_000
-LEAST_PER_TEXT = 200
-MOST_CALLS = 200
 MOST_REASONS = 1000
 _OUTCOMES: dict[bool | None, Literal["pass", "fail", "missing"]] = {True: "pass", False: "fail", None: "missing"}
 
@@ -103,12 +94,18 @@ def unit_detail(reader: Reader, plan: PlanState, name: str) -> UnitDetail:
     if name not in units:
         raise BadInput(f"The plan has no unit `{name}`. Units are named case/arm/repetition. {nearest(name, units)}")
     detail = detail_of(reader, plan, draft_unless_withheld(reader, plan), units[name])[1]
+    cases = amended_cases(reader, plan)
+    if cases and (expected := cases[plan.case_of(units[name].number)].columns.get("expected")) != detail.expected:
+        return msgspec.structs.replace(detail, amended_expected=expected)
+    return detail
+
+
+def amended_cases(reader: Reader, plan: PlanState) -> list[Case]:
+    """As the last amendment has them, if there is one to read."""
     for amendment in plan.amendments[-1:]:
         with suppress(WithheldBlob):
-            cases = msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft).cases
-            if (expected := cases[plan.case_of(units[name].number)].columns.get("expected")) != detail.expected:
-                return msgspec.structs.replace(detail, amended_expected=expected)
-    return detail
+            return msgspec.json.decode(reader.blob(amendment.draft_blob), type=Draft).cases
+    return []
 
 
 def draft_unless_withheld(reader: Reader, plan: PlanState) -> Draft | None:
@@ -187,81 +184,3 @@ def _request_view(request: entries.Requested, settled: entries.Settled | None) -
         charged_microusd=settled.charged_microusd if settled else 0,
         resend_of=request.resend_of,
     )
-
-
-async def transcripts_of(reader: Reader, plan: PlanState) -> Transcripts:
-    draft = stored_draft(reader, plan.frozen)
-    contents = stored_contents(reader, plan.frozen.file_blobs)
-    room = max(LEAST_PER_TEXT, min(MOST_PER_TEXT, PAGE_CHARACTERS // (3 * plan.design.units)))
-    units = {}
-    for unit, attempt in list(plan.latest.items()):
-        view = attempt_view(reader, plan, attempt)
-        evidence = view.evidence or Evidence()
-        grades = {
-            name: msgspec.structs.replace(each, reason=_cut(without_colour(each.reason), room // 4))
-            for name, each in view.grades.items()
-        }
-        failure = _cut(evidence.failure.detail, room) if evidence.failure else ""
-        changes = [f"{each.change} {each.path}" for each in evidence.workspace.files[:50]] if evidence.workspace else []
-        units[unit] = UnitText(_cut(evidence.final_text, room), failure, _calls(evidence, room), changes, grades)
-        await asyncio.sleep(0)  # Runs go on meanwhile.
-    cases = {
-        case.id: CaseText(
-            _cut(whole_task(draft.treatments[0].prompt_template, case), room),
-            None if case.columns.get("expected") is None else _cut(as_text(case.columns["expected"]), room),
-        )
-        for case in draft.cases
-    }
-    return Transcripts(arm_texts(draft, contents), cases, units)
-
-
-def arm_texts(draft: Draft, contents: dict[str, bytes]) -> dict[str, dict[str, str]]:
-    shared, arms = draft.settings.host, draft.settings.arms
-    return {
-        name: _texts_of(treatment, {key: (shared | own).get(key) for _, each in arms for key in each}, contents)
-        for (name, own), treatment in zip(arms, draft.treatments, strict=True)
-        if not draft.settings.ablation or name == arms[0][0]  # Its arms all have the whole file.
-    }
-
-
-def _cut(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[:room]} [cut: trialctl show has the rest]"
-
-
-def _calls(evidence: Evidence, room: int) -> list[CallText]:
-    spans = [span for span in evidence.spans if span.tool_name]
-    each = max(80, min(1000, room // max(1, len(spans))))
-    calls = [
-        CallText(
-            span.tool_name or "",
-            _cut(_arguments(span), each),
-            span.status,
-            _cut(without_colour(span.output or ""), each),
-        )
-        for span in spans
-    ]
-    more = [CallText(f"and {len(calls) - MOST_CALLS} more", "", None, "")] * (len(calls) > MOST_CALLS)
-    return calls[:MOST_CALLS] + more
-
-
-def _arguments(span: Span) -> str:
-    command = span.args.get("command", span.args.get("cmd")) if isinstance(span.args, dict) else None
-    return "" if span.args is msgspec.UNSET else as_text(command or span.args)
-
-
-def _texts_of(treatment: Treatment, settings: dict[str, object], contents: dict[str, bytes]) -> dict[str, str]:
-    files = {
-        path: f"(a link to {file.link})"
-        if file.link
-        else text_of(contents[file.sha256]) or f"(content {file.sha256[:12]})"
-        for path, file in treatment.files.items()
-    }
-    texts = {
-        "settings": "\n".join(
-            f"{key} = {as_text(value)}" for key, value in sorted(settings.items()) if value is not None
-        ),
-        "instructions": treatment.instructions,
-        "prompt template": treatment.prompt_template or "",
-        "inlined skill": treatment.inlined,
-    }
-    return {name: _cut(text, 10 * MOST_PER_TEXT) for name, text in (texts | files).items() if text}

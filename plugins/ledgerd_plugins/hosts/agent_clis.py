@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import PurePosixPath
 from typing import ClassVar, TypeVar
 
@@ -105,8 +106,14 @@ def joined_turns(turns: Sequence[Evidence]) -> Evidence:
                 taken.get(each or "", each) for each in (span.span_id, span.parent_span_id)
             )
         spans += turn.spans
+    calls = list(accumulate((sum(bool(span.tool_name) for span in turn.spans) for turn in turns), initial=0))
+    texts = list(accumulate((len(turn.assistant_texts) for turn in turns), initial=0))
     return replace(
         turns[-1],
+        calls_before_texts=tuple(
+            before + own for before, turn in zip(calls, turns, strict=False) for own in turn.calls_before_texts
+        ),
+        turn_starts=tuple(zip(calls[1:-1], texts[1:-1], strict=True)),
         assistant_texts=tuple(text for turn in turns for text in turn.assistant_texts),
         spans=tuple(spans),
         truncations=tuple(cut for turn in turns for cut in turn.truncations),

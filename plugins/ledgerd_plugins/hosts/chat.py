@@ -114,10 +114,12 @@ class _ChatBase(Host[ChatOptions]):
         world = tool_worlds.world_in(attempt.private[tool_worlds.COLUMN]) if options.tools else []
         texts: list[str] = []
         spans: list[Span] = []
+        places, starts = list[int](), list[tuple[int, int]]()
         later = list(attempt.follow_ups) if self.setup.has_follow_ups else []
         while True:
             answer = await attempt.ask(self._request(self.setup, conversation))
             texts += [answer.text] * bool(answer.text)
+            places += [len(spans)] * bool(answer.text)
             failure = answer.failure or _FAILURES.get(answer.stop or Stop.FINISHED)
             calls = answer.tool_calls if options.tools else ()
             if not failure and len(spans) + len(calls) > options.max_steps:
@@ -125,11 +127,18 @@ class _ChatBase(Host[ChatOptions]):
             if later and not (failure or calls):
                 conversation.earlier.append(UserTurn(conversation.prompt, conversation.turns, answer))
                 conversation.prompt, conversation.turns = later.pop(0), []
+                starts.append((len(spans), len(texts)))
                 continue
             if failure or not calls:
-                return answer_schemas.held_to(
-                    options.answer_schema, Evidence(answer.text, tuple(texts), failure, tuple(spans))
+                evidence = Evidence(
+                    answer.text,
+                    tuple(texts),
+                    failure,
+                    tuple(spans),
+                    calls_before_texts=tuple(places) if spans else (),
+                    turn_starts=tuple(starts),
                 )
+                return answer_schemas.held_to(options.answer_schema, evidence)
             steps = [self._step(world, call) for call in calls]
             conversation.turns.append((answer, [step.output or "" for step in steps]))
             spans += steps

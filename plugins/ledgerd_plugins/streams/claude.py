@@ -8,7 +8,7 @@ import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
 from ledgerd_contracts.scripted import text_in
-from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 SYNTHETIC_MODEL = "<synthetic>"  # The CLI's own error messages, dressed as the assistant's.
 _LIMITS = {"error_max_turns": Cause.TURN_LIMIT, "error_max_budget_usd": Cause.ATTEMPT_LIMIT}
@@ -84,6 +84,7 @@ class _Reader:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self._spans: dict[str, Span] = {}
+        self._calls = 0
         self._last_id, self._last_blocks, self._last_was_cut = "", list[_Block](), False
         self._asked_model, self._served_model = "", ""
         self._result: _Event | None = None
@@ -97,7 +98,7 @@ class _Reader:
             for block in blocks:
                 if block.type == "tool_result" and (span := self._spans.get(block.tool_use_id)):
                     span.ended_at, span.status = at_ms, "error" if block.is_error else "ok"
-                    span.output = text_in(block.content)[:RESULT_CHARACTERS]
+                    span.keep_result(text_in(block.content))
         elif event.type == "result":
             self._result = event
         elif event.subtype == "init":
@@ -109,11 +110,12 @@ class _Reader:
             self._spans[message.id] = Span(message.id, parent, "llm", "LLM", None, at_ms, at_ms, model=message.model)
         for block in blocks:
             if block.type == "tool_use":
+                self._calls += block.id not in self._spans
                 self._spans[block.id] = Span(
                     block.id, parent, block.name, "TOOL", None, at_ms, None, block.name, block.input
                 )
             elif block.type == "text" and parent is None:
-                self.transcript.assistant_texts.append(block.text)
+                self.transcript.add_text(block.text, self._calls)
         if parent is None:
             # Each block of a response comes as an event of its own.
             self._last_blocks = [*(self._last_blocks if message.id == self._last_id else []), *blocks]

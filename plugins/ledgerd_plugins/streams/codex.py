@@ -9,7 +9,7 @@ import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
 from ledgerd_contracts.spans import MCP_SERVER, PARTIAL_ARGS
-from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 # Codex has no error codes, only these words.
 _CAUSES = {
@@ -81,7 +81,7 @@ class CodexStream(StreamReader):
                 if is_done:
                     _finish(spans[item.id], item, at_ms)
             elif item and item.type == "agent_message" and is_done:
-                transcript.assistant_texts.append(item.text)
+                transcript.add_text(item.text, len(spans))
                 transcript.final_text = item.text
             elif item and item.message.startswith("model rerouted"):
                 rerouted = Failure(Cause.WRONG_MODEL, item.message[:500])
@@ -108,7 +108,8 @@ def _span(item: _Item, at_ms: float) -> Span:
 def _finish(span: Span, item: _Item, at_ms: float) -> None:
     span.ended_at = at_ms
     span.status = "error" if item.exit_code or item.status in ("failed", "declined") else "ok"
-    span.output = item.aggregated_output and item.aggregated_output[:RESULT_CHARACTERS]
+    if item.aggregated_output is not None:
+        span.keep_result(item.aggregated_output)
 
 
 def _unwrapped(command: str) -> str:

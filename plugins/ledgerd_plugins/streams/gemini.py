@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
-from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Tokens, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import StreamReader, Tokens, Transcript, events, has_type, unfinished
 
 _FRAGMENTS = {
     "max session turns": Cause.TURN_LIMIT,
@@ -75,12 +75,14 @@ class GeminiStream(StreamReader):
                 texts.append([])
             elif event.type == "tool_result" and (call := calls.get(event.tool_id)):
                 call.ended_at, call.status = at_ms, "ok" if event.status == "success" else "error"
-                call.output = (event.output or (event.error.message if event.error else ""))[:RESULT_CHARACTERS]
+                call.keep_result(event.output or (event.error.message if event.error else ""))
             elif event.type == "error":
                 complaint = event.message
             elif event.type == "result":
                 _finish(transcript, event, complaint)
-        transcript.assistant_texts = ["".join(pieces) for pieces in texts if pieces]
+        for calls_before, pieces in enumerate(texts):
+            if pieces:
+                transcript.add_text("".join(pieces), calls_before)
         transcript.final_text = "".join(texts[-1]) if transcript.completed else None
         return transcript
 

@@ -1,6 +1,7 @@
 """Turns what opencode printed into an answer, spans and a cause of failure."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -31,12 +32,14 @@ def read(output: Output) -> Evidence:
         except ValueError:
             unreadable += line.data.startswith(b"{")  # Anything else is a notice, and hides no call.
     gap = Truncation("trace", f"{unreadable} of opencode's events could not be read.")
+    calls_so_far = accumulate(int(event.type == "tool_use") for event in events)
     return Evidence(
         final_text="\n".join(texts(last_step(events))),
         assistant_texts=texts(events),
         failure=failure(events, output),
         spans=tuple(span(event.part) for event in events if event.type == "tool_use"),
         truncations=(gap,) if unreadable else (),
+        calls_before_texts=tuple(calls for event, calls in zip(events, calls_so_far, strict=True) if is_text(event)),
     )
 
 
@@ -45,7 +48,11 @@ def last_step(events: Sequence[Event]) -> Sequence[Event]:
 
 
 def texts(events: Sequence[Event]) -> tuple[str, ...]:
-    return tuple(event.part.text for event in events if event.type == "text" and event.part.text.strip())
+    return tuple(event.part.text for event in events if is_text(event))
+
+
+def is_text(event: Event) -> bool:
+    return event.type == "text" and bool(event.part.text.strip())
 
 
 def span(part: Part) -> Span:
@@ -61,8 +68,8 @@ def span(part: Part) -> Span:
         ended_at=state.time.end,
         tool_name=part.tool,
         args=state.input,
-        output=(state.output or state.error)[:KEPT_OUTPUT],
     )
+    shown.keep_result(state.output or state.error, KEPT_OUTPUT)
     # A call to an unknown tool, or with unreadable arguments, is shown as a good call to `invalid`.
     if part.tool == "invalid" and isinstance(state.input, dict) and isinstance(asked := state.input.get("tool"), str):
         return replace(shown, name=asked, tool_name=asked, status="error", args=UNSET, args_captured=False)

@@ -24,7 +24,7 @@ def _message(answer: ScriptedAnswer, text: str) -> Json:
         return {"role": "assistant", "refusal" if answer.refused else "content": text}
     function = {"name": answer.call.name, "arguments": json.dumps(answer.call.input)}
     call = {"index": 0, "id": f"call_{answer.id}", "type": "function", "function": function}
-    return {"role": "assistant", "content": None, "tool_calls": [call]}
+    return {"role": "assistant", "content": answer.call.said or None, "tool_calls": [call]}
 
 
 def events(answer: ScriptedAnswer) -> list[Json | str]:

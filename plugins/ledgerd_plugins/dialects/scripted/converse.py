@@ -26,10 +26,11 @@ def question(body: Json) -> ScriptedRequest:
 
 
 def whole(answer: ScriptedAnswer) -> Json:
-    block: Json = {"text": answer.text}
+    blocks: list[Json] = [{"text": answer.text}]
     if call := answer.call:
-        block = {"toolUse": {"toolUseId": f"tooluse_{answer.id}", "name": call.name, "input": call.input}}
-    message = {"role": "assistant", "content": [block]}
+        use = {"toolUse": {"toolUseId": f"tooluse_{answer.id}", "name": call.name, "input": call.input}}
+        blocks = [*[{"text": call.said}] * bool(call.said), use]
+    message = {"role": "assistant", "content": blocks}
     return {"output": {"message": message}, "stopReason": _stop_reason(answer), **_metadata(answer)}
 
 
@@ -39,7 +40,9 @@ def events(answer: ScriptedAnswer) -> list[Json | str]:
     if call := answer.call:
         start = {"toolUse": {"toolUseId": f"tooluse_{answer.id}", "name": call.name}}
         delta = {"toolUse": {"input": json.dumps(call.input)}}
-        content = [{"contentBlockStart": at | {"start": start}}, {"contentBlockDelta": at | {"delta": delta}}]
+        content = [*content, {"contentBlockStop": at}] * bool(call.said)
+        at = {"contentBlockIndex": int(bool(call.said))}
+        content += [{"contentBlockStart": at | {"start": start}}, {"contentBlockDelta": at | {"delta": delta}}]
     return [
         {"messageStart": {"role": "assistant"}},
         *content,

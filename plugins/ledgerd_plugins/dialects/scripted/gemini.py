@@ -18,13 +18,18 @@ def question(body: Json) -> ScriptedRequest:
 
 
 def whole(answer: ScriptedAnswer) -> Json:
-    return _response(answer, _part(answer, answer.text), is_last=True)
+    return _response(answer, [*_said(answer), _part(answer, answer.text)], is_last=True)
 
 
 def events(answer: ScriptedAnswer) -> list[Json | str]:
     first, last = answer.pieces()
     opening = {"text": "**Thinking**\nA scripted thought.", "thought": True} if answer.call else {"text": first}
-    return [_response(answer, opening, is_last=False), _response(answer, _part(answer, last), is_last=True)]
+    closing = [*_said(answer), _part(answer, last)]
+    return [_response(answer, [opening], is_last=False), _response(answer, closing, is_last=True)]
+
+
+def _said(answer: ScriptedAnswer) -> list[Json]:
+    return [{"text": answer.call.said}] if answer.call and answer.call.said else []
 
 
 def _part(answer: ScriptedAnswer, text: str) -> Json:
@@ -34,8 +39,8 @@ def _part(answer: ScriptedAnswer, text: str) -> Json:
     return {"functionCall": call, "thoughtSignature": base64.b64encode(f"signed {answer.id}".encode()).decode()}
 
 
-def _response(answer: ScriptedAnswer, part: Json, is_last: bool) -> Json:
-    candidate: Json = {"index": 0, "content": {"role": "model", "parts": [part]}}
+def _response(answer: ScriptedAnswer, parts: list[Json], is_last: bool) -> Json:
+    candidate: Json = {"index": 0, "content": {"role": "model", "parts": parts}}
     if is_last:
         candidate["finishReason"] = "SAFETY" if answer.refused else "MAX_TOKENS" if answer.hit_output_limit else "STOP"
     response: Json = {"candidates": [candidate], "modelVersion": answer.model, "responseId": answer.id}

@@ -25,15 +25,16 @@ def question(body: Json) -> ScriptedRequest:
 
 
 def whole(answer: ScriptedAnswer) -> Json:
-    block: Json = {"type": "text", "text": answer.text}
-    if answer.call:
-        block = {"type": "tool_use", "id": f"toolu_{answer.id}", "name": answer.call.name, "input": answer.call.input}
+    blocks: list[Json] = [{"type": "text", "text": answer.text}]
+    if call := answer.call:
+        use = {"type": "tool_use", "id": f"toolu_{answer.id}", "name": call.name, "input": call.input}
+        blocks = [*[{"type": "text", "text": call.said}] * bool(call.said), use]
     return {
         "id": f"msg_{answer.id}",
         "type": "message",
         "role": "assistant",
         "model": answer.model,
-        "content": [block],
+        "content": blocks,
         "stop_reason": _stop_reason(answer),
         **_usage(answer),
     }
@@ -41,22 +42,27 @@ def whole(answer: ScriptedAnswer) -> Json:
 
 def events(answer: ScriptedAnswer) -> list[Json | str]:
     message = whole(answer)
-    [block] = message["content"]
-    if answer.call:
-        empty = block | {"input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(answer.call.input)}]
-    else:
-        empty = block | {"text": ""}
-        deltas = [{"type": "text_delta", "text": piece} for piece in answer.pieces()]
     early = {"usage": message["usage"] | {"output_tokens": 1}} if answer.usage else {}
     final = {"usage": {"output_tokens": answer.usage.output}} if answer.usage else {}
     return [
         {"type": "message_start", "message": message | {"content": [], "stop_reason": None} | early},
-        {"type": "content_block_start", "index": 0, "content_block": empty},
-        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": 0},
+        *(event for index, block in enumerate(message["content"]) for event in _block_events(index, block, answer)),
         {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, **final},
         {"type": "message_stop"},
+    ]
+
+
+def _block_events(index: int, block: Json, answer: ScriptedAnswer) -> list[Json]:
+    if block["type"] == "tool_use":
+        empty: Json = block | {"input": {}}
+        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+    else:
+        empty = block | {"text": ""}
+        deltas = [{"type": "text_delta", "text": piece} for piece in answer.pieces()]
+    return [
+        {"type": "content_block_start", "index": index, "content_block": empty},
+        *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": index},
     ]
 
 

@@ -23,7 +23,7 @@ def whole(answer: ScriptedAnswer) -> Json:
         "model": answer.model,
         "status": "incomplete" if answer.hit_output_limit else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if answer.hit_output_limit else None,
-        "output": [_item(answer)],
+        "output": _items(answer),
     }
     if usage := answer.usage:
         response["usage"] = {
@@ -37,37 +37,38 @@ def whole(answer: ScriptedAnswer) -> Json:
 
 def events(answer: ScriptedAnswer) -> list[Json | str]:
     response = whole(answer)
-    [item] = response["output"]
     return [
         {"type": "response.created", "response": {"id": response["id"], "model": answer.model}},
-        *_build_up(item, answer),
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        *(event for index, item in enumerate(response["output"]) for event in _item_events(index, item, answer)),
         {"type": f"response.{response['status']}", "response": response},
     ]
 
 
-def _build_up(item: Json, answer: ScriptedAnswer) -> list[Json]:
+def _item_events(index: int, item: Json, answer: ScriptedAnswer) -> list[Json]:
     """Some clients take text only from deltas, and only for an item that was announced."""
-    added = {"type": "response.output_item.added", "output_index": 0}
-    if answer.call:
-        return [added | {"item": item | {"status": "in_progress"}}]
+    added = {"type": "response.output_item.added", "output_index": index}
+    done = {"type": "response.output_item.done", "output_index": index, "item": item}
+    if item["type"] != "message":
+        return [added | {"item": item | {"status": "in_progress"}}, done]
     kind = "refusal" if answer.refused else "output_text"
-    delta = {"type": f"response.{kind}.delta", "item_id": item["id"], "output_index": 0, "content_index": 0}
-    return [added | {"item": item | {"content": []}}, *(delta | {"delta": piece} for piece in answer.pieces())]
+    delta = {"type": f"response.{kind}.delta", "item_id": item["id"], "output_index": index, "content_index": 0}
+    return [added | {"item": item | {"content": []}}, *(delta | {"delta": piece} for piece in answer.pieces()), done]
 
 
-def _item(answer: ScriptedAnswer) -> Json:
-    if call := answer.call:
-        namespace, _, name = call.name.rpartition(".")
-        item = {"id": f"fc_{answer.id}", "call_id": f"call_{answer.id}", "name": name, "status": "completed"}
-        item |= {"namespace": namespace} if namespace else {}
-        if isinstance(call.input, str):
-            return item | {"type": "custom_tool_call", "input": call.input}
-        return item | {"type": "function_call", "arguments": json.dumps(call.input)}
-    part = (
-        {"type": "refusal", "refusal": answer.text} if answer.refused else {"type": "output_text", "text": answer.text}
-    )
-    return {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "content": [part]}
+def _items(answer: ScriptedAnswer) -> list[Json]:
+    words = "".join(answer.pieces())
+    part = {"type": "refusal", "refusal": words} if answer.refused else {"type": "output_text", "text": words}
+    message = {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "content": [part]}
+    if (call := answer.call) is None:
+        return [message]
+    namespace, _, name = call.name.rpartition(".")
+    item = {"id": f"fc_{answer.id}", "call_id": f"call_{answer.id}", "name": name, "status": "completed"}
+    item |= {"namespace": namespace} if namespace else {}
+    if isinstance(call.input, str):
+        item |= {"type": "custom_tool_call", "input": call.input}
+    else:
+        item |= {"type": "function_call", "arguments": json.dumps(call.input)}
+    return [*[message] * bool(words), item]
 
 
 SCRIPTED = ScriptedApi(

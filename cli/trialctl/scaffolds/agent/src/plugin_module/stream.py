@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ledgerd_contracts import Cause, Failure, Line, Span
-from ledgerd_contracts.streams import RESULT_CHARACTERS, StreamReader, Transcript, events, has_type, unfinished
+from ledgerd_contracts.streams import StreamReader, Transcript, events, has_type, unfinished
 
 CAUSES = {"length": Cause.OUTPUT_LIMIT, "content_filter": Cause.DECLINED, "max_turns": Cause.TURN_LIMIT}
 
@@ -33,11 +33,12 @@ class PluginClassStream(StreamReader):
             if event.type == "tool":
                 # Under the model's own id for the call, by which the daemon joins it with what the gateway saw.
                 span = Span(event.id, name=event.name, kind="TOOL", started_at=at_ms, ended_at=at_ms)
-                span.tool_name, span.args, span.output = event.name, event.args, event.text[:RESULT_CHARACTERS]
+                span.tool_name, span.args = event.name, event.args
+                span.keep_result(event.text)
                 span.status = "error" if event.failed else "ok"
                 transcript.spans.append(span)
             elif event.type == "result":
                 transcript.completed, transcript.final_text = event.stop not in CAUSES, event.text
-                transcript.assistant_texts.append(event.text)
+                transcript.add_text(event.text, calls_before=len(transcript.spans))
                 transcript.failure = None if transcript.completed else Failure(CAUSES[event.stop])
         return transcript
