@@ -81,7 +81,7 @@ def test_a_stopped_daemon_an_old_tab_and_an_old_file_lose_nothing(site, provider
     old.close()
 
     with page.expect_request("**/draft"):  # Which keeps a local daemon from exiting.
-        page.clock.fast_forward(15_000)
+        page.clock.fast_forward(120_000)
     page.route(
         "**/draft", lambda route: (route.fetch(), route.abort()), times=1
     )  # It arrives, and its receipt is lost.

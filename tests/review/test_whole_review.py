@@ -34,6 +34,7 @@ def test_two_raters_an_adjudicator_and_an_auditor(site, provider, browse):
     assert served.evaluate("document.documentElement.scrollWidth") == served.viewport_size["width"]
     served.reload()
     expect(served.locator("#count")).to_have_text("10 of 24 done")
+    served.close()
     site.kill_daemon()  # Another browser, after a restart, has only what the daemon kept.
     served = browse(site.run("review", "open", "study", "--rater", "rater-one").stdout.strip(), color_scheme="dark")
     expect(served.locator("#count")).to_have_text("10 of 24 done")
@@ -42,6 +43,8 @@ def test_two_raters_an_adjudicator_and_an_auditor(site, provider, browse):
     label_by_keyboard(served, 14, lambda: 5)
     state_blinding(served)
     expect(served.locator("#saved")).to_have_text("Saved")
+    assert served.title() == "Labelling"
+    served.close()
     site.run("review", "submit", "study", "--rater", "Rater One")
 
     offline = browse((site.root / "packet.html").as_uri())
@@ -57,7 +60,7 @@ def test_two_raters_an_adjudicator_and_an_auditor(site, provider, browse):
     with offline.expect_download() as download:
         offline.get_by_role("button", name="Save labels file").click()
     download.value.save_as(site.root / "two.json")
-    assert (served.title(), offline.title()) == ("Labelling", "Labelling")
+    assert offline.title() == "Labelling"
     site.run("review", "submit", "study", "two.json", "--relayed")
 
     assert "disagree" in site.run("review", "finalize", "study", code=3).stderr

@@ -1,6 +1,6 @@
 // One rater's answers: those that the store has acknowledged, the changes that it has not, and those in conflict.
 const RETRY_MS = 3000;
-const POLL_MS = 15_000; // It brings news, and keeps a local daemon from exiting,
+const POLL_MS = 120_000; // It brings news, and keeps a local daemon from exiting,
 const ABANDONED_MS = 4 * 3600_000; // but not for a tab that has been forgotten.
 
 class Draft {
