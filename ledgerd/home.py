@@ -99,6 +99,10 @@ class Home:
         return self.path / "drafts"
 
     @property
+    def visits(self) -> Path:
+        return self.path / "ledgerd.visits"
+
+    @property
     def cosigned(self) -> Path:
         return self.path / "cosigned.checkpoint"
 

@@ -162,6 +162,8 @@ class Status(Struct, frozen=True):
     warnings: list[str] = []  # From its latest run's probe, such as a broken hook that all the arms have.
     amended_content: str | None = None  # Only in a look-up: `design.content` of the study with its last amendment.
     reused: int = 0  # Of its attempts, those that ran in another plan.
+    lacks_authority: Reason | None = None  # Why it needs a signature before it can run now, such as an expiry.
+    signed_since_stop: bool = False  # So the cap that `stop_reason` names may have been raised.
 
 
 WARNING = "warning"  # The code of a probe's finding that stops no run.

@@ -119,6 +119,7 @@ def _evolve_plan(state: LedgerState, plan: PlanState, at_ms: int, event: entries
         case entries.RunEnded() if plan.run:
             sample_size.after_run(plan, plan.run)
             plan.last_stop, plan.run = plan.run.stop, None
+            plan.signed_since_stop = False
 
 
 def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
@@ -126,7 +127,7 @@ def _obey(plan: PlanState, at_ms: int, command: commands.Command) -> None:
         case commands.Authorization():
             sample_size.note_cap(plan, command.max_microusd)
             plan.authorization, plan.revoked, plan.latest_ms = command, False, at_ms
-            plan.voided = False
+            plan.voided, plan.signed_since_stop = False, True
             if plan.last_stop in _CURED_BY_SIGNING:
                 plan.last_stop = None
         case commands.Revocation():
@@ -167,6 +168,7 @@ def _book(state: LedgerState, plan: PlanState, attempt: AttemptState) -> None:
     plan.drawn_microusd += drawn - was_drawn
     if more := committed - was_committed:
         plan.committed_microusd += more
+        plan.committed_by_approver[attempt.approver, attempt.month] += more
         state.committed_by_month[attempt.month] += more
         state.committed_by_approver[attempt.approver, attempt.month] += more
 
@@ -189,7 +191,7 @@ def _release(state: LedgerState, plan: PlanState, unit: int, event: entries.Refu
     plan.refused[unit] = event.reason
     _recount(plan, before, plan.unit_state(unit))
     if plan.run is None:
-        plan.last_stop = event.reason
+        plan.last_stop, plan.signed_since_stop = event.reason, False
 
 
 def _reserve(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Reserved) -> None:
@@ -262,6 +264,7 @@ def _settle(state: LedgerState, plan: PlanState, at_ms: int, event: entries.Sett
     attempt.in_flight_microusd -= request.reserved_microusd
     attempt.charged_microusd += event.charged_microusd
     plan.charged_microusd += event.charged_microusd
+    plan.charged_by_approver[attempt.approver, attempt.month] += event.charged_microusd
     attempt.may_have_paid |= event.ending is not Ending.FREE
     if event.ending in _KEPT:
         attempt.kept_microusd += request.reserved_microusd

@@ -241,6 +241,7 @@ class PlanState:
     runs: int = 0
     last_run: entries.RunStarted | None = None
     last_stop: Reason | None = None
+    signed_since_stop: bool = False
     unsandboxed: bool = False
     probe: entries.Probed | None = None  # The latest.
     image_ids: dict[str, str] = field(default_factory=dict)  # By each set-up's blob.
@@ -258,6 +259,9 @@ class PlanState:
     charged_microusd: int = 0
     drawn_microusd: int = 0
     committed_microusd: int = 0
+    # By approver and month. A regrade moves an attempt to a later month, so its attempts cannot tell these.
+    charged_by_approver: Counter[tuple[str | None, int]] = field(default_factory=Counter)
+    committed_by_approver: Counter[tuple[str | None, int]] = field(default_factory=Counter)
     served_models: set[tuple[int, str]] = field(default_factory=set)  # With the arm's index.
     answered: set[int | str] = field(default_factory=set)  # The arms' indexes and judges' names that ever were.
     largest_reservation_microusd: int = 0  # Of an agent's request.

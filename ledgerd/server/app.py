@@ -21,7 +21,7 @@ from ledgerd.run.services import Services
 from ledgerd.server.authentication import Authenticator
 from ledgerd.server.cosigning import Cosigner
 from ledgerd.server.pages.sessions import BrowserSessions
-from ledgerd.server.views.statuses import status_of
+from ledgerd.server.views.statuses import authority_lacking, status_of
 from ledgerd.why.explainer import Explainer
 from ledgerd_contracts.views import Address, Status
 
@@ -87,7 +87,7 @@ class App:
     def status(self, plan: PlanState) -> Status:
         """Kept until the plan changes, since working out a finished one goes through all its units."""
         detail = self.runs.stop_details.get(plan.digest, "")
-        version = plan.last_seq, plan.revoked, detail, len(self.services.ledger.state.holders)
+        version = plan.last_seq, authority_lacking(plan), detail, len(self.services.ledger.state.holders)
         kept = self._statuses.get(plan.digest)
         if kept is None or kept[0] != version:
             kept = self._statuses[plan.digest] = version, status_of(self.services.ledger.state, plan, detail)

@@ -1,11 +1,14 @@
 """What each refusal means, and what to do about it."""
 
+from typing import NamedTuple
+
 from ledgerd.errors import Refusal
 from ledgerd_contracts.codes import Reason
 
-_RESUME = "trialctl submit {plan}{place}"
+_RESUME = "trialctl {run}{place}{loose}"
 _SIGN = f"{_RESUME} --max-usd N"
-_SIGN_IN_A_TEAM = "An approver signs with `trialctl authorize {plan} --max-usd N`. Then: " + _RESUME
+_SIGN_IN_A_TEAM = "An approver signs with `trialctl authorize {plan} --max-usd N{loose}`. Then: " + _RESUME
+_SIGN_FIRST = "An approver first signs with `trialctl authorize {plan} --max-usd N{loose}`. "
 
 _ADVICE = {
     Reason.NOT_AUTHORIZED: (
@@ -20,7 +23,7 @@ _ADVICE = {
     Reason.AUTHORIZATION_REVOKED: ("The authorization was revoked.", f"Sign a new one with: {_SIGN}"),
     Reason.AUTHORIZATION_VOID: (
         "The ledger was restored from a backup, which voids authorizations.",
-        "Sign a new one with: trialctl authorize {plan} --max-usd N",
+        "Sign a new one with: trialctl authorize {plan} --max-usd N{loose}",
     ),
     Reason.MODE_MISMATCH: ("The authorization is for another execution mode.", f"Sign again with: {_SIGN}"),
     Reason.ISOLATION_TOO_WEAK: (
@@ -37,11 +40,11 @@ _ADVICE = {
     ),
     Reason.ATTEMPT_CAP: (
         "The authorization's cap on attempts is reached.",
-        "Raise it with: trialctl authorize {plan} --max-usd N --max-attempts N",
+        "Raise it with: trialctl authorize {plan} --max-usd N{loose} --max-attempts N",
     ),
     Reason.REQUEST_CAP: (
         "The authorization's cap on requests is reached.",
-        "Raise it with: trialctl authorize {plan} --max-usd N --max-requests N",
+        "Raise it with: trialctl authorize {plan} --max-usd N{loose} --max-requests N",
     ),
     Reason.UNKNOWN_STREAK: (
         "Three attempts in a row lost their answers.",
@@ -177,7 +180,7 @@ _ADVICE = {
     ),
     Reason.APPROVER_IS_SUBMITTER: (
         "The operator's policy lets nobody approve a plan that they submitted.",
-        "Ask another approver to run: trialctl authorize {plan} --max-usd N",
+        "Ask another approver to run: trialctl authorize {plan} --max-usd N{loose}",
     ),
     Reason.SANDBOX_REQUIRED: ("The operator's policy demands the sandbox.", "Leave out --isolation none."),
     Reason.NO_REVIEW: ("This plan has no [review].", "Add one to study.toml, and run that as a new plan."),
@@ -219,19 +222,42 @@ _ABOUT_LABELS = (
 )
 
 
-def next_step(reason: Reason, plan: str, cluster: bool = False, team: bool = False) -> str:
+class Resuming(NamedTuple):
+    """What the command that goes on with a plan must allow for, or it would be refused."""
+
+    run: str = ""  # In place of `submit PLAN`.
+    unsandboxed: bool = False
+    unsigned: bool = False
+
+
+_AS_USUAL = Resuming()
+
+
+def next_step(reason: Reason, plan: str, cluster: bool = False, team: bool = False, how: Resuming = _AS_USUAL) -> str:
     """In a `team`, whoever submitted the plan may be unable to sign for it."""
     step = _ADVICE.get(reason, ("", ""))[1]
+    if how.unsigned and _RESUME in step and _SIGN not in step:
+        step = _SIGN_FIRST + step if team else step.replace(_RESUME, _SIGN)
     step = _SIGN_IN_A_TEAM if team and step.endswith(_SIGN) else step
-    return step.format(plan=plan[:12], place=" --cluster" * cluster)
+    loose = " --isolation none" * (how.unsandboxed and "--isolation" not in step)
+    return step.format(plan=plan[:12], run=how.run or f"submit {plan[:12]}", place=" --cluster" * cluster, loose=loose)
+
+
+def what_happened(reason: Reason) -> str:
+    return _ADVICE[reason][0] if reason in _ADVICE else f"Refused: {reason}."
 
 
 def explain(
-    reason: Reason, plan: str, detail: str = "", money: str = "", cluster: bool = False, team: bool = False
+    reason: Reason,
+    plan: str,
+    detail: str = "",
+    money: str = "",
+    cluster: bool = False,
+    team: bool = False,
+    how: Resuming = _AS_USUAL,
 ) -> str:
-    happened = _ADVICE[reason][0] if reason in _ADVICE else f"Refused: {reason}."
     return ("\n" if "\n" in detail else " ").join(
-        filter(None, [happened, detail, money, next_step(reason, plan, cluster, team)])
+        filter(None, [what_happened(reason), detail, money, next_step(reason, plan, cluster, team, how)])
     )
 
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 
+from ledgerd.core.authority import lacks_authority
 from ledgerd.core.state import LedgerState, PlanState
 from ledgerd.errors import BadInput
+from ledgerd.log.ledger import now_ms
 from ledgerd.text.toml import nearest
-from ledgerd_contracts.codes import Outcome, Reason, ReviewStage, State
+from ledgerd_contracts.codes import Isolation, Outcome, Reason, ReviewStage, State
 from ledgerd_contracts.views import Status
 
 
@@ -50,7 +52,14 @@ def status_of(state: LedgerState, plan: PlanState, stop_detail: str = "") -> Sta
         team=state.is_a_teams,
         step=stop_detail if plan.run else "",
         reused=len(plan.sources),
+        lacks_authority=authority_lacking(plan),
+        signed_since_stop=plan.signed_since_stop and plan.last_stop is not None and not plan.run,
     )
+
+
+def authority_lacking(plan: PlanState) -> Reason | None:
+    """It changes with the clock, and no entry says so."""
+    return lacks_authority(plan, now_ms(), Isolation.SANDBOX)
 
 
 def submitter_of(state: LedgerState, plan: PlanState) -> str:
