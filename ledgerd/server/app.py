@@ -72,13 +72,16 @@ class App:
     cosigner: Cosigner
     authenticator: Authenticator
     cluster: Cluster
-    sessions: BrowserSessions = field(default_factory=BrowserSessions)
     address: Address | None = None  # If it is shared.
     responses: Counter[int] = field(default_factory=Counter)  # By HTTP status.
     # Until interrupted runs have resumed, a waiting client would take its own for ended.
     is_ready: asyncio.Event = field(default_factory=asyncio.Event)
     _heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     _statuses: dict[str, tuple[object, Status]] = field(default_factory=dict)
+
+    @cached_property
+    def sessions(self) -> BrowserSessions:
+        return BrowserSessions(self.services.home.visits, self.services.ledger.state)
 
     @cached_property
     def explainer(self) -> Explainer:

@@ -31,10 +31,11 @@ GENERATED_YEARS = 30  # It is trusted by its pin, so an expiry would only lock e
 async def listen(stack: AsyncExitStack, app: App, address: str | None) -> str | None:
     """Gives the address with the port that it got."""
     home, settings = app.services.home, app.services.config.server
-    app.sessions.loopback = await _runner(stack, Site(app).add_to(web.Application()))
+    site = Site(app)
+    app.sessions.loopback = await _runner(stack, site.add_to(web.Application()))
     if address:
         context, fingerprint = server_context(home, settings)
-        runner = await _runner(stack, Site(app).add_to(Api(app, at_socket=False).add_to(web.Application())))
+        runner = await _runner(stack, site.add_to(Api(app, at_socket=False).add_to(web.Application())))
         host = await _bind(runner, address, context)
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = settings.public_url or f"https://{name}:{runner.addresses[0][1]}"
@@ -43,6 +44,8 @@ async def listen(stack: AsyncExitStack, app: App, address: str | None) -> str | 
         app.address = Address(url.rstrip("/"), fingerprint, generated=not settings.certificate_file)
     if settings.metrics_listen:
         await _bind(await _runner(stack, _metrics_only(app)), settings.metrics_listen, None)
+    if not address:
+        await app.sessions.listen_again()
     home.socket.unlink(missing_ok=True)
     runner = await _runner(stack, Api(app, at_socket=True).add_to(web.Application()))
     await web.UnixSite(runner, home.socket_address, backlog=BACKLOG).start()

@@ -1,103 +1,107 @@
 """The pages that only read: studies, one study, its report, the month's budget and the log."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
-from ledgerd.core.pricing import month_of
-from ledgerd.core.state import LedgerState, PlanState
-from ledgerd.log.ledger import now_ms
+from aiohttp import web
+from markupsafe import Markup
+
+from ledgerd.analysis.wording import billing
+from ledgerd.core.state import PlanState
 from ledgerd.reporting import statuses
-from ledgerd.reporting.html import render_page
+from ledgerd.reporting.html import Frame, render_page
 from ledgerd.reporting.statuses import entry_row
 from ledgerd.server.app import App
+from ledgerd.server.pages.budget import budget_of
+from ledgerd.server.pages.progress import Fate
+from ledgerd.server.pages.studies import Studies
 from ledgerd.server.routes.results import report_page
 from ledgerd.server.views.statuses import find_plan
-from ledgerd.server.views.units import named_units
 from ledgerd.text import figures
-from ledgerd.text.figures import dollars
 
 ASSETS = Path(__file__).with_name("assets")
-PLANS_A_PAGE = 100
 ENTRIES_A_PAGE = 100
-UNITS_SHOWN = 200
 
+_COMMAND = re.compile(
+    r"`?(trialctl [a-z]+(?: (?:packet\.html|packet|status|open|[0-9a-f]{12}|FOLDER|N|none|8d|--?[a-z-]+)\b)*)`?"
+)
 _WORDING = {
-    "dollars": dollars,
+    "dollars": figures.dollars,
     "short": figures.short,
     "moment": figures.moment,
     "count": figures.count,
     "stage_of": statuses.stage_of,
     "spending_of": statuses.spending_of,
-    "units_done": statuses.units_done,
-    "next_steps": statuses.next_steps,
+    "billing": billing,
+    "outlook_of": statuses.outlook_of,
+    "around_commands": _COMMAND.split,
+    "Fate": Fate,
 }
 
 
-async def dashboard_page(app: App, root: str, page: str, query: Mapping[str, str]) -> str | None:
-    """None if there is no such page."""
-    ledger = app.services.ledger
-    number = int(query["from"]) if re.fullmatch(r"[0-9]{1,15}", query.get("from", "")) else None
-    match page.split("/"):
-        case [""]:
-            template, values = "studies", _studies(app, number or 0)
-        case ["plans", digest]:
-            template, values = "study", _study(app, find_plan(ledger.state, digest))
-        case ["plans", digest, "report"]:
-            return await report_page(app, find_plan(ledger.state, digest))
-        case ["budget"]:
-            template, values = "budget", _budget(ledger.state)
-        case ["log"]:
-            template, values = "log", _log(app, number)
-        case _:
-            return None
-    return render_page(
-        ASSETS, "dashboard", template, (), root=root, page=template, origin=ledger.state.origin, **_WORDING, **values
+class Dashboard:
+    def __init__(self, app: App) -> None:
+        self._app, self._studies = app, Studies(app)
+
+    async def response(self, root: str, page: str, query: Mapping[str, str]) -> web.Response | None:
+        """None if there is no such page."""
+        state = self._app.services.ledger.state
+        number = int(query["from"]) if re.fullmatch(r"[0-9]{1,15}", query.get("from", "")) else None
+        match page.split("/"):
+            case [""]:
+                listing = await self._studies.listing(query.get("q", ""), query.get("study", ""), number or 0)
+                template, values = "studies", budget_of(state) | listing
+            case ["plans", digest]:
+                template, values = "study", await self._studies.one(find_plan(state, digest))
+            case ["plans", digest, "report"]:
+                return _html(await self._report(root, find_plan(state, digest)))
+            case ["plans", digest, "progress"]:
+                return web.json_response(self._progress(find_plan(state, digest)))
+            case ["budget"]:
+                template, values = "budget", budget_of(state)
+            case ["log"]:
+                template, values = "log", _log(self._app, number)
+            case _:
+                return None
+        values |= {"root": root, "page": template, "origin": state.origin, "fates_of": self._studies.fates, **_WORDING}
+        return _html(render_page(ASSETS, "dashboard", template, (ASSETS / "live", ASSETS / "patch"), **values))
+
+    def _progress(self, plan: PlanState) -> dict[str, object]:
+        """`results` changes when the report would. In mid-run it leaves out the money, which moves all the time."""
+        fates = self._studies.fates(plan)
+        done, lost = fates.get(Fate.DONE, 0), fates.get(Fate.LOST, 0)
+        return {
+            "results": f"{plan.runs} {done} {lost}" if plan.run else str(plan.last_seq),
+            "running": plan.run is not None,
+            "text": f"{statuses.stage_of(self._app.status(plan))}, {done:,} of {plan.design.units:,} done",
+        }
+
+    async def _report(self, root: str, plan: PlanState) -> str:
+        # Taken first, so that whatever comes in while the report is built counts as newer.
+        top = render_page(ASSETS, "report_bar", root=root, plan=plan, progress=self._progress(plan))
+        return await report_page(self._app, plan, Frame(Markup(top), (ASSETS / "live", ASSETS / "report_bar")))
+
+
+def problem_page(status: int, message: str, root: str | None) -> web.Response:
+    """With a `root`, the visit goes on."""
+    return _html(
+        render_page(
+            ASSETS,
+            "dashboard",
+            "problem",
+            (ASSETS / "live",),
+            status=status,
+            message=message,
+            root=root,
+            around_commands=_COMMAND.split,
+        ),
+        status,
     )
 
 
-def _month(state: LedgerState) -> dict[str, object]:
-    return {
-        "month": f"{datetime.fromtimestamp(now_ms() / 1000, UTC):%B %Y}",
-        "committed": state.committed_by_month[month_of(now_ms())],
-        "ceiling": state.policy.monthly_microusd,
-    }
-
-
-def _studies(app: App, start: int) -> dict[str, object]:
-    state = app.services.ledger.state
-    plans = sorted(map(app.status, reversed(state.plans.values())), key=lambda each: not each.running)
-    return _month(state) | {
-        "plans": plans[start : start + PLANS_A_PAGE],
-        "older": start + PLANS_A_PAGE if start + PLANS_A_PAGE < len(plans) else None,
-        "running": sum(each.running for each in plans),
-        "needy": [each for each in plans if each.units_needing_a_person],
-        "unsigned": sum(statuses.stage_of(each) == "awaits approval" for each in plans),
-    }
-
-
-def _study(app: App, plan: PlanState) -> dict[str, object]:
-    status = app.status(plan)
-    needy = [each.unit for each in plan.needing_a_person()[:UNITS_SHOWN]] if status.units_needing_a_person else []
-    return {"status": status, "units": named_units(app.services.ledger.reader, plan, needy) if needy else []}
-
-
-def _budget(state: LedgerState) -> dict[str, object]:
-    month = month_of(now_ms())
-    by_plan: Counter[str] = Counter()
-    for plan in (each for each in state.plans.values() if month_of(each.latest_ms) >= month):
-        by_plan[plan.digest] = sum(each.committed_microusd for each in plan.attempts if each.month == month)
-    approvers = {each.plain_name: each for each in state.holders.values()}
-    return _month(state) | {
-        "studies": [(state.plans[digest], amount) for digest, amount in by_plan.most_common() if amount],
-        "approvers": [
-            (holder.name, amount, state.cap_of(holder))
-            for name, holder in approvers.items()
-            if (amount := state.committed_by_approver[name, month])
-        ],
-    }
+def _html(text: str, status: int = 200) -> web.Response:
+    return web.Response(status=status, text=text, content_type="text/html")
 
 
 def _log(app: App, start: int | None) -> dict[str, object]:

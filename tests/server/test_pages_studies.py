@@ -1,0 +1,149 @@
+"""What the pages say of a ledger with plans of every kind. Each command that they offer is run."""
+
+import re
+import shlex
+
+import pytest
+from playwright.sync_api import expect
+
+from ledgerd.server.pages.studies import STUDIES_A_PAGE
+from ledgerd.text.figures import dollars
+from tests.support.reviews import run_reviewed_study
+
+SOON = {"timeout": 30_000}
+LONG = "W" * 64
+GOOD = ({"if_instructions": "Be brief.", "text": "yes"}, {"text": "no"})
+STICKING_OUT = """() => [...document.querySelectorAll("body, nav > *, main :is(td, tbody th, a, h1, p, .badge, .card)")]
+  .filter((each) => each.getBoundingClientRect().right > innerWidth || each.scrollWidth > each.clientWidth + 1)
+  .map((each) => each.outerHTML.slice(0, 200))"""
+
+
+class Pages:
+    def __init__(self, site, browse):
+        self.site, self.page = site, browse(site.run("open").stdout.strip())
+        self.root = self.page.url
+
+    def of(self, study):
+        self.page.goto(f"{self.root}plans/{study}")
+        return self.page
+
+    def follow_advice(self, study, stage, offered, code=0):
+        """The terminal must give the same."""
+        page, status = self.of(study), self.site.run("status", study)
+        command = page.locator(".alert code").first.inner_text()
+        assert page.locator("h1 .badge").inner_text() == stage
+        assert re.sub("[0-9a-f]{12}", "PLAN", command) == f"trialctl {offered}"
+        assert f": {stage}\n" in status.stdout
+        assert command in status.stderr
+        self.site.run(*({"N": 1, "FOLDER": study}.get(each, each) for each in shlex.split(command)[1:]), code=code)
+
+
+@pytest.fixture
+def pages(site, browse):
+    return Pages(site, browse)
+
+
+def test_every_stage_is_true_and_every_command_is_accepted(site, provider, pages):
+    for name in ("expired", "revoked", "capped", "raised", "round"):
+        site.study(name, cases=2)
+
+    site.run("authorize", "expired", "--max-usd", 1, "--expires", "1s")
+    expect(pages.of("expired").locator("h1")).to_contain_text("approval expired", **SOON)  # No entry says so.
+    pages.follow_advice("expired", "approval expired", "submit PLAN --max-usd N")
+
+    provider.replies({"fault": "no-credit"})
+    site.run("submit", "revoked", "--max-usd", 1, code=3)
+    site.run("revoke", "revoked")
+    provider.replies(*GOOD)
+    expect(pages.of("revoked").locator(".alert")).to_contain_text(re.compile("no credit.*was revoked", re.S))
+    pages.follow_advice("revoked", "approval revoked", "submit PLAN --max-usd N")
+
+    for name in ("capped", "raised"):
+        site.run("submit", name, "--max-usd", 0.0001, code=3)
+    pages.follow_advice("capped", "cap reached", "submit PLAN --max-usd N")
+    site.run("authorize", "raised", "--max-usd", 1)
+    pages.follow_advice("raised", "not started", "submit PLAN")
+
+    site.run("explore", "round", "--max-usd", 0.0001, code=3)
+    pages.follow_advice("round", "cap reached", "explore FOLDER --max-usd N")
+
+    pages.page.goto(pages.root)
+    expect(pages.page.locator("td:nth-child(3) .badge")).to_have_text(["finished"] * 5)
+
+    # In a team the signature comes first, and a plan that was signed for no sandbox needs the flag again.
+    site.kill_daemon()
+    site.configure(top='[policy]\nleast_isolation = "none"')
+    site.share()
+    site.laptop("member", "submitter")
+    site.agent_study("echo yes")
+    site.run("authorize", "study", "--max-usd", 1, "--isolation", "none")
+    site.run("revoke", "study")
+    signing, running = re.findall(r"trialctl ([^`\n]*)", site.run("status", "study").stderr)
+    site.run(*signing.replace(" N", " 1").split())
+    assert site.json("status", "study")["authorization"]["least_isolation"] == "none"
+    assert running.endswith("--isolation none")
+
+
+def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider, pages, monkeypatch):
+    from trialctl.daemon import launch, lookup
+
+    for variable in ("LEDGERD_HOME", "TRIALCTL_HOME"):
+        monkeypatch.setenv(variable, site.env[variable])
+    for number in range(STUDIES_A_PAGE):  # In this process, which is many times quicker.
+        folder = str(site.study(f"old-{number:02}", cases=1))
+        lookup.frozen(folder, launch.Need.READ, rehearse=False, expect=None, new_plan=False)
+
+    trial = site.run("submit", study := site.study(LONG), "--max-usd", 1)
+    for number in range(4):
+        site.study(
+            LONG, arms=f'[arms.control]\ninstructions = "Be plain."\n[arms.candidate]\ninstructions = "{number}"'
+        )
+        site.run("explore", study, "--max-usd", 1)
+    page = pages.page
+    page.goto(f"{pages.root}log")
+    page.locator("tbody td").last.select_text()  # Of the oldest entry, which the next one would push off the page.
+    selected, newest = page.evaluate("getSelection().toString()"), page.locator("tbody th").first.inner_text()
+    run_reviewed_study(site, provider, cases=2)
+    expect(page.locator("tbody th").first).not_to_have_text(newest, **SOON)
+    assert page.evaluate("getSelection().toString()") == selected != ""
+    provider.replies({"fault": "cut-stream"})
+    site.run("submit", site.study("lost", cases=2), "--max-usd", 1, code=3)
+    page.goto(pages.root)
+
+    lost, reviewed, long = (page.locator("tbody").nth(at) for at in range(3))
+    for text in ("0 of 4 done", "4 with no outcome", "no verdict: no unit has an outcome"):
+        expect(lost).to_contain_text(text, **SOON)
+    expect(reviewed).to_contain_text("no verdict yet: it awaits labels")
+    expect(long.locator(".plan")).to_contain_text(["round 4", "round 3", "round 2", "trial"])
+    expect(long.locator(".line")).to_have_text([*["EXPLORATORY 0 points"] * 3, "BETTER +100 points"], **SOON)
+    expect(long).to_contain_text("rehearsal, no real model")
+
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator(".name")).to_have_text(["old-02", "old-01", "old-00"])
+    page.get_by_role("link", name="Newer").click()
+    expect(page.locator("tbody")).to_have_count(STUDIES_A_PAGE)
+    for search, names in (("OLD-00", ["old-00"]), ("better", [LONG]), ("needs person", ["lost"]), ("<b>&", [])):
+        page.get_by_role("searchbox").fill(search)
+        expect(page.locator(".name")).to_have_text(names)
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("<b>&")
+    page.get_by_role("searchbox").fill("")
+    page.get_by_role("link", name="All 5 plans").click()
+    expect(page.locator(".plan")).to_have_count(5)
+    page.get_by_role("link", name="trial").click()
+    expect(page.locator(".headline")).to_have_text(trial.stdout.split("\n")[0])
+    of_the_trial = page.url.removeprefix(pages.root)
+
+    page.get_by_role("link", name="Budget").click()
+    plans = site.json("list")
+    expect(page.locator(".by-study tbody tr")).to_have_count(3)
+    for name in (LONG, "lost"):
+        sums = [sum(each[f"{kind}_microusd"] for each in plans if each["name"] == name) for kind in ("charged", "held")]
+        assert any(sums)
+        expect(page.locator(".by-study tr", has_text=name).locator(".number")).to_have_text(list(map(dollars, sums)))
+
+    for path in ("", f"?study={LONG}", of_the_trial, "plans/lost", "budget", "log"):
+        page.goto(pages.root + path)
+        for width in (390, 940, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(STICKING_OUT) == [], (path, width)
