@@ -12,6 +12,7 @@ from tests.support.reviews import run_reviewed_study
 
 SOON = {"timeout": 30_000}
 LONG = "W" * 64
+SECTION = "## The {0}\n\nWhatever the task may be, and however long it takes, always follow the {0} rule.\n\n"
 GOOD = ({"if_instructions": "Be brief.", "text": "yes"}, {"text": "no"})
 STICKING_OUT = """() => [...document.querySelectorAll("body, nav > *, main :is(td, tbody th, a, h1, p, .badge, .card)")]
   .filter((each) => each.getBoundingClientRect().right > innerWidth || each.scrollWidth > each.clientWidth + 1)
@@ -71,6 +72,7 @@ def test_every_stage_is_true_and_every_command_is_accepted(site, provider, pages
     expect(pages.page.locator("td:nth-child(3) .badge")).to_have_text(["finished"] * 5)
 
     # In a team the signature comes first, and a plan that was signed for no sandbox needs the flag again.
+    pages.page.close()
     site.kill_daemon()
     site.configure(top='[policy]\nleast_isolation = "none"')
     site.share()
@@ -141,6 +143,18 @@ def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider,
         sums = [sum(each[f"{kind}_microusd"] for each in plans if each["name"] == name) for kind in ("charged", "held")]
         assert any(sums)
         expect(page.locator(".by-study tr", has_text=name).locator(".number")).to_have_text(list(map(dollars, sums)))
+
+    provider.replies({"if_instructions": "first rule", "text": "yes"}, {"text": "no"})
+    site.study("notes", cases=12, arms='[arms.control]\n[arms.candidate]\ninstructions_file = "CLAUDE.md"')
+    site.write(site.root / "notes", {"CLAUDE.md": "".join(SECTION.format(each) for each in ("first", "second"))})
+    site.run("ablate", "notes", "notes/CLAUDE.md", "-o", "ablation")
+    ablation = site.json("submit", "ablation", "--max-usd", 1)["plan"]
+    expect(pages.of(ablation).locator(".line")).to_have_text(["BETTER 1 of 2 sections", "INCONCLUSIVE 1 of 2 sections"])
+
+    provider.replies({"if_instructions": "brief", "text": "yes"}, {"text": "yes" + ", and so on" * 10})
+    site.run("submit", site.study("cheaper", cases=8, top='edition = 2\n[analysis]\nmeasure = "cost"'), "--max-usd", 1)
+    saving = 1 - site.json("report", "cheaper")["comparisons"][0]["estimate"]
+    expect(pages.of("cheaper").locator(".line")).to_have_text(f"BETTER cost: {saving:.0%} less")
 
     for path in ("", f"?study={LONG}", of_the_trial, "plans/lost", "budget", "log"):
         page.goto(pages.root + path)
