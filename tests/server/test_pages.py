@@ -122,7 +122,7 @@ def test_a_local_visit_outlasts_its_daemon_and_nothing_stored_lets_anyone_in(sit
     used, unused = (site.json("open")["url"] for _ in range(2))
     page = browse(used)
     site.run("restart", program="ledgerd")
-    assert page.reload().status == 200
+    assert page.request.get(page.url).status == 200
     site.kill_daemon()
     expect(page.locator("#live")).to_contain_text("Not live", **SOON)
     site.run("freeze", site.study("afterwards"))

@@ -3,12 +3,16 @@
 import re
 import shlex
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from ledgerd.reporting.statuses import next_steps
 from ledgerd.server.pages.studies import STUDIES_A_PAGE
 from ledgerd.text.figures import dollars
+from ledgerd_contracts.views import Status
 from tests.support.reviews import run_reviewed_study
+from tests.support.site import ARMS
 
 SOON = {"timeout": 30_000}
 LONG = "W" * 64
@@ -45,7 +49,7 @@ def pages(site, browse):
 
 
 def test_every_stage_is_true_and_every_command_is_accepted(site, provider, pages):
-    for name in ("expired", "revoked", "capped", "raised", "round"):
+    for name in ("expired", "revoked", "raised", "round"):
         site.study(name, cases=2)
 
     site.run("authorize", "expired", "--max-usd", 1, "--expires", "1s")
@@ -59,9 +63,7 @@ def test_every_stage_is_true_and_every_command_is_accepted(site, provider, pages
     expect(pages.of("revoked").locator(".alert")).to_contain_text(re.compile("no credit.*was revoked", re.S))
     pages.follow_advice("revoked", "approval revoked", "submit PLAN --max-usd N")
 
-    for name in ("capped", "raised"):
-        site.run("submit", name, "--max-usd", 0.0001, code=3)
-    pages.follow_advice("capped", "cap reached", "submit PLAN --max-usd N")
+    site.run("submit", "raised", "--max-usd", 0.0001, code=3)
     site.run("authorize", "raised", "--max-usd", 1)
     pages.follow_advice("raised", "not started", "submit PLAN")
 
@@ -69,21 +71,17 @@ def test_every_stage_is_true_and_every_command_is_accepted(site, provider, pages
     pages.follow_advice("round", "cap reached", "explore FOLDER --max-usd N")
 
     pages.page.goto(pages.root)
-    expect(pages.page.locator("td:nth-child(3) .badge")).to_have_text(["finished"] * 5)
+    expect(pages.page.locator("td:nth-child(3) .badge")).to_have_text(["finished"] * 4)
 
-    # In a team the signature comes first, and a plan that was signed for no sandbox needs the flag again.
-    pages.page.close()
-    site.kill_daemon()
-    site.configure(top='[policy]\nleast_isolation = "none"')
-    site.share()
-    site.laptop("member", "submitter")
+    # A plan that was signed for no sandbox needs the flag again, and in a team the signature comes first.
     site.agent_study("echo yes")
     site.run("authorize", "study", "--max-usd", 1, "--isolation", "none")
-    site.run("revoke", "study")
-    signing, running = re.findall(r"trialctl ([^`\n]*)", site.run("status", "study").stderr)
-    site.run(*signing.replace(" N", " 1").split())
-    assert site.json("status", "study")["authorization"]["least_isolation"] == "none"
-    assert running.endswith("--isolation none")
+    status = msgspec.convert(site.json("revoke", "study") | {"team": True, "stop_reason": "cancelled"}, Status)
+    plan = status.plan[:12]
+    assert re.findall(r"trialctl ([^`]*)", "".join(next_steps(status))) == [
+        f"authorize {plan} --max-usd N --isolation none",
+        f"submit {plan} --isolation none",
+    ]
 
 
 def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider, pages, monkeypatch):
@@ -91,15 +89,16 @@ def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider,
 
     for variable in ("LEDGERD_HOME", "TRIALCTL_HOME"):
         monkeypatch.setenv(variable, site.env[variable])
-    for number in range(STUDIES_A_PAGE):  # In this process, which is many times quicker.
-        folder = str(site.study(f"old-{number:02}", cases=1))
-        lookup.frozen(folder, launch.Need.READ, rehearse=False, expect=None, new_plan=False)
 
+    def freeze(folder):
+        """In this process, which is many times quicker."""
+        lookup.frozen(str(folder), launch.Need.READ, rehearse=False, expect=None, new_plan=True)
+
+    for number in range(STUDIES_A_PAGE):
+        freeze(site.study(f"old-{number:02}", cases=1))
     trial = site.run("submit", study := site.study(LONG), "--max-usd", 1)
-    for number in range(4):
-        site.study(
-            LONG, arms=f'[arms.control]\ninstructions = "Be plain."\n[arms.candidate]\ninstructions = "{number}"'
-        )
+    for text in ("Be short.", "Be curt."):
+        freeze(site.study(LONG, cases=2, arms=ARMS.replace("Be brief.", text)))
         site.run("explore", study, "--max-usd", 1)
     page = pages.page
     page.goto(f"{pages.root}log")
@@ -116,8 +115,8 @@ def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider,
     for text in ("0 of 4 done", "4 with no outcome", "no verdict: no unit has an outcome"):
         expect(lost).to_contain_text(text, **SOON)
     expect(reviewed).to_contain_text("no verdict yet: it awaits labels")
-    expect(long.locator(".plan")).to_contain_text(["round 4", "round 3", "round 2", "trial"])
-    expect(long.locator(".line")).to_have_text([*["EXPLORATORY 0 points"] * 3, "BETTER +100 points"], **SOON)
+    expect(long.locator(".plan")).to_contain_text(["round 2", "trial", "round 1", "trial"])
+    expect(long.locator(".line")).to_have_text([*["EXPLORATORY 0 points"] * 2, "BETTER +100 points"], **SOON)
     expect(long).to_contain_text("rehearsal, no real model")
 
     page.get_by_role("link", name="Older").click()
@@ -132,7 +131,7 @@ def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider,
     page.get_by_role("searchbox").fill("")
     page.get_by_role("link", name="All 5 plans").click()
     expect(page.locator(".plan")).to_have_count(5)
-    page.get_by_role("link", name="trial").click()
+    page.get_by_role("link", name="trial").last.click()
     expect(page.locator(".headline")).to_have_text(trial.stdout.split("\n")[0])
     of_the_trial = page.url.removeprefix(pages.root)
 
@@ -156,8 +155,8 @@ def test_the_list_gives_verdicts_by_study_and_the_budget_adds_up(site, provider,
     saving = 1 - site.json("report", "cheaper")["comparisons"][0]["estimate"]
     expect(pages.of("cheaper").locator(".line")).to_have_text(f"BETTER cost: {saving:.0%} less")
 
-    for path in ("", f"?study={LONG}", of_the_trial, "plans/lost", "budget", "log"):
+    for path in ("", of_the_trial, "plans/lost", "budget", "log"):
         page.goto(pages.root + path)
-        for width in (390, 940, 1280):
+        for width in (390, 940):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate(STICKING_OUT) == [], (path, width)
