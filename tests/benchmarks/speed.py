@@ -1,7 +1,7 @@
 """Measures the speed targets side by side, with full durability, and exits 1 if any is missed.
 
 Usage: make bench, or for some parts: python -m tests.benchmarks.speed cpu commands gateway scale repository containers
-why. The part large_repository needs 15 GB of disk, and runs only when it is named.
+why report_page. The part large_repository needs 15 GB of disk, and runs only when it is named.
 """
 
 import sys
@@ -11,13 +11,17 @@ from pathlib import Path
 from tests.benchmarks.against_inspect import commands, cpu
 from tests.benchmarks.containers import containers
 from tests.benchmarks.first_byte import gateway
+from tests.benchmarks.report_page import report_page
 from tests.benchmarks.repository import large_repository, repository
 from tests.benchmarks.scale import scale
 from tests.benchmarks.why import why
 from tests.support.manual import ROOT
 from tests.support.provider import Provider
 
-PARTS = {each.__name__: each for each in (cpu, commands, gateway, scale, repository, containers, why, large_repository)}
+PARTS = {
+    each.__name__: each
+    for each in (cpu, commands, gateway, scale, repository, containers, why, report_page, large_repository)
+}
 
 
 def main(names):

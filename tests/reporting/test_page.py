@@ -206,6 +206,7 @@ def test_a_large_page_is_compressed_and_works_in_firefox_too(site, provider, bro
         tab.click(".grid tbody a")
         tab.wait_for("dialog[open] .unit", "yes, needle")
         tab.run("history.back()")
-        tab.wait_for(".grid a:focus", "c7")
+        tab.wait_for("body:not(:has(dialog[open])) .grid", "c7")
+        assert tab.run("document.activeElement.textContent") == "c7"
         tab.go(site.json("open")["url"])
         tab.wait_for("main", "30 of 30")

@@ -68,7 +68,9 @@ def firefox(folder):
         "0",
         "about:blank",
     ]
-    with subprocess.Popen(command, env={"HOME": folder}, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env={"HOME": folder}, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             address = next(line.split()[-1] for line in process.stderr if "BiDi listening on" in line)
             with connect(f"{address}/session", proxy=None) as socket:
