@@ -49,7 +49,7 @@ def file_diffs(start: StartingState, changes: Sequence[FileChange], stored: Sequ
 
 
 def compared(before: Mapping[str, Version], after: Mapping[str, Version]) -> list[FileDiff]:
-    """By path. It needs no git, and gives the same patches on every machine."""
+    """By path, without git. Auditors make a review's packet again with this and `is_litter`, so neither may change."""
     found = []
     for path in (each for each in sorted({*before, *after}) if before.get(each) != after.get(each)):
         old, new = before.get(path), after.get(path)
