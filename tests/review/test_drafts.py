@@ -80,7 +80,7 @@ def test_a_stopped_daemon_an_old_tab_and_an_old_file_lose_nothing(site, provider
     assert old.request.patch(f"{old.url}draft", data="[").status == 400
     old.close()
 
-    with page.expect_request("**/draft"):  # Which keeps a local daemon from exiting.
+    with page.expect_response("**/draft"):  # Which keeps a local daemon from exiting.
         page.clock.fast_forward(120_000)
     page.route(
         "**/draft", lambda route: (route.fetch(), route.abort()), times=1
