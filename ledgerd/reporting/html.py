@@ -27,7 +27,7 @@ from ledgerd_contracts.rounds import Rounds
 from ledgerd_contracts.views import Transcripts
 
 ASSETS = Path(__file__).with_name("page")
-DIFF = (ASSETS / "dom", ASSETS / "diff")  # The parts of a page that shows diffs.
+DIFF = (ASSETS / "dom", ASSETS / "words", ASSETS / "diff")  # The parts of a page that shows diffs.
 PLAIN_CHARACTERS = 1_000_000
 SHAREABLE = (
     "it leaves out the arms' text, prompts, outputs, diffs and graders' reasons. It still has the case ids, raters' "
@@ -39,7 +39,7 @@ _CODE = re.compile(r"`(trialctl [^`]*|[\w.-]+)`")
 
 def _with_code(text: object) -> Markup:
     """Our own sentences set commands and keys between backticks."""
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(text)))  # It has just been escaped.
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))  # It has just been escaped.
 
 
 @cache

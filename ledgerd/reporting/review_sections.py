@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ledgerd.analysis.findings import level, points
 from ledgerd_contracts.codes import QuestionType, RaterKind, ReviewStage
@@ -26,7 +27,7 @@ class Section:
     rows: list[tuple[object, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_detail: bool = False  # Left out of the summary that follows a run.
-    is_notice: bool = False  # It bears on everything else, so a page shows it first.
+    place: Literal["notice", "lead", ""] = ""  # On a page: before the headline, under its plots, or after the cases.
     legend: str = ""  # What its figures mean, for a page.
 
 

@@ -27,8 +27,9 @@ def sections_of(report: Report) -> list[Section]:
     report = with_rows_pooled(report) if report.sections else report
     title = "Arms, as frozen" if report.latest else "Arms"
     notes = [*_arm_notes(report.arms), *_comparison_notes(report), *_first_look(report)]
-    arms = Section(title, *_arms_table(report.arms), notes, legend=_SPENT * (report.cost_basis is not CostBasis.FREE))
-    void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises, is_notice=True)
+    legend = _SPENT * (report.cost_basis is not CostBasis.FREE)
+    arms = Section(title, *_arms_table(report.arms), notes, place="lead", legend=legend)
+    void = Section("Run with --isolation none, so these promises are void", notes=report.void_promises, place="notice")
     others = Section(
         "Other plans on this ledger", ("plan", "study", "shares", "verdict"), [*map(_related, report.other_plans)]
     )
@@ -40,7 +41,7 @@ def sections_of(report: Report) -> list[Section]:
         arms,
         void,
         *[cost_section(by_latest_grades(report))] * (not report.sections),
-        Section("What this shows, and what to do next", notes=report.advice),
+        Section("What this shows, and what to do next", notes=report.advice, place="lead"),
         *filter(None, [holdout_section(report.holdout)]),
         *trigger_sections(report),
         feature_section(report),
@@ -62,7 +63,7 @@ def _changed(report: Report) -> Section:
     note = (
         f"This report is about the study as it ran, in plan {short(report.plan)}. It says nothing of the edits since."
     )
-    return Section("The study's folder has changed", notes=[note] * (CHANGED in report.gate.reasons), is_notice=True)
+    return Section("The study's folder has changed", notes=[note] * (CHANGED in report.gate.reasons), place="notice")
 
 
 def rate(tally: Tally) -> str:
@@ -172,7 +173,7 @@ def _latest(report: Report) -> Iterator[Section]:
         title = _AMENDED.format(latest.amendment) if latest.amendment else "With the retries made after a look"
         notes = [*map(_amended_finding, latest.comparisons), *_arm_notes(latest.arms)]
         notes += ["These are the latest grades. They change no verdict or gate."] * (not latest.disagreement)
-        yield Section(title, *_arms_table(latest.arms), notes)
+        yield Section(title, *_arms_table(latest.arms), notes, place="lead")
 
 
 def _amendments(report: Report) -> Iterator[Section]:

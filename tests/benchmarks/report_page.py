@@ -12,7 +12,7 @@ SIZES, TURNS, OPENINGS = (60, 600), 50, 7
 AGENT = f"""
 import glob, json, os, random
 
-sources = [path for path in glob.glob(os.path.dirname(os.__file__) + "/*.py") if os.path.getsize(path) > 20_000]
+sources = [path for path in glob.glob(os.path.dirname(os.__file__) + "/*.py") if os.lstat(path).st_size > 20_000]
 
 def piece(most):
     text = open(random.choice(sources)).read()

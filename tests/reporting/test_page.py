@@ -168,6 +168,7 @@ def test_cost_why_rounds_and_an_ablation_have_pictures(site, provider, browse):
         site.run("explore", study, "--max-usd", 1)
     page = open_report(site, browse)
     expect(page.locator("#rounds .plot").first.locator(".plot-label")).to_contain_text(["the same", "50% less"])
+    expect(page.locator(".lead code")).to_have_text("trialctl why")
     expect(page.locator("#activity .bar")).to_contain_text(["control: 20", "candidate: 10"])
     widths = [
         sum(part.bounding_box()["width"] for part in each.locator("i").all()) for each in page.locator(".stack").all()

@@ -1,5 +1,6 @@
 // Draws one unit: its grades, and its conversation beside its changes. It needs diff.js.
 const OPEN_CALLS = 15; // With more, only edits and failures start unfolded.
+const OPEN_CHARACTERS = 600; // A longer result of anything but a command, such as a file that was read, starts folded.
 const SUMMARY_CHARACTERS = 160;
 
 const badge = (kind, text = kind.replace("_", " ")) => element("span", `badge ${kind}`, text);
@@ -51,11 +52,12 @@ function callBlock(call, isOpen) {
 }
 
 function conversation(text, holds) {
-  const isOpen = (call) => text.calls.length <= OPEN_CALLS || call.edit || call.status === "error" || holds(call);
+  const isBrief = (call) => text.calls.length <= OPEN_CALLS && (call.command || call.result.length <= OPEN_CHARACTERS);
+  const isOpen = (call) => isBrief(call) || call.edit || call.status === "error" || holds(call);
   const steps = text.calls.flatMap((call) => [...call.messages.map(messageBlock), callBlock(call, isOpen(call))]);
   const unfold = element("button", "", "Unfold all");
   const made = element("div", "conversation",
-    text.calls.length > 0 && element("h4", "", `Conversation, with ${counted(text.calls.length, "call")} `, text.calls.length > OPEN_CALLS && unfold),
+    text.calls.length > 0 && element("h4", "", `Conversation, with ${counted(text.calls.length, "call")} `, !text.calls.every(isOpen) && unfold),
     steps, text.messages.map(messageBlock),
     text.unplaced.length > 0 && heading("Said along the way, at points that were not recorded"), text.unplaced.map((each) => messageBlock({ role: "assistant", text: each })),
     titled("Answer", text.answer));
@@ -70,7 +72,7 @@ function conversation(text, holds) {
 function refLine({ repository, name, before, after }) {
   const [, folder, short] = name.match(/^(?:refs\/(heads|tags)\/)?(.*)$/s), what = { heads: "branch", tags: "tag" }[folder] ?? "ref";
   const verb = repository === "origin" ? (after ? "Pushed" : "Deleted from origin") : !after ? "Deleted" : before ? "Moved" : "Made";
-  return element("li", "", `${verb} the ${what} `, element("code", "", visible(short)), after && ` at ${after.slice(0, 8)}`);
+  return element("li", "", `${verb} the ${what} `, element("code", "", visible(short)), after && ` ${verb === "Moved" ? "to" : "at"} ${after.slice(0, 8)}`);
 }
 
 function changes({ diff, commits, refs }, holds) {

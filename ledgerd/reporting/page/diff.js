@@ -1,5 +1,4 @@
-// Draws patches in git's form. It needs dom.js.
-const COMPARED_WORDS = 250_000; // The product of two passages' lengths.
+// Draws patches in git's form. It needs dom.js and words.js.
 const OPEN_LINES = 400; // Of one file.
 const OPEN_FILES = 20;
 const MODES = { 100644: "an ordinary file", 100755: "executable", 120000: "a link" };
@@ -38,44 +37,6 @@ function factsOf(patch, { header, lines }) {
     isBinary ? "binary" : (made || gone) && !lines.length && "empty",
     !gone && /^@@ \S+ \+0,0 @@/m.test(patch) && "emptied",
   ].filter(Boolean);
-}
-
-// For each of two lists, which of its items belong to their longest common subsequence.
-function commonItems(ours, theirs) {
-  const longest = Array.from({ length: ours.length + 1 }, () => new Uint32Array(theirs.length + 1));
-  for (let i = ours.length - 1; i >= 0; i--) {
-    for (let j = theirs.length - 1; j >= 0; j--) {
-      longest[i][j] = ours[i] === theirs[j] ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
-    }
-  }
-  const common = [new Set(), new Set()];
-  for (let i = 0, j = 0; i < ours.length && j < theirs.length; ) {
-    if (ours[i] === theirs[j]) [i++, j++].forEach((at, side) => common[side].add(at));
-    else if (longest[i + 1][j] >= longest[i][j + 1]) i++;
-    else j++;
-  }
-  return common;
-}
-
-// Gives each line its `pieces`, as [text, whether it changed]. Passages that have little in common get none.
-function markWords(removed, added) {
-  const sides = [removed, added].map((lines) => lines.flatMap((line) =>
-    (line.text.match(/[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{M}\p{N}_]+|\s+|./gsu) ?? []).map((word) => ({ line, word }))));
-  const [ours, theirs] = sides.map((side) => side.map((each) => each.word));
-  let head = 0, tail = 0;
-  const shorter = Math.min(ours.length, theirs.length);
-  while (head < shorter && ours[head] === theirs[head]) head++;
-  while (head + tail < shorter && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
-  const middles = [ours, theirs].map((words) => words.slice(head, words.length - tail));
-  const common = middles[0].length * middles[1].length > COMPARED_WORDS ? [new Set(), new Set()] : commonItems(...middles);
-  const isKept = (side, at) => at < head || at >= sides[side].length - tail || common[side].has(at - head);
-  const letters = (words) => words.join("").replace(/\s/g, "").length;
-  if (3 * letters(ours.filter((_, at) => isKept(0, at))) < Math.min(letters(ours), letters(theirs))) return;
-  sides.forEach((words, side) => words.forEach(({ line, word }, at) => {
-    const isChanged = !isKept(side, at), last = (line.pieces ??= []).at(-1);
-    if (last?.[1] === isChanged) last[0] += word;
-    else line.pieces.push([word, isChanged]);
-  }));
 }
 
 function lineElements(lines, isNumbered = true) {
