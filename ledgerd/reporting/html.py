@@ -114,9 +114,12 @@ def as_html(
     )
 
 
-def _blocks(cases: list[object]) -> list[tuple[str, str]]:
-    """Each with its type. A browser reads all of a file before it is done opening, so a long one is compressed."""
+def _blocks(cases: list[object]) -> Markup:
+    """A browser reads all of a file before it is done opening. So long text is compressed, and stands in templates,
+    which are read faster than scripts.
+    """
     texts = list(map(embedded, cases))
     if sum(map(len, texts)) <= PLAIN_CHARACTERS:
-        return [("application/json", each) for each in texts]
-    return [("application/gzip", base64.b64encode(gzip.compress(each.encode(), 6, mtime=0)).decode()) for each in texts]
+        return Markup("".join(f'<script type="application/json" class="case">{each}</script>\n' for each in texts))
+    packed = (base64.b64encode(gzip.compress(each.encode(), 6, mtime=0)).decode() for each in texts)
+    return Markup("".join(f'<template class="case">{each}</template>\n' for each in packed))

@@ -197,7 +197,7 @@ def test_a_large_page_is_compressed_and_works_in_firefox_too(site, provider, bro
     provider.replies({"if_prompt": " 7?", "text": "yes, needle"}, {"text": "yes " * 10_000})
     site.run("submit", site.study(cases=15, host=CHAT.replace("= 50", "= 20000")), "--max-usd", 20)
     page = open_report(site, browse, fragment="#search=needle")
-    expect(page.locator("script[type='application/gzip']")).to_have_count(15)
+    expect(page.locator("template.case")).to_have_count(15)
     expect(listed(page)).to_have_text(["c7"])
 
     with firefox(site.root / "firefox") as tab:

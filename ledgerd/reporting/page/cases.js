@@ -1,11 +1,12 @@
 // Each case's text, which is read only when it is opened or searched.
-const caseBlocks = document.querySelectorAll("script.case");
+const caseBlocks = document.querySelectorAll(".case");
 const searchable = new Map();
 
 async function caseAt(index) {
-  const { type, textContent } = caseBlocks[index];
-  if (type === "application/json") return JSON.parse(textContent);
-  const bytes = Uint8Array.from(atob(textContent), (each) => each.charCodeAt(0));
+  const { content: packed, textContent } = caseBlocks[index];
+  if (!packed) return JSON.parse(textContent);
+  const characters = atob(packed.textContent), bytes = new Uint8Array(characters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
