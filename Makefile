@@ -23,18 +23,7 @@ demo: .venv/installed
 FOR_TESTS := .cache/harbor/installed .cache/pandas/installed .cache/runners/installed
 FOR_AGENTS := .venv/installed-opencode .cache/agents/installed .cache/wheels/downloaded
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
-# CI has no time for these. `make test` or `make test-agents` runs them.
-NOT_IN_CI := $(addprefix --deselect ,\
-	$(OPENCODE)/tests/test_package.py::test_it_conforms \
-	$(OPENCODE)/tests/test_studies.py::test_other_apis \
-	'tests/agents/test_differential.py::test_forty_reads_an_image_and_a_long_write_end_the_same[codex]' \
-	'tests/agents/test_features.py::test_the_probe_finds_a_server_that_hangs[codex]' \
-	tests/agents/test_gemini.py::test_the_names_of_its_models \
-	'tests/agents/test_real_clis.py::test_it_passes_the_conformance_kit[codex]' \
-	'tests/agents/test_real_clis.py::test_the_cap_holds_against_an_agent_that_never_stops[codex]' \
-	tests/containers/test_programs.py::test_a_copy_that_cannot_run \
-	'tests/log/test_storage.py::test_the_ledger_grows_with_a_conversation_and_not_with_its_square[500]') \
-	-m 'not second_engine'
+NOT_IN_CI := $(shell sed -n "s/^[^\#].*/--deselect '&'/p" .ci/left-out) -m 'not second_engine'
 # These need only Python, so CI runs them on the core that is idle while the system's packages are installed.
 CALCULATIONS := $(wildcard tests/*/test_*simulation.py) tests/core/test_promises.py tests/analysis/test_distributions.py
 WITH_AGENTS := REQUIRE_TOOLS=1 PATH="$(CURDIR)/.cache/agents/node_modules/.bin:$$PATH"

@@ -5,10 +5,22 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 from tests.support.manual import ROOT, commands, run_shell
+
+
+def test_the_wheel_has_every_file_of_the_packages(tmp_path):
+    uv = Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "--quiet", "build", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
+    listing = ["git", "ls-files", "ledgerd", "cli/trialctl", "plugins/ledgerd_plugins", "contracts/ledgerd_contracts"]
+    files = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    with ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        assert {each if each.startswith("ledgerd/") else each.partition("/")[2] for each in files} <= {
+            *wheel.namelist()
+        }
 
 
 @pytest.mark.timeout(900)

@@ -1,5 +1,6 @@
 """Headless Chromium, which notes every error and every request for something from outside."""
 
+import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -27,7 +28,8 @@ WORST_CONTRAST = """() => {
 
 @contextmanager
 def chromium():
-    browser_path = program("chromium")
+    # The shell is the same engine without the browser's own windows, and takes a third of the CPU time.
+    browser_path = shutil.which("chromium-headless-shell") or program("chromium")
     trouble = []
     with (
         sync_playwright() as playwright,
