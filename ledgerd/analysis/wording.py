@@ -46,8 +46,7 @@ def headline(sample: Sample, comparisons: list[Comparison], disagreement: str = 
     """An ablation has no comparisons, and gives what it `found`."""
     plan = sample.plan
     # Without the word, it would read as one of the arms' costs.
-    is_plain = not (plan.design.analysis.measure or found)
-    joint = "," if is_plain and (plan.design.free or plan.design.unmetered) else ". Spent:"
+    joint = ". Spent:" if _labels_spending(plan.design) or plan.design.analysis.measure or found else ","
     sentences = [f"{found or '; '.join(finding(plan, each) for each in comparisons)}{joint} {_spent(plan)}."]
     for each in comparisons:
         if (other := each.verdict_without_retries) not in (None, each.verdict):
@@ -140,11 +139,17 @@ def _crashes(sample: Sample) -> Iterator[str]:
             yield f"The agent crashed in {crashed:,} of {units} in {arm.name}, and a crash counts as missing."
 
 
+def _labels_spending(design: Design) -> bool:
+    """The first analysis keeps the headline that its exports have."""
+    return design.analysis.version > 1 and not (design.free or design.unmetered)
+
+
 def _spent(plan: PlanState) -> str:
     spent = cost(cost_basis(plan, plan.held_microusd), plan.charged_microusd, plan.held_microusd)
     if plan.design.free or plan.design.unmetered or plan.authorization is None:
         return f"cost {spent}" if plan.design.unmetered else spent
-    return f"{spent} of {round_dollars(plan.authorization.max_microusd)}{billing(plan.design) or ' allowed'}"
+    ending = billing(plan.design) or " allowed" * _labels_spending(plan.design)
+    return f"{spent} of {round_dollars(plan.authorization.max_microusd)}{ending}"
 
 
 def billing(design: Design) -> str:

@@ -193,7 +193,7 @@ def test_the_manuals_cluster_over_tls(site, dask):
     instead |= {
         "--nthreads 4": "--nthreads 4 --host 127.0.0.1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
     }
-    joining, *serving = commands("docs/team.md", 2, instead).splitlines()
+    joining, *serving = commands("docs/team.md", 3, instead).splitlines()
     run_shell(machine := site.laptop("workers"), joining)
     with (log := site.root / "dask.log").open("w") as output:
         for line in serving:

@@ -47,3 +47,8 @@ def test_from_mine_through_two_rounds_to_a_confirmed_verdict(site, unmarked):
     assert "The 2 held-out cases had never been used before." in said
     assert (history.path / "CLAUDE.md").read_text() == f"Work carefully.\n{ONE}\n{TWO}\n"
     assert site.json("report", "trial", "--gate")["gate"]["decision"] == "keep"
+
+    run_shell(site, "cd tool\n" + commands("docs/report.md", 0))
+    assert "+echo word-" in (history.path / "report.html").read_text()
+    run_shell(site, "cd tool\n" + commands("docs/report.md", 1))
+    assert not any(each in (history.path / "report.html").read_text() for each in ("echo word-", ONE))

@@ -154,6 +154,7 @@ def test_a_team(site, provider):
         )
     ]
     assert said[-1].startswith("https://127.0.0.1")
+    assert run_shell(submitter, commands("docs/team.md", 2)).startswith("https://127.0.0.1")
     assert submitter.json("watch", "my-study")["units"] == {"SUCCEEDED": 12}
 
 
