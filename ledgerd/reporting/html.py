@@ -1,19 +1,13 @@
-"""A report as one page that needs no network, and what all pages share. Private text comes only from transcripts."""
+"""A report as one page that needs no network. Private text comes only from transcripts."""
 
 import base64
 import gzip
-import hashlib
-import re
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-import msgspec
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
-from ledgerd.analysis.findings import points
 from ledgerd.reporting.case_data import case_data, overview
 from ledgerd.reporting.case_rows import measure_shown, rows_of
 from ledgerd.reporting.case_sections import awaits_labels, has_scores
@@ -21,59 +15,17 @@ from ledgerd.reporting.charts import activity_bars, money_stacks, scatters_of
 from ledgerd.reporting.latest_grades import by_latest_grades
 from ledgerd.reporting.plots import plots_of, round_plots
 from ledgerd.reporting.sections import sections_of
+from ledgerd.reporting.templates import ASSETS, DIFF, embedded, render_page
 from ledgerd.reporting.why_sections import lead_of
 from ledgerd_contracts.reports import Report
 from ledgerd_contracts.rounds import Rounds
 from ledgerd_contracts.views import Transcripts
 
-ASSETS = Path(__file__).with_name("page")
-DIFF = (ASSETS / "dom", ASSETS / "words", ASSETS / "diff")  # The parts of a page that shows diffs.
 PLAIN_CHARACTERS = 1_000_000
 SHAREABLE = (
     "it leaves out the arms' text, prompts, outputs, diffs and graders' reasons. It still has the case ids, raters' "
     "names and labels, and the names of studies, arms, graders, models, tools, hosts and an ablation's sections."
 )
-
-_CODE = re.compile(r"`(trialctl [^`]*|[\w.-]+)`")
-
-
-def _with_code(text: object) -> Markup:
-    """Our own sentences set commands and keys between backticks."""
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))  # It has just been escaped.
-
-
-@cache
-def _environment(folder: Path) -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([folder, ASSETS]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(points=points, with_code=_with_code)
-    return environment
-
-
-def _joined(paths: Iterable[Path], suffix: str) -> str:
-    files = (path.with_suffix(suffix) for path in paths)
-    return "".join(each.read_text(encoding="utf-8") for each in files if each.exists())
-
-
-def render_page(
-    folder: Path, name: str, template: str | None = None, parts: Sequence[Path] = (), **values: object
-) -> str:
-    """From NAME.html, NAME.css and NAME.js. Each of `parts` names a script, a style or both, which go before those."""
-    paths = [ASSETS / "base", *parts, folder / name]
-    script, style = '"use strict";\n' + _joined(paths, ".js"), _joined(paths, ".css")
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = _environment(folder).get_template(f"{template or name}.html")
-    return page.render(style=style, script=script, script_hash=script_hash, **values)
-
-
-def embedded(data: object) -> str:
-    """JSON for a script element. With no `<` in it, no text can end that element."""
-    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
 
 
 class Frame(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from ledgerd.reporting.html import DIFF, embedded, render_page
+from ledgerd.reporting.templates import DIFF, embedded, render_page
 from ledgerd.review.drafts import STATEMENT, Draft
 from ledgerd.review.labels import asked_in
 from ledgerd_contracts.codes import QuestionType

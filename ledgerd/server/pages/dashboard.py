@@ -10,8 +10,9 @@ from markupsafe import Markup
 from ledgerd.analysis.wording import billing
 from ledgerd.core.state import PlanState
 from ledgerd.reporting import statuses
-from ledgerd.reporting.html import Frame, render_page
+from ledgerd.reporting.html import Frame
 from ledgerd.reporting.statuses import entry_row
+from ledgerd.reporting.templates import render_page
 from ledgerd.server.app import App
 from ledgerd.server.pages.budget import budget_of
 from ledgerd.server.pages.progress import Fate
