@@ -90,12 +90,13 @@ def is_a_gain_without_a_saving(comparison: Comparison) -> bool:
 
 
 def _unit(design: Design) -> str:
+    lower = ", where lower is better" + " and counts as +" * (design.analysis.version > 1)
     if question := design.primary_question:
         unit = f"points of {'the range of ' * (question.type is QuestionType.SCALE)}`{question.name}`"
-        return unit + ", where lower is better" * question.lower_is_better
+        return unit + lower * question.lower_is_better
     if score := design.analysis.score:
         unit = f"points of the range of {score.grader}.{score.name}"
-        return unit + ", where lower is better" * (float(score.best) < float(score.worst))
+        return unit + lower * (float(score.best) < float(score.worst))
     return "points"
 
 

@@ -13,7 +13,7 @@ from ledgerd.reporting.case_rows import measure_shown, rows_of
 from ledgerd.reporting.case_sections import awaits_labels, has_scores
 from ledgerd.reporting.charts import activity_bars, money_stacks, scatters_of
 from ledgerd.reporting.latest_grades import by_latest_grades
-from ledgerd.reporting.plots import plots_of, round_plots
+from ledgerd.reporting.plots import plots_of, round_plots, units_to_come
 from ledgerd.reporting.sections import sections_of
 from ledgerd.reporting.templates import ASSETS, DIFF, embedded, render_page
 from ledgerd.reporting.why_sections import lead_of
@@ -56,6 +56,7 @@ def as_html(
         rows=rows,
         measure=measure,
         has_scores=has_scores(report),
+        to_come=units_to_come(report),
         plots=plots_of(report),
         round_plots=round_plots(rounds, report.analysis.measure, transcripts is not None) if rounds else [],
         scatters=scatters_of(rows, measure) if measure and not awaits_labels(report) else [],

@@ -6,7 +6,7 @@ from ledgerd.analysis.findings import change, level, points, ratio_interval
 from ledgerd.analysis.section_wording import effect_of
 from ledgerd.reporting.case_sections import awaits_labels, has_scores
 from ledgerd.reporting.rounds import change_in
-from ledgerd_contracts.codes import Measure
+from ledgerd_contracts.codes import Measure, Verdict
 from ledgerd_contracts.reports import Comparison, Ratio, Report, SectionReport
 from ledgerd_contracts.rounds import Rounds
 
@@ -41,8 +41,22 @@ class Plot:
 
 
 def plots_of(report: Report) -> list[Plot]:
+    """Until every unit has had its attempt, INCONCLUSIVE only means that it is too early to say."""
     if awaits_labels(report) or not any(arm.passed or arm.failed for arm in report.arms.values()):
         return []
+    unsaid = {Verdict.INCONCLUSIVE.value: ""} if units_to_come(report) else {}
+    return [
+        replace(plot, lines=[replace(each, verdict=unsaid.get(each.verdict, each.verdict)) for each in plot.lines])
+        for plot in _plots(report)
+    ]
+
+
+def units_to_come(report: Report) -> int:
+    unfinished = (each for each in report.unit_results if each.outcome == "missing" and not report.finished)
+    return sum(not each.attempts or each.cause == "in_progress" for each in unfinished)
+
+
+def _plots(report: Report) -> list[Plot]:
     by = ", by the latest grades" * bool(report.latest)
     if report.sections:
         return _of_sections(report.sections, by)

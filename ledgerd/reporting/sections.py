@@ -1,5 +1,6 @@
 """A report as titled tables and notes in plain text, which the terminal, Markdown and HTML each lay out."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from ledgerd.analysis import wording
@@ -17,6 +18,7 @@ from ledgerd_contracts.codes import CostBasis, Party
 from ledgerd_contracts.reports import ArmReport, Comparison, RelatedPlan, Report, Tally
 
 _WHOSE: dict[str, str] = {Party.AGENT: "the agent", Party.PROVIDER: "the provider", Party.LEDGERD: "ledgerd"}
+_NOBODYS_FAULT = ("not_run", "in_progress", "not_graded", "awaiting_review", "cancelled")
 _AMENDED = "Amendment {}, with graders chosen after the run"
 _SPENT = "Spent in all is everything that was charged for the arm, including judges, failed requests and retries."
 CHANGED = "changed_since_run"
@@ -104,7 +106,8 @@ def _arm_notes(arms: Mapping[str, ArmReport]) -> Iterator[str]:
         for kind, causes in kinds.items():
             if causes:
                 yield f"{name}, {kind}: {', '.join(f'{number} {cause}' for cause, number in causes.items())}"
-        if shares := sorted(arm.missing_by_party.items()):
+        awaited = Counter({Party.LEDGERD.value: sum(arm.missing_causes.get(each, 0) for each in _NOBODYS_FAULT)})
+        if shares := sorted((Counter(arm.missing_by_party) - awaited).items()):
             yield f"{name}, missing because of {', '.join(f'{_WHOSE[party]}: {number}' for party, number in shares)}"
         unknown = f"{count(arm.unknown_charges, 'unknown charge')} of at most {dollars(arm.held_microusd)} in all"
         facts = [f"{count(arm.resends, 'request')} sent again"] * bool(arm.resends) + [unknown] * bool(

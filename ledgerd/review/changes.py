@@ -8,7 +8,7 @@ from ledgerd.repositories.agent_files import is_agent_file
 from ledgerd.study.texts import text_of
 from ledgerd.text.figures import count
 from ledgerd.workspaces.changes import printable_path
-from ledgerd.workspaces.diffs import Version, compared, is_litter, mode_of
+from ledgerd.workspaces.diffs import Version, by_interest, compared, is_litter, mode_of
 from ledgerd.workspaces.final import FinalWorkspace
 
 MOST_FILES = 500
@@ -37,6 +37,7 @@ def patches(final: FinalWorkspace, arms_files: Collection[str]) -> dict[str, str
     }
     after = {path: version for path in paths if (version := _version(final, path))}
     differing = [path for path in paths if before.get(path) != after.get(path)]
+    differing = by_interest(differing, lambda path: (path, path not in before))
     shown = {path: _patch(path, before.get(path), after.get(path)) for path in differing[:MOST_FILES]}
     if more := len(differing) - len(shown):
         shown[f"and {count(more, 'more file')}"] = f"(raters see the first {MOST_FILES})"

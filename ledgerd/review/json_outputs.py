@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,7 @@ HIDDEN = "[hidden]"
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.M)
 _START = re.compile(r'\{\s*"|(?<![\w\])])\[')
 _LINE_END = re.compile(r"[ \t\r.]*(\n|\Z|`)")
+_TABLE = re.compile(r"^[ \t]*\|.*(?:\n[ \t]*\|.*)+", re.M)
 _SCALAR = r""""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'|[\w.+-]+"""
 
 
@@ -120,7 +122,7 @@ def _is_asked_about(document: object, questions: Mapping[str, QuestionSection]) 
 
 
 def _without_predictions(text: str, questions: Mapping[str, QuestionSection]) -> str:
-    """For JSON that is broken or of another shape, and for prose such as `Severity: major`."""
+    """For JSON that is broken or of another shape, and for `Severity: major`, a heading or a table."""
     for question in questions.values():
         if not (field := re.escape((question.predicted or "").rpartition(".")[2])):
             continue
@@ -130,7 +132,18 @@ def _without_predictions(text: str, questions: Mapping[str, QuestionSection]) ->
             QuestionType.CHOICE: "|".join(map(re.escape, sorted(question.choices, key=len, reverse=True))),
         }[question.type]
         quoted = rf"""(["']{field}["']\s*:\s*)(?:{_SCALAR})"""
-        in_prose = rf"""((?<![^\W_]){field}[*_` ]{{0,4}}[:=][*_`"' ]{{0,6}})(?:{answers})(?![^\W_])"""
+        link = r"[*_` ]{0,4}(?:[:=|\n\u2013\u2014]|(?<= )(?:-|is|of)(?= ))"
+        in_prose = rf"""((?<![^\W_]){field}{link}[*_`"'\s]{{0,6}})(?:{answers})(?![^\W_])"""
         for pattern, hidden in ((quoted, f'"{HIDDEN}"'), (in_prose, HIDDEN)):
             text = re.sub(pattern, rf"\1{hidden}", text, flags=re.I)
+        text = _TABLE.sub(partial(_without_column, field, answers), text)
     return text
+
+
+def _without_column(field: str, answers: str, table: re.Match[str]) -> str:
+    """In a Markdown table whose header names the field."""
+    header, *rows = (line.split("|") for line in table[0].split("\n"))
+    for at in (at for at, cell in enumerate(header) if re.fullmatch(field, cell.strip("*_` "), re.I)):
+        for row in (each for each in rows if at < len(each)):
+            row[at] = re.sub(rf"(?<![^\W_])(?:{answers})(?![^\W_])", HIDDEN, row[at], count=1, flags=re.I)
+    return "\n".join(map("|".join, [header, *rows]))

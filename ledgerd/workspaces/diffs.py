@@ -3,9 +3,10 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeVar
 
 from ledgerd.repositories.git import Git
 from ledgerd.text.hunks import hunks_of
@@ -18,7 +19,10 @@ from ledgerd_contracts.views import FileDiff
 MAX_FILE_BYTES = 2**20
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 2000
+CROWD_FILES = 20  # New ones with the same ending, under one top folder.
 _READ_AT_ONCE = 100
+
+FileT = TypeVar("FileT")
 
 _FILE, _PROGRAM, _LINK = "100644", "100755", "120000"
 _NOT_KEPT = "its content was not kept"
@@ -42,6 +46,7 @@ class _Pair(NamedTuple):
 
 def file_diffs(start: StartingState, changes: Sequence[FileChange], stored: Sequence[Entry]) -> list[FileDiff]:
     """One for each change that made a difference. `stored` is the attempt's archive. Raises OSError."""
+    changes = by_interest(changes, lambda each: (each.path, each.change == "created"))
     pairs = list(_pairs(start, changes[:MAX_FILES], {printable_path(each.path): each for each in stored}))
     pairs += [_Pair(each, note=_PAST_THE_LIMIT) for each in changes[MAX_FILES:]]
     hunks = _hunks({number: pair for number, pair in enumerate(pairs) if _are_texts(pair)})
@@ -49,7 +54,7 @@ def file_diffs(start: StartingState, changes: Sequence[FileChange], stored: Sequ
 
 
 def compared(before: Mapping[str, Version], after: Mapping[str, Version]) -> list[FileDiff]:
-    """By path, without git. Auditors make a review's packet again with this and `is_litter`, so neither may change."""
+    """By path, without git. Auditors make a review's packet again with this and the next two, so none may change."""
     found = []
     for path in (each for each in sorted({*before, *after}) if before.get(each) != after.get(each)):
         old, new = before.get(path), after.get(path)
@@ -57,6 +62,19 @@ def compared(before: Mapping[str, Version], after: Mapping[str, Version]) -> lis
         hunks = hunks_of(_text(old.data), _text(new.data)) if old and new and _are_texts(pair) else ""
         found.append(_diff(pair, hunks))
     return found
+
+
+def by_interest(files: Sequence[FileT], path_and_newness: Callable[[FileT], tuple[str, bool]]) -> list[FileT]:
+    """New files that come in crowds go last, so that no limit spends its room on them and hides the real edit."""
+
+    def crowd_of(file: FileT) -> tuple[str, str] | None:
+        path, is_new = path_and_newness(file)
+        return (
+            (path.lstrip("/").partition("/")[0] if "/" in path else "", PurePosixPath(path).suffix) if is_new else None
+        )
+
+    sizes = Counter(crowd for crowd in map(crowd_of, files) if crowd is not None)
+    return sorted(files, key=lambda each: max(CROWD_FILES, sizes[crowd] if (crowd := crowd_of(each)) else 0))
 
 
 def is_litter(path: str) -> bool:

@@ -66,7 +66,7 @@ def test_a_round_pays_only_for_what_changed(site, unmarked):
 
     report = site.json("report", "study", "--gate", code=1)
     assert (report["exploratory"], report["gate"]["reasons"]) == (True, ["exploratory"])
-    assert report["comparisons"][0]["verdict"] == "EXPLORATORY"
+    assert (report["comparisons"][0]["verdict"], report["gate"]["checks"][0]["gate"]) == ("EXPLORATORY", "is-a-trial")
     control = report["arms"]["control"]
     assert (control["reused"], control["charged_microusd"], control["per_attempt_microusd"]) == (12, 3600, 600)
     unit = site.json("show", "study", "c0/control/1")["attempts"][0]

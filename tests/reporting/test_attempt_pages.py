@@ -17,7 +17,7 @@ printf 'hello there' > README.md; rm src/old.txt; chmod +x run.sh; : > full.txt;
 printf 'same\r\n' > ends.txt; mkdir -p src/__pycache__ many; echo x > src/__pycache__/a.pyc; echo x > b.pyc
 for n in $(seq 60); do echo $n > many/$n; done; seq 50000 > long.txt
 git add -A; git -c user.name=A -c user.email=a@example.com commit -m 'Say <b>more</b>'
-git tag v1; git push origin main v1
+git tag v1; git push origin main v1; git branch side; mv moving.txt moved.txt
 } >&2
 cat trace.jsonl
 """
@@ -48,6 +48,7 @@ def test_an_attempt_reads_like_a_pull_request_also_after_a_redaction(site, sandb
         WORK, host='output = "jsonl"', arms='[arms.control]\n[arms.candidate]\nfiles."NOTES" = "notes"'
     )
     start = {
+        "moving.txt": "It moves.\n",
         "run.sh": "true\n",
         "full.txt": "text\n",
         "ends.txt": "same\n",
@@ -57,13 +58,21 @@ def test_an_attempt_reads_like_a_pull_request_also_after_a_redaction(site, sandb
     site.run("submit", study, "--max-usd", 1)
     page = open_report(site, browse, fragment="#case=one", viewport={"width": 1400, "height": 900})
 
-    facts = {"src/old.txt": "deleted", "full.txt": "emptied", "blank": "added, empty", "data.bin": "added, binary"}
+    facts = {
+        "moved.txt": "renamed from moving.txt",
+        "src/old.txt": "deleted",
+        "full.txt": "emptied",
+        "blank": "added, empty",
+        "data.bin": "added, binary",
+    }
     for path, said in (facts | {"run.sh": "was an ordinary file, now executable", "many/60": "added"}).items():
         expect(file_of(page, path).locator("small")).to_have_text(said)
     expect(file_of(page, "README.md").locator("ins")).to_have_text(" there")
     expect(file_of(page, "README.md").locator(".remark")).to_contain_text("No newline")
     expect(file_of(page, "ends.txt").locator("ins")).to_have_text(r"\r")
-    expect(page.locator(".changes .diff")).to_have_count(68)
+    expect(page.locator(".changes .diff")).to_have_count(69)
+    expect(page.locator(".changes .diff code").nth(8)).to_have_text("src/old.txt")  # Before the crowd of new files.
+    expect(page.locator(".unit")).to_contain_text("only on another branch")
     expect(page.locator(".unit")).to_contain_text("Not listed: 2 files of compiled code")
     told = [
         "Say <b>more</b>",

@@ -78,7 +78,8 @@ def test_filters_search_links_and_back(site, provider, browse):
     expect(page.locator("dialog")).to_be_hidden()
     expect(page.locator(":focus")).to_have_text("c2")
     page.go_forward()
-    page.get_by_role("button", name="Close").click()
+    expect(page.locator("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
     expect(page).to_have_url(page.url.partition("#")[0] + "#filter=worse")
     page.reload()
     expect(listed(page)).to_have_count(2)
@@ -87,6 +88,8 @@ def test_filters_search_links_and_back(site, provider, browse):
     for text, cases in {"ZOE\u0308": ["c4"], "question 5": ["c5"], "c0": ["c0"], "assistant": []}.items():
         page.get_by_label("Find a case").fill(text)
         expect(listed(page)).to_have_text(cases)
+    page.get_by_label("Find a case").fill("be BRIEF")
+    expect(page.locator("#shown")).to_contain_text("found in what differs between the arms")
     expect(browse(page.url.partition("#")[0] + "#case=c9").locator("#shown")).to_contain_text('no case "c9"')
 
 
@@ -98,7 +101,7 @@ def test_each_arms_prompt_and_every_difference_between_the_arms_show(site, provi
         [arms.unended]
         instructions_file = "unended.md"
         prompt_template = "Answer: {{prompt}}"
-        [arms.reworded]
+        [arms.reworded_with_a_name_that_is_as_long_as_an_arms_name_can_be]
         instructions_file = "ended.md"
         prompt_template = "Kindly answer: {{prompt}}"
     """
@@ -113,10 +116,22 @@ def test_each_arms_prompt_and_every_difference_between_the_arms_show(site, provi
     expect(page.locator("#arms")).not_to_contain_text("Nothing")
     for title, legend in (("Arms", "including judges"), ("The agent's own cost", "without judges")):
         expect(page.locator("section", has=page.get_by_role("heading", name=title, exact=True))).to_contain_text(legend)
+    assert fits_a_phone(page)
     listed(page).first.click()
     expect(page.locator(".unit > pre:first-of-type")).to_have_text(
         [f"{opening}: study question 0?" for opening in ("Answer", "Answer", "Kindly answer")]
     )
+    assert fits_a_phone(page)
+
+
+def test_in_mid_run_it_gives_no_verdict_and_blames_nobody(site, provider, browse):
+    provider.hold_after = 4
+    site.run("submit", site.study(), "--max-usd", 1, "--detach", "--concurrency", 1)
+    provider.wait_for(5)
+    page = open_report(site, browse)
+    expect(page.locator(".notice")).to_contain_text("Still to run: 8 of 12 units.")
+    assert (page.locator(".plot").count(), page.locator(".plot .badge").count()) == (1, 0)
+    expect(page.locator("main")).not_to_contain_text("because of ledgerd")
 
 
 def test_a_score_study_shows_scores(site, provider, browse):

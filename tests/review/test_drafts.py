@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from hashlib import sha256
 
 from playwright.sync_api import expect
@@ -110,6 +111,8 @@ def test_a_stopped_daemon_an_old_tab_and_an_old_file_lose_nothing(site, provider
 
     page = browse(link_for(site, rater))
     expect(page.locator("#count")).to_have_text("3 of 4 done")
+    expect(page.locator("#jump")).to_have_value(re.compile("^4 of 4"))
+    page.locator("#jump").select_option(index=0)
     label(page, "y")
     page.locator("#file").set_input_files(file)
     expect(page.locator("#count")).to_have_text("4 of 4 done")

@@ -92,6 +92,8 @@ def test_a_rater_sees_real_diffs_and_nothing_of_the_arm_or_the_prediction(site, 
         f"~~~\n{FINDINGS}\n~~~",
         f"At first {FINDINGS.replace('major', 'minor')}, but then `{FINDINGS}`.",
         f"**Severity:** major\n{FINDINGS}",
+        f"## Severity\n\nmajor\n| severity | minor |\nIts severity is major.\n{FINDINGS}",
+        f"| What | **Severity** |\n|---|---|\n| One | major |\n| Two | minor |\n{FINDINGS}",
     ],
 )
 def test_json_is_found_wherever_it_stands(text):

@@ -17,4 +17,5 @@ def fits_a_phone(page):
     beyond = """() => [...document.querySelectorAll(document.querySelector("dialog[open]") ? "dialog *" : "main *")]
       .filter((each) => !each.closest("thead") && each.getBoundingClientRect().right > 391)
       .map((each) => each.outerHTML.slice(0, 80))"""
-    return page.evaluate(beyond) == []
+    print(found := page.evaluate(beyond))
+    return found == []

@@ -14,12 +14,15 @@ function markBadge({ kind, meaning, share }) {
   return made;
 }
 
+// An amendment's grader has its number in front, as in `1:tests`.
+const graderName = (name) => name.replace(/^(\d+):(.*)/, "$2, of amendment $1");
+
 function gradeLines(unit) {
-  if (!unit.text) return Object.entries(unit.grades).map(([name, outcome]) => element("p", "", badge(outcome), ` ${name}`));
+  if (!unit.text) return Object.entries(unit.grades).map(([name, outcome]) => element("p", "", badge(outcome), ` ${graderName(name)}`));
   return Object.entries(unit.text.grades).flatMap(([name, grade]) => {
     const scores = Object.entries(grade.scores).map(([score, value]) => `${score} ${+value.toPrecision(3)}`);
-    const facts = [grade.model_labelled && "model-labelled", ...scores].filter(Boolean).join(" · ");
-    return [element("p", "", badge(grade.outcome), ` ${name} `, element("small", "", facts)), textBlock(grade.reason, "reason")];
+    const facts = [!Object.hasOwn(unit.grades, name) && "does not count here", grade.model_labelled && "model-labelled", ...scores].filter(Boolean).join(" · ");
+    return [element("p", "", badge(grade.outcome), ` ${graderName(name)} `, element("small", "", facts)), textBlock(grade.reason, "reason")];
   });
 }
 
@@ -46,7 +49,7 @@ function callBlock(call, isOpen) {
   const summary = [element("strong", "", visible(call.tool)), " ", element("code", "", visible(brief), !isWhole && " …"), " ", call.status === "error" && badge("fail", "failed")];
   const body = () => [
     !isWhole && textBlock(subject), call.command && textBlock(call.path), call.edit && editLines(call.edit), subject !== call.details && textBlock(call.details, "hint"),
-    textBlock(call.result, "result") || (!call.edit && element("p", "hint", call.status ? "It gave no output." : "Its result was not recorded.")),
+    textBlock(call.result, "result") || (!call.edit && element("p", "hint", "No output was recorded.")),
   ];
   return folding(call.is_nested ? "call nested" : "call", summary, body, isOpen);
 }
@@ -75,11 +78,12 @@ function refLine({ repository, name, before, after }) {
   return element("li", "", `${verb} the ${what} `, element("code", "", visible(short)), after && ` ${verb === "Moved" ? "to" : "at"} ${after.slice(0, 8)}`);
 }
 
-function changes({ diff, commits, refs }, holds) {
+function changes({ diff: stored, commits, refs }, holds) {
+  const diff = withRenames(stored), isPartial = stored.some((file) => !file.patch);
   const sum = (kind) => diff.reduce((total, file) => total + file[kind], 0), files = fileDiffs(diff);
   files.forEach((file, index) => (file.open ||= holds(diff[index])));
   return element("div", "changes",
-    element("h4", "", diff.length ? `Changes, in ${counted(diff.length, "file")}` : "No file was changed", sizeOf({ added: sum("added"), removed: sum("removed") })),
+    element("h4", "", diff.length ? `Changes, in ${counted(diff.length, "file")}` : "No file was changed", sizeOf({ added: sum("added"), removed: sum("removed") }), isPartial && ", and more that is not shown"),
     commits.length + refs.length > 0 && element("ul", "commits",
       commits.map((each) => element("li", "", "Commit ", element("code", "", each.id.slice(0, 8)), ` ${visible(each.subject)}`)), refs.map(refLine)),
     files);

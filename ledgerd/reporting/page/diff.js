@@ -58,6 +58,23 @@ function lineElements(lines, isNumbered = true) {
 
 const sizeOf = ({ added, removed }) => [added && element("span", "plus", ` +${added}`), removed && element("span", "minus", ` −${removed}`)];
 
+// A file that was deleted and one that was added with the very same lines are one.
+function withRenames(files) {
+  const whole = (file, header, sign) => {
+    const [start, body] = [file.patch.split("\n", 2)[1] ?? "", file.patch.match(/\n@@ .*\n([^]*)/)?.[1]];
+    const lines = start.startsWith(header) && body?.slice(0, -1).split("\n");
+    return lines && lines.every((line) => `${sign}\\`.includes(line[0])) && [start.slice(-6), ...lines.map((line) => line.slice(1))].join("\n");
+  };
+  const gone = new Map(files.map((file) => [whole(file, "deleted file", "-"), file]).filter(([text]) => text)), moved = new Set();
+  return files.map((file) => {
+    const text = whole(file, "new file", "+"), old = gone.get(text);
+    if (!old) return file;
+    gone.delete(text);
+    moved.add(old);
+    return { path: file.path, patch: "", note: `renamed from ${visible(old.path)}`, added: 0, removed: 0 };
+  }).filter((file) => !moved.has(file));
+}
+
 // Each file has a `path` and a `patch`. It may have a `note`, and the true counts of lines if its patch is shortened.
 function fileDiffs(files) {
   return files.map((file, index) => {

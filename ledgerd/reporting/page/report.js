@@ -53,7 +53,9 @@ async function list({ filter, arm, wanted }, isLatest) {
   for (const row of listed) wantedRows.append(row);
   grid.replaceChildren(wantedRows);
   if (listed.length) choose(listed[0]);
-  status.textContent = `Showing ${listed.length} of ${counted(rows.length, "case")}.`;
+  const rest = [...document.querySelectorAll("main > :not(#cases, #arms)")].map((each) => each.textContent);
+  const elsewhere = [holdsText(armDiffs, wanted) && "what differs between the arms", holdsText(rest, wanted) && "the report's other sections"].filter(Boolean);
+  status.textContent = `Showing ${listed.length} of ${counted(rows.length, "case")}.${elsewhere.length ? ` The text was found in ${elsewhere.join(", and in ")}.` : ""}`;
 }
 
 async function openCase(index, view, isLatest) {

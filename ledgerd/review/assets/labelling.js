@@ -13,8 +13,10 @@ function start(rater) {
   draft = drafts.get(raterKey(rater)) ?? new Draft(rater, draw);
   drafts.set(raterKey(rater), Object.assign(draft, { rater }));
   $("who").textContent = rater;
-  if (screens.length) show(stored(`${draft.storage}screen`) ?? 0);
-  else finish();
+  // In another browser, the first key must not land on an output that is answered already.
+  const place = stored(`${draft.storage}screen`) ?? screens.findIndex((screen) => !isDone(screen));
+  if (screens.length) show(place);
+  if (!screens.length || place < 0) finish();
   draft.sync();
 }
 

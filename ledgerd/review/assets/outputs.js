@@ -27,6 +27,6 @@ function outputElements(output) {
     element("div", "task", textElements(output.task)),
     element("h2", "", "Output ", element("code", "", output.id)),
     ...(output.text.trim() ? textElements(output.text) : [element("p", "hint", "It gave no text.")]),
-    ...(files.length ? [element("h2", "", "Changed files"), ...fileDiffs(files)] : []),
+    ...(files.length ? [element("h2", "", "Changed files"), ...fileDiffs(withRenames(files))] : []),
   ];
 }

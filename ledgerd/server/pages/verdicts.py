@@ -92,13 +92,11 @@ def _summary(plan: PlanState) -> Summary:
     lines, notes = _lines(sample), []
     if missing := sum(each.value is None for each in sample.readings):
         notes.append(f"with {count(missing, 'unit')} missing")
-    if latest and _calls(later := _lines(latest), plan) != _calls(lines, plan):
-        notes.append(f"as frozen; the latest grades say {', '.join(_calls(later, plan))}")
+    if latest and (later := _lines(latest)) != lines:
+        notes.append(
+            f"as frozen; the latest grades say {', '.join(f'{each.verdict} ({each.detail})' for each in later)}"
+        )
     return Summary(lines, ", ".join(notes), headline_of(plan))
-
-
-def _calls(lines: list[Line], plan: PlanState) -> list[str]:
-    return [f"{each.verdict} for {each.detail}" if plan.design.analysis.sections else each.verdict for each in lines]
 
 
 def _lines(sample: Sample) -> list[Line]:

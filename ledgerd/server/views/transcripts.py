@@ -20,7 +20,7 @@ from ledgerd.text.calls import read_call, result_of
 from ledgerd.text.figures import count
 from ledgerd.text.shortening import both_ends, fair_limit, shortened, shortened_patch
 from ledgerd.text.terminal import without_colour
-from ledgerd.workspaces.diffs import is_litter
+from ledgerd.workspaces.diffs import by_interest, is_litter
 from ledgerd_contracts import Case, Evidence, Span
 from ledgerd_contracts.files import WorkspaceChanges
 from ledgerd_contracts.spans import SEEN_ONLY_BY_GATEWAY
@@ -71,8 +71,11 @@ def _unit(
     wanted = [each for each in changes if not (each.change == "created" and is_litter(each.path))]
     if litter := len(changes) - len(wanted):
         notes.append(f"Not listed: {count(litter, 'file')} of compiled code, caches or installed packages.")
-    first, more, last = both_ends(wanted, max(LEAST_FILES, room // PER_FILE))
-    notes += [f"Not listed: {count(more, 'more changed file')}, which `trialctl show --full` has."] * bool(more)
+    listed = by_interest(wanted, lambda each: (each.path, each.change == "created"))[
+        : max(LEAST_FILES, room // PER_FILE)
+    ]
+    if more := len(wanted) - len(listed):
+        notes.append(f"Not listed: {count(more, 'more changed file')}, which `trialctl show --full` names.")
     template = draft.treatments[attempt.unit % len(draft.treatments)].prompt_template if draft else None
     follow_ups = follow_ups_of(template, draft.cases[plan.case_of(attempt.unit)]) if draft else []
     calls, messages, unplaced = _conversation(evidence, follow_ups, max(LEAST_CALLS, room // PER_CALL))
@@ -80,11 +83,11 @@ def _unit(
         answer=evidence.final_text,
         failure=_failure(evidence),
         calls=calls,
-        changes=[f"{each.change} {each.path}" for each in (*first, *last)],
+        changes=[f"{each.change} {each.path}" for each in listed],
         grades={name: replace(each, reason=without_colour(each.reason)) for name, each in view.grades.items()},
         messages=messages,
         unplaced=unplaced,
-        diff=diffs.of(attempt, [*first, *last]) if evidence.workspace else None,
+        diff=diffs.of(attempt, listed) if evidence.workspace else None,
         commits=list(workspace.commits),
         refs=list(workspace.refs),
         notes=notes,
@@ -97,6 +100,11 @@ def _notes(plan: PlanState, draft: Draft | None, attempt: AttemptState, evidence
         yield f"It lacked the sections: {', '.join(left_out)}." if left_out else "It had every section."
     if evidence.ended_early:
         yield "It was ended early, since nothing more could change its grades."
+    if evidence == Evidence(WITHHELD):
+        yield "Its whole conversation and its changes are withheld by a redaction."
+    refs = evidence.workspace.refs if evidence.workspace else ()
+    if any(each.after and each.name != "refs/heads/main" and not each.name.startswith("refs/tags/") for each in refs):
+        yield "The diff is of the files as they were left, without any work that is only on another branch or stashed."
     yield from (f"Not stored whole ({each.part}): {each.detail}" for each in evidence.truncations)
 
 
