@@ -48,4 +48,11 @@ def _unit(report: Report, unit: UnitReport, transcripts: Transcripts | None) -> 
 
 
 def _without_repeats(text: UnitText) -> UnitText:
-    return replace(text, changes=[], calls=[replace(each, arguments="") for each in text.calls])
+    """An earlier release's daemon gives a call only as its `arguments`."""
+    calls = [
+        replace(
+            each, arguments="", details=each.details or each.arguments * (not (each.path or each.command or each.edit))
+        )
+        for each in text.calls
+    ]
+    return replace(text, changes=[], calls=calls)

@@ -40,13 +40,9 @@ class Stack(NamedTuple):
 
 
 def _mean_amount(measure: Measure, mean: float) -> str:
-    return (
-        about_dollars(mean)
-        if measure is Measure.COST
-        else mean_text(mean)
-        if measure is Measure.TURNS
-        else amount_text(measure, mean)
-    )
+    if measure is Measure.TIME:
+        return amount_text(measure, mean)
+    return about_dollars(mean) if measure is Measure.COST else mean_text(mean)
 
 
 def scatters_of(rows: list[Row], measure: Measure) -> list[Scatter]:

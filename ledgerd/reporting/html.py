@@ -50,7 +50,7 @@ def as_html(
         report=report,
         is_shareable=transcripts is None,
         shareable=SHAREABLE,
-        is_withheld=transcripts is not None and transcripts.arm_diffs is None,
+        transcripts=transcripts,
         lead=lead_of(report.why),
         sections=sections,
         rows=rows,

@@ -92,9 +92,10 @@ def round_plots(found: Rounds, measure: Measure | None, with_text: bool) -> list
             )
             if measure and comparison.measure is measure and measure in comparison.ratios:
                 ratios.append(replace(_in_percent(measure, comparison), name=name, verdict="", about=about))
+    last = f", in the last {SHOWN_ROUNDS} rounds" * (len(found.rounds) > SHOWN_ROUNDS)
     return [
-        *_of_amounts(f"Change in total {measure} from each round's control, in percent", ratios),
-        Plot("Difference from each round's control, in points", passing),
+        *_of_amounts(f"Change in total {measure} from each round's control, in percent{last}", ratios),
+        Plot(f"Difference from each round's control, in points{last}", passing),
     ]
 
 

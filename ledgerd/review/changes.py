@@ -10,6 +10,7 @@ from ledgerd.text.figures import count
 from ledgerd.workspaces.changes import printable_path
 from ledgerd.workspaces.diffs import Version, by_interest, compared, is_litter, mode_of
 from ledgerd.workspaces.final import FinalWorkspace
+from ledgerd_contracts.files import FileChange
 
 MOST_FILES = 500
 MOST_FILE_BYTES = 2**20
@@ -37,7 +38,8 @@ def patches(final: FinalWorkspace, arms_files: Collection[str]) -> dict[str, str
     }
     after = {path: version for path in paths if (version := _version(final, path))}
     differing = [path for path in paths if before.get(path) != after.get(path)]
-    differing = by_interest(differing, lambda path: (path, path not in before))
+    ranked = by_interest([FileChange(path, "changed" if path in before else "created") for path in differing])
+    differing = [each.path for each in ranked]
     shown = {path: _patch(path, before.get(path), after.get(path)) for path in differing[:MOST_FILES]}
     if more := len(differing) - len(shown):
         shown[f"and {count(more, 'more file')}"] = f"(raters see the first {MOST_FILES})"

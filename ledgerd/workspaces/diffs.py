@@ -4,9 +4,9 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ledgerd.repositories.git import Git
 from ledgerd.text.hunks import hunks_of
@@ -21,8 +21,6 @@ MAX_BYTES = 16 * 2**20
 MAX_FILES = 2000
 CROWD_FILES = 20  # New ones with the same ending, under one top folder.
 _READ_AT_ONCE = 100
-
-FileT = TypeVar("FileT")
 
 _FILE, _PROGRAM, _LINK = "100644", "100755", "120000"
 _NOT_KEPT = "its content was not kept"
@@ -46,7 +44,7 @@ class _Pair(NamedTuple):
 
 def file_diffs(start: StartingState, changes: Sequence[FileChange], stored: Sequence[Entry]) -> list[FileDiff]:
     """One for each change that made a difference. `stored` is the attempt's archive. Raises OSError."""
-    changes = by_interest(changes, lambda each: (each.path, each.change == "created"))
+    changes = by_interest(changes)
     pairs = list(_pairs(start, changes[:MAX_FILES], {printable_path(each.path): each for each in stored}))
     pairs += [_Pair(each, note=_PAST_THE_LIMIT) for each in changes[MAX_FILES:]]
     hunks = _hunks({number: pair for number, pair in enumerate(pairs) if _are_texts(pair)})
@@ -64,17 +62,16 @@ def compared(before: Mapping[str, Version], after: Mapping[str, Version]) -> lis
     return found
 
 
-def by_interest(files: Sequence[FileT], path_and_newness: Callable[[FileT], tuple[str, bool]]) -> list[FileT]:
+def by_interest(changes: Sequence[FileChange]) -> list[FileChange]:
     """New files that come in crowds go last, so that no limit spends its room on them and hides the real edit."""
+    new = (PurePosixPath(each.path.lstrip("/")) for each in changes if each.change == "created")
+    crowds = {str(path): (path.parent.parts[:1], path.suffix) for path in new}
+    sizes = Counter(crowds.values())
 
-    def crowd_of(file: FileT) -> tuple[str, str] | None:
-        path, is_new = path_and_newness(file)
-        return (
-            (path.lstrip("/").partition("/")[0] if "/" in path else "", PurePosixPath(path).suffix) if is_new else None
-        )
+    def crowd_size(change: FileChange) -> int:
+        return sizes[crowds[path]] if (path := change.path.lstrip("/")) in crowds else 0
 
-    sizes = Counter(crowd for crowd in map(crowd_of, files) if crowd is not None)
-    return sorted(files, key=lambda each: max(CROWD_FILES, sizes[crowd] if (crowd := crowd_of(each)) else 0))
+    return sorted(changes, key=lambda each: max(CROWD_FILES, crowd_size(each)))
 
 
 def is_litter(path: str) -> bool:

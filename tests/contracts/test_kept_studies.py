@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support import stand_ins
 from tests.support.fixtures import FIXTURES, write_fixture_key
 from tests.support.provider import Provider
+from tests.support.reports import open_report
 from tests.support.site import Site
 
 KEPT = FIXTURES / "ce9177c"
@@ -99,3 +101,11 @@ def test_an_unfinished_study_resumes_under_its_frozen_grader(site, provider, san
     assert len(provider.seen) == 4
     assert outcomes(site.json("report", "halfway")) == outcomes(kept_report("agent"))
     assert site.json("verify")["ok"]
+
+
+def test_a_kept_attempt_has_a_page_with_its_diff(kept, browse):
+    unit = kept.json("show", PLANS["studies/agent"])[0]["unit"]
+    page = open_report(kept, browse, study=PLANS["studies/agent"], fragment=f"#case={unit.split('/')[0]}&compare=yes")
+    expect(page.locator("header")).to_contain_text("what the whole plan has spent, and its cap")
+    expect(page.locator(".changes .added").first).to_be_visible()
+    expect(page.locator(".conversation").first).to_contain_text("Answer")

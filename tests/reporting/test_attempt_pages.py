@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from ledgerd.server.views.transcripts import _conversation
 from ledgerd.text.hunks import hunks_of
 from ledgerd.text.shortening import fair_limit, shortened, shortened_patch
+from ledgerd_contracts import Evidence, Span
 from tests.support.reports import fits_a_phone, open_report
 from tests.support.site import CHAT
 
@@ -120,6 +122,13 @@ def test_the_users_later_turns_stand_in_the_conversation(site, provider, browse)
     site.run("submit", study, "--max-usd", 1)
     steps = open_report(site, browse, fragment="#case=c0").locator(".conversation").first.locator(".message p, pre")
     expect(steps).to_have_text(["Perhaps.", "Sure?", "yes"])
+
+
+def test_a_long_conversation_keeps_both_ends_and_words_with_no_place_are_kept():
+    spans = tuple(Span(tool_name="bash", args={"command": str(number)}) for number in range(7))
+    calls, after, unplaced = _conversation(Evidence("Done.", ("Looking.", "Done."), spans=spans), [], most_calls=4)
+    assert [each.command or each.tool[:17] for each in calls] == ["0", "1", "[... 3 more calls", "5", "6"]
+    assert (after, unplaced) == ([], ["Looking."])
 
 
 LINES = st.lists(st.sampled_from(["a\n", "b\r\n", "\n", "@@ -1 +1 @@\n", "c" * 500 + "\n", "end"]), max_size=40).map(

@@ -47,20 +47,21 @@ def transcripts_of(reader: Reader, plan: PlanState, cache: Path) -> Transcripts:
     if draft is None:
         return Transcripts({}, dict.fromkeys(ids, CaseText(WITHHELD, None)), units)
     versions = zip(ids, draft.cases, amended_cases(reader, plan) or draft.cases, strict=True)
-    cases = {name: _case(draft, case, amended, room // 2) for name, case, amended in versions}
+    cases = {name: _case(draft, case, amended, min(MOST_PER_TEXT, room // 2)) for name, case, amended in versions}
     contents = readable_contents(draft, diffs.contents)
     return Transcripts(arm_texts(draft, contents), cases, units, arm_diffs(draft, contents))
 
 
 def _case(draft: Draft, case: Case, amended: Case, limit: int) -> CaseText:
     arms = zip(draft.settings.arms, draft.treatments, strict=True)
-    prompts = {name: shortened(whole_task(treatment.prompt_template, case), limit) for (name, _), treatment in arms}
+    prompts = {name: whole_task(treatment.prompt_template, case) for (name, _), treatment in arms}
     frozen, latest = (
         None if (value := each.columns.get("expected")) is None else shortened(as_text(value), limit)
         for each in (case, amended)
     )
-    differing = prompts if len(set(prompts.values())) > 1 else {}
-    return CaseText(next(iter(prompts.values())), frozen, differing, None if latest == frozen else latest)
+    shown = {name: shortened(text, limit) for name, text in prompts.items()}
+    differing = shown if len(set(prompts.values())) > 1 else {}
+    return CaseText(next(iter(shown.values())), frozen, differing, None if latest == frozen else latest)
 
 
 def _unit(
@@ -71,9 +72,7 @@ def _unit(
     wanted = [each for each in changes if not (each.change == "created" and is_litter(each.path))]
     if litter := len(changes) - len(wanted):
         notes.append(f"Not listed: {count(litter, 'file')} of compiled code, caches or installed packages.")
-    listed = by_interest(wanted, lambda each: (each.path, each.change == "created"))[
-        : max(LEAST_FILES, room // PER_FILE)
-    ]
+    listed = by_interest(wanted)[: max(LEAST_FILES, room // PER_FILE)]
     if more := len(wanted) - len(listed):
         notes.append(f"Not listed: {count(more, 'more changed file')}, which `trialctl show --full` names.")
     template = draft.treatments[attempt.unit % len(draft.treatments)].prompt_template if draft else None
