@@ -1,5 +1,7 @@
 """One comparison in words: its estimate and interval, in points of passing or as a ratio."""
 
+from collections.abc import Iterable
+
 from ledgerd.analysis.sign_flips import UNBOUNDED
 from ledgerd.core.state import PlanState
 from ledgerd_contracts.codes import Measure, QuestionType, Scope, Verdict
@@ -21,6 +23,11 @@ def points(fraction: float) -> str:
     return "0" if abs(value) < 1e-9 else f"{value:+.0f}" if abs(value) >= 0.95 else f"{value:+.1g}"
 
 
+def points_range(ends: Iterable[float]) -> str:
+    """One figure where both ends read the same."""
+    return " to ".join(dict.fromkeys(map(points, ends)))
+
+
 def size(fraction: float) -> str:
     return points(abs(fraction)).removeprefix("+")
 
@@ -33,6 +40,10 @@ def change(measure: Measure, ratio: float) -> str:
     if ratio >= UNBOUNDED:
         return "any amount more"
     return f"{size(ratio - 1)}% {_WORDS[measure][1] if ratio < 1 else 'more'}"
+
+
+def change_or_same(measure: Measure, ratio: float) -> str:
+    return "the same" if ratio == 1 else change(measure, ratio)
 
 
 def ratio_interval(measure: Measure, lower: float, upper: float) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ledgerd.analysis.findings import level, points, size
+from ledgerd.analysis.findings import level, points, points_range, size
 from ledgerd.analysis.sample import Sample
 from ledgerd.analysis.section_effects import blocks_needed, detectable_effect
 from ledgerd.core.section_design import rows_for
@@ -33,7 +33,7 @@ def can_find(sections: int, blocks: int, repeats: int, alpha: float, scope: Scop
 
 def effect_of(section: SectionReport) -> str:
     """A range, where units are missing."""
-    return " to ".join(dict.fromkeys(map(points, section.estimate_range)))
+    return points_range(section.estimate_range)
 
 
 def finding(sample: Sample, sections: Sequence[SectionReport]) -> str:

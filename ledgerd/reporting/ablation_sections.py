@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ledgerd.analysis.findings import change, points, ratio_interval
+from ledgerd.analysis.findings import change_or_same, points, ratio_interval
 from ledgerd.analysis.section_wording import effect_of
 from ledgerd.reporting.review_sections import Section
 from ledgerd_contracts.codes import CostBasis, Measure
@@ -27,14 +27,14 @@ def effect_sections(report: Report) -> list[Section]:
 
 
 def _effects(title: str, sections: Sequence[SectionReport]) -> Section:
-    measure = Measure.TOKENS if any(each.tokens for each in sections) else Measure.COST
+    measure = measure_of(sections)
     rows: list[tuple[object, ...]] = [
         (
             each.title,
             each.text_bytes,
             f"{effect_of(each)} ({points(each.lower)} to {points(each.upper)})",
             each.verdict,
-            _used(each, measure),
+            use_of(each, measure),
         )
         for each in sections
     ]
@@ -43,12 +43,15 @@ def _effects(title: str, sections: Sequence[SectionReport]) -> Section:
     return Section(title, header, rows, [note] * any(len(set(each.estimate_range)) > 1 for each in sections))
 
 
-def _used(section: SectionReport, measure: Measure) -> str:
+def measure_of(sections: Sequence[SectionReport]) -> Measure:
+    return Measure.TOKENS if any(each.tokens for each in sections) else Measure.COST
+
+
+def use_of(section: SectionReport, measure: Measure) -> str:
     used = section.cost or section.tokens
     if used is None or used.ratio is None or used.lower is None or used.upper is None:
         return "unknown"
-    amount = change(measure, used.ratio) if used.ratio != 1 else "the same"
-    return f"{amount} ({ratio_interval(measure, used.lower, used.upper)})"
+    return f"{change_or_same(measure, used.ratio)} ({ratio_interval(measure, used.lower, used.upper)})"
 
 
 def with_rows_pooled(report: Report) -> Report:

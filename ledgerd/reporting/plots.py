@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from ledgerd.analysis.findings import change, level, points, ratio_interval
+from ledgerd.analysis.findings import change_or_same, level, points, points_range, ratio_interval
 from ledgerd.analysis.section_wording import effect_of
+from ledgerd.reporting.ablation_sections import measure_of, use_of
 from ledgerd.reporting.case_sections import awaits_labels, has_scores
 from ledgerd.reporting.rounds import change_in
 from ledgerd_contracts.codes import Measure, Verdict
-from ledgerd_contracts.reports import Comparison, Ratio, Report, SectionReport
+from ledgerd_contracts.reports import Comparison, Report, SectionReport
 from ledgerd_contracts.rounds import Rounds
 
 AXIS_LIMITS = (0.1, 0.2, 0.4, 0.6, 1.0)
@@ -115,37 +116,34 @@ def _of_sections(sections: list[SectionReport], by: str) -> list[Plot]:
         )
         for each in sections
     ]
-    measure = Measure.TOKENS if any(each.tokens for each in sections) else Measure.COST
-    used = (_of_ratio(each.title, measure, each.cost or each.tokens) for each in sections)
+    measure = measure_of(sections)
+    used = (_of_use(each, measure) for each in sections)
     return [
         Plot(f"What having each section does, in points{by}", effects, ("hurts", "helps")),
         *_of_amounts(f"What having each section does to the total {measure}, in percent", list(filter(None, used))),
     ]
 
 
-def _of_ratio(name: str, measure: Measure, used: Ratio | None) -> Line | None:
+def _of_use(section: SectionReport, measure: Measure) -> Line | None:
+    used = section.cost or section.tokens
     if used is None or used.ratio is None or used.lower is None or used.upper is None:
         return None
-    label = f"{_change(measure, used.ratio)} ({ratio_interval(measure, used.lower, used.upper)})"
-    return Line(name, "", (used.lower - 1, used.upper - 1), (used.ratio - 1, used.ratio - 1), label)
-
-
-def _change(measure: Measure, ratio: float) -> str:
-    return "the same" if ratio == 1 else change(measure, ratio)
+    interval, estimate = (used.lower - 1, used.upper - 1), (used.ratio - 1, used.ratio - 1)
+    return Line(section.title, "", interval, estimate, use_of(section, measure))
 
 
 def _in_points(comparison: Comparison) -> Line:
     found = comparison.passing or comparison
     estimate = (found.estimate, found.estimate) if comparison.passing else comparison.estimate_range
     interval = f"{level(comparison.alpha)} interval {points(found.lower)} to {points(found.upper)}"
-    label = f"{' to '.join(dict.fromkeys(map(points, estimate)))} points ({interval})"
+    label = f"{points_range(estimate)} points ({interval})"
     verdict = comparison.verdict * (not comparison.passing)
     return Line(comparison.arm, verdict, (found.lower, found.upper), estimate, label)
 
 
 def _in_percent(measure: Measure, comparison: Comparison) -> Line:
     interval = f"{level(comparison.alpha)} interval {ratio_interval(measure, comparison.lower, comparison.upper)}"
-    (low, high), label = comparison.estimate_range, f"{_change(measure, comparison.estimate)} ({interval})"
+    (low, high), label = comparison.estimate_range, f"{change_or_same(measure, comparison.estimate)} ({interval})"
     return Line(
         comparison.arm, comparison.verdict, (comparison.lower - 1, comparison.upper - 1), (low - 1, high - 1), label
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledgerd.analysis.findings import level, points
+from ledgerd.analysis.findings import level, points, points_range
 from ledgerd_contracts.codes import QuestionType, RaterKind, ReviewStage
 from ledgerd_contracts.reports import Agreement, Comparison, QuestionArm, QuestionReport, RaterReport, ReviewReport
 from ledgerd_contracts.reviews import UNRESOLVED
@@ -115,7 +115,7 @@ def _notes(question: QuestionReport) -> Iterator[str]:
 
 
 def _difference(comparison: Comparison) -> str:
-    estimate = " to ".join(dict.fromkeys(map(points, comparison.estimate_range)))
+    estimate = points_range(comparison.estimate_range)
     return f"{estimate} ({level(comparison.alpha)} interval {points(comparison.lower)} to {points(comparison.upper)})"
 
 

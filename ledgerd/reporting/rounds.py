@@ -1,6 +1,6 @@
 """A round of exploration in a few words, for the terminal's table and the report's picture."""
 
-from ledgerd.analysis.findings import change, points, ratio_interval
+from ledgerd.analysis.findings import change, points, points_range, ratio_interval
 from ledgerd_contracts.reports import Comparison
 from ledgerd_contracts.rounds import Round, RoundCandidate
 
@@ -18,7 +18,7 @@ def _in_brief(changes: list[str]) -> str:
 def estimate_of(comparison: Comparison) -> str:
     passing = comparison.passing or comparison
     ends = [passing.estimate] if comparison.passing else comparison.estimate_range
-    estimate = " to ".join(dict.fromkeys(map(points, ends)))
+    estimate = points_range(ends)
     said = f"{estimate} points ({points(passing.lower)} to {points(passing.upper)})"
     if (measure := comparison.measure) is None:
         return said

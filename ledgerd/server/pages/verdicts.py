@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ledgerd.analysis.comparisons import compare
-from ledgerd.analysis.findings import change, points
+from ledgerd.analysis.findings import change, points_range
 from ledgerd.analysis.latest_grades import latest_sample
 from ledgerd.analysis.report import headline_of
 from ledgerd.analysis.sample import Sample
@@ -109,5 +109,5 @@ def _lines(sample: Sample) -> list[Line]:
 
 def _estimate(comparison: Comparison) -> str:
     if not (measure := comparison.measure):
-        return f"{' to '.join(dict.fromkeys(map(points, comparison.estimate_range)))} points"
+        return f"{points_range(comparison.estimate_range)} points"
     return f"{measure}: {'no change seen' if comparison.estimate == 1 else change(measure, comparison.estimate)}"
